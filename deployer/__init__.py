@@ -1,0 +1,17 @@
+"""Guarded deploys. The names in `__all__` are the whole Python interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from deployer.engine.api import run
+    from deployer.report.result import Outcome, Result, StepResult
+
+__all__ = ["Outcome", "Result", "StepResult", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `deployer --help` stays quick.
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(import_module("deployer.engine.api" if name == "run" else "deployer.report.result"), name)

@@ -1,0 +1,1 @@
+"""Tests that a plan runs against what it deployed."""

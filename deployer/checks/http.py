@@ -1,0 +1,102 @@
+"""The `http` check."""
+
+import re
+from typing import Annotated, Literal, Self
+
+import requests
+import urllib3
+from pydantic import BeforeValidator, model_validator
+
+from deployer.checks.base import Check, CheckFailed, Subject
+from deployer.fields import Duration, Pattern, Text, one_or_many
+from deployer.web import Session, root_cause
+
+_READ_BYTES = 1024 * 1024
+_SHOWN_CHARACTERS = 1000
+
+
+class HttpCheck(Check):
+    """Sends a GET to a port of each new instance, or once to a URL. Redirects are not followed."""
+
+    shorthand = "url"
+
+    url: Text | None = None
+    """Called once."""
+    port: Text | None = None
+    """A port's name or number, called on each new instance."""
+    path: Text = "/"
+    """The path, with `port`."""
+    scheme: Literal["http", "https"] = "http"
+    """The scheme, with `port`."""
+    status: Annotated[list[int], BeforeValidator(one_or_many)] | None = None
+    """The status or statuses that pass. Default: any 2xx."""
+    body: Pattern | None = None
+    """A regular expression that the body must contain."""
+    headers: dict[str, Text] = {}
+    """Request headers."""
+    ca_file: Text | None = None
+    """The certificate authority to trust."""
+    verify: bool = True
+    """Whether to verify TLS certificates."""
+    timeout: Duration = 5.0
+    """For each attempt."""
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        if (self.url is None) == (self.port is None):
+            raise ValueError("give either `url` or `port`")
+        if self.url is not None and not self.url.lower().startswith(("http://", "https://")):
+            raise ValueError("`url` must start with http:// or https://")
+        if self.url is not None and {"path", "scheme"} & self.model_fields_set:
+            raise ValueError("`path` and `scheme` go with `port`; write them into the `url`")
+        return self
+
+    @property
+    def on_each_instance(self) -> bool:
+        return self.port is not None
+
+    def describe(self) -> str:
+        return f"http {self.url}" if self.url else f"http {self.path} on port {self.port}"
+
+    def attempt(self, subject: Subject) -> None:
+        if self.port is None:
+            self._get(str(self.url), subject)
+            return
+        with subject.address(self.port) as (host, port):
+            host = f"[{host}]" if ":" in host else host
+            self._get(f"{self.scheme}://{host}:{port}/{self.path.removeprefix('/')}", subject)
+
+    def _get(self, url: str, subject: Subject) -> None:
+        verify = str(subject.context.sources.path(self.ca_file)) if self.ca_file else self.verify
+        try:
+            with Session() as session:
+                session.trust_env = self.port is None  # an instance is called directly, never by proxy
+                # The plain request: here a 503 is an answer to judge, not a fault to retry.
+                response = requests.Session.request(
+                    session,
+                    "GET",
+                    url,
+                    headers=self.headers,
+                    verify=verify,
+                    timeout=self.timeout,
+                    stream=True,
+                )
+                with response:
+                    body = self._read(response, subject)
+        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+            raise CheckFailed(f"no answer from {url}: {root_cause(error)}") from error
+        shown = subject.context.reporter.masker.text(body)[:_SHOWN_CHARACTERS]
+        if response.status_code not in (self.status or range(200, 300)):
+            raise CheckFailed(f"{url} answered {response.status_code}", shown)
+        if self.body and not re.search(self.body, body):
+            raise CheckFailed(f"the body of {url} does not match `{self.body}`", shown)
+
+    def _read(self, response: requests.Response, subject: Subject) -> str:
+        clock = subject.context.clock
+        end = clock.monotonic() + self.timeout
+        body = b""
+        while len(body) < _READ_BYTES and clock.monotonic() < end:  # a body may never end
+            if not (chunk := response.raw.read1(65536, decode_content=True)):
+                break
+            body += chunk
+        return body.decode(errors="replace")

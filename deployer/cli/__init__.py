@@ -1,0 +1,20 @@
+"""Arguments in, exit code out. Only click is imported until a command runs, so that help is quick."""
+
+import click
+
+from deployer.cli import deploy, operate, project
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]}, name="deployer")
+@click.version_option(package_name="deployer-plans")
+def main() -> None:
+    """Guarded deploys: the new version ends up live and healthy, or the old one does and you learn why.
+
+    \b
+    Exit codes: 0 done, 1 failed and undone, 2 invalid, 3 refused,
+    4 needs attention, 130 or 143 interrupted.
+    """
+
+
+for _command in (*deploy.COMMANDS, *operate.COMMANDS, *project.COMMANDS):
+    main.add_command(_command)

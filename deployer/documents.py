@@ -1,0 +1,187 @@
+"""Reading users' files as text and as YAML, within limits that refuse a runaway input quickly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from deployer.errors import Invalid, Problem
+
+MAX_FILE_BYTES = 32 * 1024 * 1024
+MAX_NESTING = 100
+MAX_ALIASED_VALUES = 1_000_000
+
+KeyPath = tuple[str | int, ...]
+# Gives a scalar its value from its text, whether it was unquoted, and its explicit tag.
+ScalarRule = Callable[[str, bool, str | None], Any]
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except UnicodeDecodeError as error:
+        hint = "Save it with the UTF-8 encoding"
+        raise Invalid(Problem(f"is not UTF-8 text ({error.reason})", str(path), hint=hint)) from None
+    except (OSError, ValueError) as error:
+        raise Invalid(Problem(f"cannot be read: {getattr(error, 'strerror', error)}", str(path))) from None
+    if len(text) > MAX_FILE_BYTES:
+        raise Invalid(Problem(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", str(path)))
+    return text
+
+
+def lossless_scalar(text: str, plain: bool, tag: str | None = None) -> Any:
+    """A number only when printing it gives the same text, so `1.10` and `0755` stay as typed."""
+    if not plain or tag:
+        return text
+    if text in ("", "~", "null", "Null", "NULL"):
+        return None
+    if text in ("true", "True", "TRUE", "false", "False", "FALSE"):
+        return text.lower() == "true"
+    if text.lstrip("-").replace(".", "", 1).isdecimal():
+        for number in (int, float):
+            try:
+                if str(value := number(text)) == text:
+                    return value
+            except ValueError:
+                continue
+    return text
+
+
+@dataclass
+class Document:
+    value: Any
+    file: str
+    line: int
+    lines: dict[KeyPath, int] = field(default_factory=dict)
+
+    def problem(self, path: KeyPath, message: str, hint: str | None = None) -> Problem:
+        """A problem at the line of `path`, or of its nearest parent that the file has."""
+        known = (path[:end] for end in range(len(path), 0, -1) if path[:end] in self.lines)
+        return Problem(message, self.file, self.lines.get(next(known, ()), self.line), hint)
+
+
+def parse_yaml(
+    text: str, file: str, scalar: ScalarRule = lossless_scalar, *, with_lines: bool = True
+) -> list[Document]:
+    """Every document that is not blank. Keys are text, and a repeated key is an error."""
+    parser = yaml.CSafeLoader(text)
+    documents = []
+    try:
+        parser.get_event()
+        while not isinstance(parser.get_event(), yaml.StreamEndEvent):
+            document = _Builder(parser, file, scalar, with_lines).document()
+            parser.get_event()
+            if document.value is not None:
+                documents.append(document)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        message = " ".join(filter(None, ("not valid YAML:", error.problem, error.context)))
+        raise Invalid(Problem(message, file, line, _syntax_hint(text, line))) from None
+    except yaml.YAMLError as error:
+        reason = getattr(error, "reason", error)
+        raise Invalid(Problem(f"not valid YAML: {reason}", file, hint="Is it UTF-8 text?")) from None
+    return documents
+
+
+def read_mapping(path: Path) -> Document:
+    """A file that holds one YAML mapping; a blank file holds an empty one."""
+    documents = parse_yaml(read_text(path), str(path)) or [Document({}, str(path), 1)]
+    if len(documents) > 1:
+        raise Invalid(documents[1].problem((), "a second YAML document starts here; expected one"))
+    if not isinstance(documents[0].value, dict):
+        raise Invalid(documents[0].problem((), "expected a mapping of `key: value` lines"))
+    return documents[0]
+
+
+def _syntax_hint(text: str, line: int | None) -> str | None:
+    source = "".join(text.split("\n")[line - 1 : line]) if line else ""
+    if "\t" in source:
+        return "Indent with spaces, not tabs"
+    return 'Put quotes around a value that has "{{ }}" in it' if "{{" in source else None
+
+
+class _Builder:
+    """Builds values from parser events, so that depth and aliases are limited before they cost."""
+
+    def __init__(self, parser: Any, file: str, scalar: ScalarRule, with_lines: bool) -> None:
+        self._parser = parser
+        self._file = file
+        self._scalar = scalar
+        self._lines: dict[KeyPath, int] | None = {} if with_lines else None
+        self._anchors: dict[str, Any] = {}
+        self._aliased = 0
+
+    def document(self) -> Document:
+        event = self._parser.get_event()
+        return Document(self._value(event, ()), self._file, event.start_mark.line + 1, self._lines or {})
+
+    def _refuse(self, event: Any, message: str, hint: str | None = None) -> Invalid:
+        return Invalid(Problem(message, self._file, event.start_mark.line + 1, hint))
+
+    def _value(self, event: Any, path: KeyPath) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._refuse(event, f"the alias *{event.anchor} has no finished anchor above it")
+            return self._copy(self._anchors[event.anchor], event, len(path))
+        if isinstance(event, yaml.ScalarEvent):
+            value = self._scalar(event.value, not event.style, event.tag)
+        elif len(path) >= MAX_NESTING:
+            raise self._refuse(event, f"nested deeper than the limit of {MAX_NESTING} levels")
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._sequence(path)
+        else:
+            value = self._mapping(path)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _copy(self, value: Any, event: Any, depth: int) -> Any:
+        self._aliased += 1 + (len(value) // 64 if isinstance(value, str) else 0)
+        if self._aliased > MAX_ALIASED_VALUES:
+            raise self._refuse(event, f"aliases expand past the limit of {MAX_ALIASED_VALUES:,} values")
+        if depth > MAX_NESTING:
+            raise self._refuse(event, f"nested deeper than the limit of {MAX_NESTING} levels")
+        if isinstance(value, dict):
+            return {key: self._copy(item, event, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._copy(item, event, depth + 1) for item in value]
+        return value
+
+    def _child(self, event: Any, path: KeyPath, line_of: Any) -> Any:
+        if self._lines is not None:
+            self._lines[path] = line_of.start_mark.line + 1
+        return self._value(event, path)
+
+    def _sequence(self, path: KeyPath) -> list[Any]:
+        items: list[Any] = []
+        while not isinstance(event := self._parser.get_event(), yaml.SequenceEndEvent):
+            items.append(self._child(event, (*path, len(items)), event))
+        return items
+
+    def _mapping(self, path: KeyPath) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while not isinstance(event := self._parser.get_event(), yaml.MappingEndEvent):
+            key = self._key(event, path)
+            value = self._child(self._parser.get_event(), (*path, key), event)
+            if key == "<<" and not getattr(event, "style", None):
+                for source in value if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        raise self._refuse(event, "`<<` merges mappings only")
+                    merged = {**source, **merged}
+            elif key in own:
+                raise self._refuse(event, f"the key `{key}` appears twice", "Remove one of them")
+            else:
+                own[key] = value
+        return {**merged, **own} if merged else own
+
+    def _key(self, event: Any, path: KeyPath) -> str:
+        key = self._value(event, (*path, ""))
+        if isinstance(key, dict | list):
+            raise self._refuse(event, "a key must be text", 'Put quotes around a value that starts with "{{"')
+        if isinstance(key, bool):
+            return str(key).lower()
+        return getattr(event, "value", "null") if key is None else str(key)

@@ -1,0 +1,1 @@
+"""The run and the other commands. Nothing here names a platform."""

@@ -1,0 +1,34 @@
+"""Flags that are written down before they are set, and lifted on every way out."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from deployer.engine.step import StepRun
+from deployer.targets.protocols import Recreates
+from deployer.targets.values import Fence
+
+
+@contextmanager
+def fenced(step: StepRun, target: Recreates, fences: Sequence[Fence]) -> Iterator[None]:
+    if fences:
+        with step.journal.changing() as record:
+            record.fences += [fence for fence in fences if fence not in record.fences]
+    try:
+        for fence in fences:
+            step.context.say(f"setting the {fence.label}")
+            target.set_fence(fence, True)
+        yield
+    finally:
+        lift_fences(step)  # after a signal this is refused, and the closing of the command does it
+
+
+def lift_fences(step: StepRun, *, forget: bool = True) -> None:
+    """Lift exactly the flags in the record: this run's, or those of one that was killed."""
+    if not (fences := step.journal.record.fences) or not isinstance(step.target, Recreates):
+        return
+    for fence in fences:
+        step.target.set_fence(fence, False)
+        step.context.say(f"lifted the {fence.label}")
+    if forget:
+        with step.journal.changing() as record:
+            record.fences = []

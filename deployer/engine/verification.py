@@ -1,0 +1,76 @@
+"""From an applied version to a verified one: wait, check, promote, and wait again."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from deployer.checks.base import Check
+from deployer.clock import describe
+from deployer.engine.checking import run_checks
+from deployer.engine.patience import READY, Stability
+from deployer.engine.step import StepRun
+from deployer.targets.protocols import Canaries
+from deployer.targets.values import InstanceState, Observation, State, Version
+
+Lens = Callable[[Observation], Observation]
+
+
+def verify(
+    step: StepRun,
+    version: Version,
+    checks: Sequence[Check],
+    *,
+    hold: bool = False,
+    lens: Lens = lambda seen: seen,
+) -> bool:
+    """True once the version is fully live; False if `hold` stopped it at checked canaries."""
+    target, stability = step.target, Stability()
+
+    def wait() -> Observation:
+        return step.waiter(lambda: lens(target.observe(version)), target.signals(version), stability=stability)
+
+    while True:
+        step.is_live(version, verified=False)
+        seen = wait()
+        if checks:
+            run_checks(step, checks, version, seen)
+            checked, seen = seen, wait()
+            if _identity(seen) != _identity(checked):
+                continue  # what was checked is not what runs now
+        if seen.state is State.HEALTHY or (hold and not seen.more_canaries):
+            step.is_live(version, verified=target.observable or bool(checks))
+            return seen.state is State.HEALTHY
+        assert isinstance(target, Canaries)
+        step.phase("promote", "widening the canary" if seen.more_canaries else "promoting the canaries")
+        step.touched = True
+        version = target.promote(version)
+
+
+def bake(step: StepRun, version: Version, seconds: float) -> None:
+    """Watch a verified version for a while longer, then check it again."""
+    step.phase("bake", f"baking for {describe(seconds)} before the next wave")
+    clock = step.context.clock
+    end = clock.monotonic() + seconds
+    watching = step.spec.options.wait.model_copy(update={"timeout": seconds + 600, "stable_for": 0.0})
+
+    def look() -> Observation:
+        seen = impatient(step.target.observe(version))
+        if seen.state in READY and clock.monotonic() < end:
+            return replace(seen, state=State.PROGRESSING, summary=f"baking: {seen.summary}")
+        return seen
+
+    step.waiter.end_budget()
+    step.waiter(look, poll=min(10, seconds / 10), wait=watching)
+    verify(step, version, step.spec.checks)
+
+
+def impatient(seen: Observation) -> Observation:
+    """For a version that nobody is changing: what is sick now will not be cured by waiting long."""
+    unwell = [i for i in seen.instances if i.current and i.state in (InstanceState.SICK, InstanceState.STOPPED)]
+    if seen.state is State.PROGRESSING and unwell:
+        summary = f"{unwell[0].label} is {unwell[0].state}" + f": {unwell[0].detail}" * bool(unwell[0].detail)
+        return replace(seen, state=State.BLOCKED, reason="unhealthy", summary=summary)
+    return seen
+
+
+def _identity(seen: Observation) -> object:
+    return seen.state, {instance.id for instance in seen.instances if instance.current}

@@ -1,0 +1,68 @@
+"""Field types shared by the plan's schema and the settings of targets and checks."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+_UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?")
+
+
+class Settings(BaseModel):
+    """A section of a plan. An attribute's docstring is its entry in the JSON Schema and the manual."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def parse_duration(value: Any) -> float:
+    text = str(value).strip().lower()
+    if text == "0":
+        return 0.0
+    if not text or _PART.sub("", text):
+        raise ValueError("expected a duration with its unit, such as 30s, 10m or 1h30m")
+    return sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(text))
+
+
+def as_text(value: Any) -> Any:
+    """Numbers and booleans as they were typed; anything else unchanged."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _argument_list(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("expected an argument list such as [./deploy, --prod], not a shell string")
+    return value
+
+
+def _pattern(value: str) -> str:
+    try:
+        re.compile(value)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return value
+
+
+def one_or_many(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Duration = Annotated[
+    float, BeforeValidator(parse_duration), WithJsonSchema({"type": "string", "examples": ["30s", "10m"]})
+]
+Text = Annotated[str, BeforeValidator(as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Texts = Annotated[
+    list[Text],
+    BeforeValidator(one_or_many),
+    WithJsonSchema({"type": ["array", "string"], "items": {"type": "string"}}),
+]
+Command = Annotated[list[Text], BeforeValidator(_argument_list), Field(min_length=1)]
+Pattern = Annotated[Text, AfterValidator(_pattern)]

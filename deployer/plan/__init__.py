@@ -1,0 +1,1 @@
+"""Reading a plan: its schema, variables and templates."""

@@ -1,0 +1,121 @@
+"""Turning one section of a plan into settings: render its strings, validate it, and place each mistake."""
+
+import typing
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from deployer.checks.base import Check, check_names, check_type
+from deployer.documents import Document, KeyPath
+from deployer.errors import Invalid, Problem
+from deployer.plan.suggest import suggest
+from deployer.plan.templates import render_string
+from deployer.plan.unset import Unset, unset_names
+
+M = TypeVar("M", bound=BaseModel)
+
+_EXPECTED = {
+    "dict_type": "expected a mapping of `key: value` lines",
+    "model_type": "expected a mapping of `key: value` lines",
+    "list_type": "expected a list",
+    "string_type": "expected text",
+    "too_short": "must not be empty",
+}
+
+
+@dataclass
+class Sections:
+    document: Document
+    problems: list[Problem] = field(default_factory=list)
+    lines: dict[str, int] = field(default_factory=dict)
+
+    def complain(self, path: KeyPath, message: str, hint: str | None = None) -> None:
+        self.problems.append(self.document.problem(path, message, hint))
+
+    def render(self, value: Any, path: KeyPath, values: Mapping[str, Any], keep_type: bool = False) -> Any:
+        """Strings are rendered after parsing, and only those inside a section may become lists or maps."""
+        if isinstance(value, dict):
+            return {key: self.render(item, (*path, key), values, True) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.render(item, (*path, at), values, True) for at, item in enumerate(value)]
+        if not isinstance(value, str):
+            return value
+        try:
+            rendered = render_string(value, values, keep_type)
+        except Invalid as error:
+            for problem in error.problems:
+                self.complain(path, problem.message, problem.hint)
+            return str(Unset("error"))
+        if isinstance(rendered, str) and path in self.document.lines:
+            self.lines.setdefault(rendered, self.document.lines[path])
+        return rendered
+
+    def validate(self, model: type[M], value: Any, path: KeyPath) -> M | None:
+        """Keys that are wrong are reported and dropped, so that the rest can still be checked."""
+        reported = False
+        value = {} if value is None else value
+        while True:
+            try:
+                return model.model_validate(value)
+            except ValidationError as error:
+                errors = error.errors(include_url=False)
+            for found in errors:
+                # A stand-in's mistake was reported where it arose, or is none at all.
+                stand_in = found["type"] not in ("missing", "extra_forbidden") and unset_names(found["input"])
+                if not stand_in and not reported:
+                    self._report(model, value, path, found)
+            reported = True
+            wrong = {found["loc"][0] for found in errors if found["loc"]}
+            if not isinstance(value, dict) or not wrong & value.keys():
+                return None
+            value = {key: item for key, item in value.items() if key not in wrong}
+
+    def check(self, source: Any, path: KeyPath, values: Mapping[str, Any]) -> Check | None:
+        if not isinstance(source, dict) or len(source) != 1:
+            self.complain(path, "a check has exactly one key", f"Use one of: {', '.join(check_names())}")
+            return None
+        ((kind, body),) = source.items()
+        if kind not in check_names():
+            self.complain((*path, kind), f"unknown check `{kind}`", suggest(kind, check_names()))
+            return None
+        model = check_type(kind)
+        if not isinstance(body, dict) and model.shorthand:
+            body = {model.shorthand: body}
+        return self.validate(model, self.render(body, (*path, kind), values), (*path, kind))
+
+    def _report(self, model: type[BaseModel], value: Any, path: KeyPath, error: Any) -> None:
+        where = (*path, *_in_input(value, error["loc"], keep_last=error["type"] == "missing"))
+        key = next((part for part in reversed(where) if isinstance(part, str)), "the plan")
+        if error["type"] == "extra_forbidden":
+            self.complain(where, f"unknown key `{key}`", suggest(key, _keys_at(model, error["loc"][:-1])))
+        elif error["type"] == "missing":
+            self.complain(where, f"`{key}` is missing")
+        else:
+            message = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")
+            self.complain(where, f"`{key}`: {message.replace('Input should be', 'expected')}")
+
+
+def _in_input(value: Any, location: KeyPath, keep_last: bool) -> Iterator[str | int]:
+    """A pydantic location without the names of union members."""
+    for position, part in enumerate(location, 1):
+        if (isinstance(value, dict) and part in value) or (isinstance(value, list) and part in range(len(value))):
+            value = value[typing.cast(Any, part)]
+            yield part
+        elif keep_last and position == len(location):
+            yield part
+
+
+def _keys_at(model: type[BaseModel], location: KeyPath) -> list[str]:
+    for part in location:
+        if info := model.model_fields.get(str(part)):
+            model = next(_models_in(info.annotation), model)
+    return [info.alias or name for name, info in model.model_fields.items()]
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models_in(argument)

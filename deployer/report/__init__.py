@@ -1,0 +1,1 @@
+"""One stream of events, masked once, written in several formats."""

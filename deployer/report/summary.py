@@ -1,0 +1,52 @@
+"""The closing summary: what broke, the evidence, what is live now, the next command."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from deployer.clock import describe
+from deployer.errors import Problem
+from deployer.report.events import Event
+
+
+def headline(result: Event) -> str:
+    subject = result["plan"] or "deployer"
+    if result["release"]:
+        subject += f" release {result['release']}"
+    took = f" in {describe(result['seconds'])}" if result["seconds"] >= 1 else ""
+    return f"{subject}: {result['outcome']}{took}"
+
+
+def summarise(result: Event) -> str:
+    lines = [headline(result)]
+    lines += [f"  {Problem(**problem)}" for problem in result["problems"]]
+    explained = result["problems"] or any(step["cause"] == result["cause"] for step in result["steps"])
+    if result["cause"] and not explained:
+        lines += _labelled("cause", result["cause"])
+    if not result["problems"]:
+        for step in result["steps"]:
+            lines += ["", *_step(step, with_diff=result["command"] == "diff")]
+    if result["next"]:
+        lines += ["", f"next: {result['next']}"]
+    return "\n".join(lines)
+
+
+def _step(step: dict[str, Any], with_diff: bool) -> Iterator[str]:
+    yield f"{step['name']}: {step['outcome']}" + (f" ({step['reason']})" if step["reason"] else "")
+    if step["cause"]:
+        yield from _labelled("cause", step["cause"])
+    for evidence in step["evidence"]:
+        yield f"  {evidence['title']}:"
+        yield from (f"    | {line}" for line in evidence["text"].splitlines())
+    for block in (step["diff"] if with_diff else []) + step["findings"]:
+        yield from (f"  {line}" for line in block.splitlines())
+    lists = {"earlier_faults": "earlier fault", "warnings": "warning", "not_undone": "not undone"}
+    for key, label in {**lists, "pruned": "pruned"}.items():
+        for item in step[key]:
+            yield from _labelled(label, item)
+    if step["live"]:
+        yield f"  live: {step['live']} ({'verified' if step['verified'] else 'not verified'})"
+
+
+def _labelled(label: str, text: str) -> list[str]:
+    first, *rest = text.splitlines() or [""]
+    return [f"  {label}: {first}", *(f"    {line}" for line in rest)]

@@ -1,0 +1,74 @@
+"""The one retry policy for calls to a platform."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import tenacity
+
+from deployer.clock import Clock
+from deployer.errors import Transient, Unreachable
+
+T = TypeVar("T")
+
+# Until something is changed, giving up costs nothing; afterwards it leaves a deploy unwatched.
+PATIENCE_BEFORE_CHANGE = 8.0
+PATIENCE_AFTER_CHANGE = 90.0
+_FEWEST_ATTEMPTS = 4
+_LONGEST_RETRY_AFTER = 60.0
+_backoff = tenacity.wait_exponential(multiplier=0.1, max=3) + tenacity.wait_random(0, 0.1)
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    asked = error.retry_after if isinstance(error, Transient) else None
+    return max(_backoff(state), min(asked or 0, _LONGEST_RETRY_AFTER))
+
+
+class Retry:
+    """Repeats calls that raise `Transient`, and raises `Unreachable` when its patience ends."""
+
+    def __init__(self, clock: Clock, before_write: Callable[[], None] = lambda: None) -> None:
+        self.patience = PATIENCE_BEFORE_CHANGE
+        self._clock = clock
+        self._before_write = before_write
+
+    def read(self, call: Callable[[], T]) -> T:
+        end = self._clock.monotonic() + self.patience
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Transient),
+            wait=_pause,
+            stop=lambda state: state.attempt_number >= _FEWEST_ATTEMPTS and self._clock.monotonic() >= end,
+            sleep=self._clock.sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(call)
+        except Transient as error:
+            raise Unreachable(str(error)) from error
+
+    def write(self, send: Callable[[], T], landed: Callable[[], T | None] | None = None) -> T:
+        """Make a change once, and only while the lock is held.
+
+        After a lost answer `landed` looks the change up, and returns None if it is not there.
+        Leave it out only when sending twice is the same as sending once.
+        """
+        in_doubt = False
+
+        def attempt() -> T:
+            nonlocal in_doubt
+            if in_doubt and landed and (found := landed()) is not None:
+                return found
+            self._clock.check()
+            self._before_write()
+            try:
+                return send()
+            except Transient:
+                in_doubt = True
+                raise
+            except Exception:
+                # The conflict may be with our own first attempt, which arrived late.
+                if in_doubt and landed and (found := landed()) is not None:
+                    return found
+                raise
+
+        return self.read(attempt)

@@ -1,0 +1,1 @@
+"""Any raw deploy command, with a deadline, retries, repairs and a way back."""

@@ -1,0 +1,96 @@
+"""Running a step's command: one watched attempt, repairs, and retries with backoff."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import tenacity
+
+from deployer import process
+from deployer.clock import describe
+from deployer.errors import Evidence, Failed, Refused
+from deployer.targets.command.settings import CommandSettings, Repair
+from deployer.targets.context import Context
+from deployer.targets.values import Observation, State
+
+
+class AttemptFailed(Failed):
+    def __init__(self, failure: Failed, output: str) -> None:
+        evidence = [Evidence("its last output", process.tail(output))] if output.strip() else []
+        super().__init__(failure.reason, failure.cause, evidence)
+        self.output = output
+
+
+class Runner:
+    def __init__(self, settings: CommandSettings, context: Context, cwd: Path, env: Mapping[str, str]) -> None:
+        self._settings = settings
+        self._context = context
+        self._cwd = cwd
+        self._env = env
+        self._repaired: list[Repair] = []
+
+    def run(self, argv: Sequence[str]) -> None:
+        """Raises `Failed` once the attempts and repairs are used up."""
+        policy, clock = self._settings.retry, self._context.clock
+        deadline = self._context.policy.wait.deadline
+        end = clock.monotonic() + (float("inf") if deadline is None else deadline)
+        backoff = tenacity.wait_exponential(multiplier=policy.delay, max=policy.max_delay)
+        tenacity.Retrying(
+            retry=self._should_retry,
+            wait=lambda state: max(0, min(backoff(state), end - clock.monotonic())),
+            before_sleep=lambda state: self._context.say(f"trying again in {describe(state.upcoming_sleep)}"),
+            sleep=clock.sleep,
+        )(self._attempt, argv, end)
+
+    def _should_retry(self, state: tenacity.RetryCallState) -> bool:
+        failure = state.outcome.exception() if state.outcome else None
+        if not isinstance(failure, AttemptFailed) or failure.reason == "deadline":
+            return False
+        policy = self._settings.retry
+        self._context.say(f"attempt {state.attempt_number}: {failure.cause}")
+        for repair in policy.repairs:
+            if repair not in self._repaired and re.search(repair.match, failure.output, re.MULTILINE):
+                self._repaired.append(repair)
+                self._context.warn(f"repairing `{repair.match}` with: {shlex.join(repair.run)}")
+                self._repair(repair, failure)
+                return True
+        worthwhile = policy.match is None or re.search(policy.match, failure.output, re.MULTILINE)
+        return bool(worthwhile) and state.attempt_number - len(self._repaired) < policy.attempts
+
+    def _repair(self, repair: Repair, failure: Failed) -> None:
+        try:
+            self._attempt(repair.run, float("inf"))
+        except (AttemptFailed, Refused) as error:
+            cause = f"{failure.cause}, and its repair failed: {error.cause}"
+            raise Failed("repair-failed", cause, failure.evidence + error.evidence) from error
+
+    def _attempt(self, argv: Sequence[str], end: float) -> None:
+        context, limit = self._context, self._settings.timeout
+        started, name = context.clock.monotonic(), f"`{shlex.join(argv)}`"
+        if started >= end:
+            raise Failed("deadline", f"wait.deadline passed before {name} succeeded")
+        bad_lines: list[str] = []
+
+        def on_line(line: str) -> None:
+            context.log(line)
+            if self._settings.fail_on and not bad_lines and re.search(self._settings.fail_on, line):
+                bad_lines.append(line)
+
+        def look() -> Observation:
+            if running.code:
+                return Observation(State.FAILED, f"{name} {process.describe_exit(running.code)}", "command-failed")
+            if running.code == 0 and bad_lines:
+                return Observation(State.FAILED, f"{name} exited 0, but printed: {bad_lines[0]}", "command-failed")
+            if running.code == 0:
+                return Observation(State.HEALTHY, f"{name} exited 0")
+            if limit is not None and context.clock.monotonic() - started >= limit:
+                return Observation(State.FAILED, f"{name} ran for more than {describe(limit)}", "timeout")
+            return Observation(State.PROGRESSING, f"running {name}", progress=running.bytes_read)
+
+        context.checkpoint()
+        with process.start(argv, self._cwd, self._env, on_line) as running:
+            try:
+                context.wait(look, poll=0.1)
+            except Failed as failure:
+                raise AttemptFailed(failure, running.output) from None

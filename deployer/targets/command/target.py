@@ -1,0 +1,109 @@
+"""The `command` target."""
+
+import hashlib
+import shlex
+import shutil
+from collections.abc import Mapping, Sequence
+
+from deployer.errors import Invalid
+from deployer.fields import as_text
+from deployer.quoting import to_json
+from deployer.targets.command.runner import Runner
+from deployer.targets.command.settings import CommandSettings
+from deployer.targets.protocols import Destroys, Target
+from deployer.targets.store import Location
+from deployer.targets.values import Diff, Finding, Observation, Rendered, State, Version, digest
+
+_UNKNOWN = Version("before", "what ran before the first release")
+
+
+class CommandTarget(Target[CommandSettings], Destroys):
+    settings_type = CommandSettings
+    has_instances = False
+    observable = False
+    repairs_itself = True
+    default_when = "always"
+
+    @property
+    def runs_to_completion(self) -> bool:
+        return True
+
+    @property
+    def can_undo(self) -> bool:
+        return self.settings.rollback is not None
+
+    def render(self) -> Rendered:
+        settings, line = self.settings, shlex.join(self.settings.run)
+        arguments = " ".join([*settings.run, *(settings.rollback or ())])
+        exposed = self.context.reporter.masker.text(arguments) != arguments
+        advice = ["a secret is in an argument list, where other users can see it; pass it in `env`"] * exposed
+        inputs = [self._content(name) for name in settings.inputs]
+        return Rendered({"run": line}, digest([settings.run, settings.env, settings.cwd, inputs]), advice)
+
+    def locate(self) -> Location:
+        plan, step = self.context.plan, self.context.step
+        return Location(f"command {plan!r} {step!r}", f"the command step `{step}` of {plan}", None)
+
+    def live(self) -> Version:
+        return self.context.journal.last_good or _UNKNOWN
+
+    def preflight(self) -> Sequence[Finding]:
+        # Only warnings: an earlier step may yet make the folder or the program.
+        cwd = self.context.sources.path(self.settings.cwd)
+        programs = [argv[0] for argv in (self.settings.run, self.settings.rollback) if argv]
+        return [
+            Finding("cannot-start", f"{program} is not an executable program yet", warning=True)
+            for program in programs
+            if not shutil.which(cwd / program if "/" in program else program, path=self.settings.env.get("PATH"))
+        ]
+
+    def diff(self) -> Diff:
+        return Diff(True, [f"+ run {shlex.join(self.settings.run)}"])
+
+    def apply(self) -> Version:
+        journal, mask = self.context.journal, self.context.reporter.masker
+        if journal.noted:
+            self.context.say("the command had already completed when that run ended")
+            return journal.noted
+        self._run(self.settings.run, {})
+        label = f"release {journal.release} of `{mask.text(shlex.join(self.settings.run))[:200]}`"
+        return Version(journal.attempt, label, {"variables": mask.value(dict(self.context.sources.variables))})
+
+    def observe(self, version: Version) -> Observation:
+        return Observation(State.HEALTHY, "only checks can tell more than the exit code")
+
+    def roll_back(self, failed: Version | None, to: Version) -> Version:
+        assert self.settings.rollback
+        earlier = to.data.get("variables", {})
+        self._run(self.settings.rollback, {f"DEPLOYER_PREVIOUS_{k}": _text(v) for k, v in earlier.items()})
+        return to
+
+    def withdraw(self, version: Version | None) -> None:
+        """Its processes have ended with it, and only a `rollback` command could undo more."""
+
+    def irreversible(self, version: Version | None) -> Sequence[str]:
+        return [] if self.can_undo else [f"`{shlex.join(self.settings.run)}` has no rollback command"]
+
+    def doomed(self) -> Sequence[str]:
+        return [f"whatever `{shlex.join(self.settings.destroy)}` removes"] if self.settings.destroy else []
+
+    def destroy(self) -> None:
+        if self.settings.destroy:
+            self._run(self.settings.destroy, {})
+
+    def _run(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+        sources = self.context.sources
+        sources.require_known(repr([argv, self.settings.env]))
+        own = {"DEPLOYER_RELEASE": str(self.context.journal.release), **env, **self.settings.env}
+        Runner(self.settings, self.context, sources.path(self.settings.cwd), own).run(argv)
+
+    def _content(self, name: str) -> str:
+        try:
+            with self.context.sources.path(name).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise Invalid(f"the input {name} cannot be read: {error.strerror}") from None
+
+
+def _text(value: object) -> str:
+    return to_json(value) if isinstance(value, dict | list) else str(as_text(value))

@@ -1,0 +1,1 @@
+"""Nomad jobs of every type."""

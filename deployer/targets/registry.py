@@ -1,0 +1,21 @@
+"""Targets and checks are found through entry points, and imported only when a plan names them."""
+
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from deployer.targets.protocols import Target
+
+
+@cache
+def installed(group: str) -> dict[str, EntryPoint]:
+    return {entry.name: entry for entry in sorted(entry_points(group=f"deployer.{group}"), key=str)}
+
+
+def target_names() -> list[str]:
+    return list(installed("targets"))
+
+
+def target_type(name: str) -> type[Target[Any]]:
+    loaded: type[Target[Any]] = installed("targets")[name].load()
+    return loaded

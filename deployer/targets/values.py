@@ -1,0 +1,123 @@
+"""The values that pass between a target and the engine."""
+
+import hashlib
+import json
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Rendered:
+    """What a step would send, worked out with no server."""
+
+    files: Mapping[str, str]  # name to text, for `deployer render`
+    digest: str  # of everything that decides what is deployed, and of nothing else
+    advice: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Version:
+    """Something that was deployed. It is stored in the record: keep `data` small and free of secrets."""
+
+    id: str  # equal for the same content, also after a rollback has put it back
+    label: str  # for people: "job web version 4"
+    data: dict[str, Any] = field(default_factory=dict)  # what the target needs to observe or restore it
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A result of preflight. It refuses the run unless it is a warning, or its guard is waived."""
+
+    guard: str  # stable; it can be waived only if the target lists it in `guards`
+    message: str
+    warning: bool = False
+    retryable: bool = False
+
+
+@dataclass(frozen=True)
+class Diff:
+    changed: bool
+    lines: Sequence[str] = ()  # each starts with "+", "-", "~" or a space
+
+
+class InstanceState(StrEnum):
+    STARTING = "starting"
+    HEALTHY = "healthy"
+    SICK = "sick"
+    STOPPED = "stopped"  # perhaps on purpose
+    DONE = "done"  # ran to completion
+
+
+@dataclass(frozen=True)
+class Instance:
+    """One allocation, pod, VM or node instance that should be serving. Leave out those being removed."""
+
+    id: str
+    label: str
+    state: InstanceState
+    group: str = ""  # instances of one group can stand in for each other
+    current: bool = True  # it runs the observed version
+    canary: bool = False
+    crashes: int = 0  # in all its life, with those of any that the platform itself replaced by it
+    healthy_for: float | None = None  # when the platform knows; else the engine counts from first sight
+    own_fault: bool = False  # the trouble is plainly this machine's, not the version's
+    detail: str = ""
+    host: str | None = None
+    ports: Mapping[str, int] = field(default_factory=dict)
+    node: str | None = None
+
+
+class State(StrEnum):
+    PROGRESSING = "progressing"
+    BLOCKED = "blocked"  # only someone else can clear it; borne for `wait.blocked_for`
+    CANARIES_READY = "canaries-ready"
+    HEALTHY = "healthy"
+    FAILED = "failed"  # hopeless
+    SUPERSEDED = "superseded"  # someone else deployed on top
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A verdict on one look at the platform. The engine adds the rules that need time."""
+
+    state: State
+    summary: str  # the state in a line; for a bad state, its cause
+    reason: str = ""  # a stable word, for a bad state
+    instances: Sequence[Instance] = ()
+    progress: Hashable = None  # a value not seen before restarts `wait.timeout`
+    timeout: float | None = None  # the spec's own deadline, or one that suits the target
+    stable_for: float | None = None  # the spec's own
+    blocked_for: float | None = None  # a longer patience, when help is known to be on its way
+    more_canaries: bool = False  # promoting leads to a wider canary, not to the full rollout
+
+
+# Blocks on the platform's own signal for up to a minute, and says whether anything changed.
+Signal = Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """A fresh look at one thing that the plan owns. The engine decides whether it goes."""
+
+    id: str  # as given to `Journal.own`
+    label: str
+    active: bool = False  # it runs or routes, so an earlier release is no reason to keep it
+    needed_by_live: bool = False
+    needed_by_earlier: bool = False
+    kept_because: str | None = None  # it is in use, or the look failed
+    guard: str | None = None  # it holds data, and goes only when this guard is waived
+    gone: bool = False  # it no longer exists, or is no longer ours
+
+
+@dataclass(frozen=True)
+class Fence:
+    """A flag that recovery sets and must lift again."""
+
+    id: str
+    label: str  # "ignore flag on web/0"

@@ -1,0 +1,1 @@
+"""Tests against real servers, and against simulators where none can run."""

@@ -1,0 +1,13 @@
+import pytest
+
+from integration.harness import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    made = Project(tmp_path / "project")
+    made.path.mkdir()
+    yield made
+    for run in made.started:
+        run.process.kill()
+        run.process.wait()
