@@ -1,0 +1,228 @@
+"""The `prometheus` check."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any, Self
+from urllib.parse import unquote, urlsplit
+
+from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
+
+from deployer.checks.base import Check, CheckFailed, Subject
+from deployer.clock import describe
+from deployer.errors import Refused, Transient
+from deployer.fields import Duration, Text, parse_duration
+from deployer.web import Session
+
+_RANGE = re.compile(r"\[((?:\d+(?:ms|s|m|h))+)[\]:]")
+_LONGEST_AFTERMATH = 900.0
+_COMPARED = "compared-with-stable"
+
+
+class _NoData(Exception):
+    """There is nothing to judge yet."""
+
+
+class PrometheusCheck(Check):
+    """Measures a query over a window, against limits or against the stable version. No data is not a pass."""
+
+    url: Text
+    """The server, without /api/v1."""
+    query: Text
+    """PromQL. Every series that it gives must be within the limits."""
+    max: FiniteFloat | None = None
+    """The highest value that passes."""
+    min: FiniteFloat | None = None
+    """The lowest value that passes."""
+    baseline: Text | None = None
+    """The same measure for the stable version, as one series."""
+    max_ratio: FiniteFloat | None = Field(None, ge=0)
+    """The value may be at most this many times the baseline."""
+    min_ratio: FiniteFloat | None = Field(None, ge=0)
+    """The value must be at least this many times the baseline."""
+    margin: FiniteFloat = Field(0.0, ge=0)
+    """Added to the room that a ratio leaves, for a baseline at or near zero."""
+    window: Duration = 60.0
+    """How long to measure, from the first data on."""
+    interval: Duration = 10.0
+    """Between measurements."""
+    delay: Duration = 0.0
+    """Before the first measurement, for a version that must warm up."""
+    failures: NonNegativeInt = 0
+    """Measurements outside the limits that are forgiven. The last must be within them."""
+    no_data_for: Duration = 120.0
+    """How long to bear an empty answer, NaN or an unreachable server before failing."""
+    headers: dict[str, Text] = {}
+    """Request headers, such as Authorization or X-Scope-OrgID."""
+    ca_file: Text | None = None
+    """The certificate authority to trust."""
+    verify: bool = True
+    """Whether to verify TLS certificates."""
+    timeout: Duration = 10.0
+    """For each query."""
+    retry_for: Duration = 0.0
+    """How long a failing check is tried again, each time with a new window."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        ratios = self.max_ratio is not None or self.min_ratio is not None
+        if not self.url.lower().startswith(("http://", "https://")) or not urlsplit(self.url).hostname:
+            raise ValueError("`url` must start with http:// or https:// and name a host")
+        if not self.query.strip():
+            raise ValueError("`query` must not be empty")
+        if bool(self.baseline) != ratios or (self.margin and not ratios):
+            raise ValueError("`baseline` goes with `max_ratio` or `min_ratio`, and `margin` with those")
+        if self.max is None and self.min is None and not ratios:
+            raise ValueError("give a limit: `max`, `min`, or `baseline` with `max_ratio`")
+        if self.max is not None and self.min is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`, so nothing could pass")
+        if not self.interval or not self.timeout:
+            raise ValueError("`interval` and `timeout` must be more than 0")
+        if self.group:
+            raise ValueError("`group` does not apply; choose the instances by their labels in `query`")
+        return self
+
+    def describe(self) -> str:
+        return "prometheus " + " ".join(self.query.split())
+
+    def attempt(self, subject: Subject) -> str:
+        context, compare = subject.context, self._compares(subject)
+        with self._session(subject) as session:
+            context.clock.sleep(self.delay)
+            measured = self._watch(session, subject, compare)
+        if compare and _is_new(subject):
+            context.journal.remember(_COMPARED, context.journal.attempt)
+        return measured + ("; no stable version runs beside it" if self.baseline and not compare else "")
+
+    def _compares(self, subject: Subject) -> bool:
+        """A version with no stable one beside it is excused only if it replaces none, or was compared as a canary."""
+        if not self.baseline:
+            return False
+        if not subject.target.has_instances or any(not instance.current for instance in subject.instances):
+            return True
+        journal = subject.context.journal
+        replaces = any(version.id != subject.version.id for version in journal.versions)
+        return _is_new(subject) and replaces and journal.memo.get(_COMPARED) != journal.attempt
+
+    def _watch(self, session: Session, subject: Subject, compare: bool) -> str:
+        context, clock = subject.context, subject.context.clock
+        # Counted rather than timed, so that a gap in the data does not use up the window.
+        steps = math.ceil(self.window / self.interval)
+        pause = self.window / steps if steps else self.interval
+        seen_at = clock.monotonic()
+        aftermath_ends = seen_at + self._aftermath(subject)
+        log: list[str] = []
+        taken = failed = 0
+        while True:
+            context.checkpoint()
+            try:
+                within, said = self._measure(session, compare)
+            except _NoData as gap:
+                said = str(gap)
+                if clock.monotonic() - seen_at >= self.no_data_for:
+                    cause = f"no data for {describe(self.no_data_for)} (no_data_for): {said}"
+                    raise CheckFailed(cause, "\n".join(log)) from None
+            else:
+                seen_at = clock.monotonic()
+                if not within and seen_at < aftermath_ends:
+                    said += "; the query still covers the time before the rollback"
+                else:
+                    taken, failed = taken + 1, failed + (not within)
+                    if failed > self.failures or (taken > steps and not within):
+                        raise CheckFailed(said, "\n".join([*log, said]) if log else "")
+                    if taken > steps:
+                        return f"{said}, for {describe(self.window)}"
+            if [said] != log[-1:]:
+                context.say(said)
+            log = [*log[-29:], said]
+            clock.sleep(pause)
+
+    def _aftermath(self, subject: Subject) -> float:
+        """How long a query such as `rate(errors[1m])` may blame a restored version for the one that failed."""
+        if not subject.context.journal.attempt or _is_new(subject):
+            return 0.0
+        ranges = [parse_duration(found) for found in _RANGE.findall(self.query)]
+        return min(max(ranges, default=0.0) + self.window, _LONGEST_AFTERMATH)
+
+    def _measure(self, session: Session, compare: bool) -> tuple[bool, str]:
+        values = self._ask(session, self.query, "query")
+        if not compare:
+            return self.judge(values, None)
+        stable = list(self._ask(session, str(self.baseline), "baseline").values())
+        if len(stable) > 1:
+            raise CheckFailed(f"the baseline gives {len(stable)} series; make it one, as with sum() or max()")
+        if math.isinf(stable[0]):
+            raise _NoData("the baseline is infinite")
+        return self.judge(values, stable[0])
+
+    def judge(self, values: Mapping[str, float], stable: float | None) -> tuple[bool, str]:
+        """Whether every series is within every limit, and the value closest to or furthest past its limit."""
+        limits = [(sign, limit, "") for sign, limit in ((1, self.max), (-1, self.min)) if limit is not None]
+        for sign, ratio in ((1, self.max_ratio), (-1, self.min_ratio)):
+            if ratio is not None and stable is not None:
+                margin = f" {'+' if sign > 0 else '-'} {self.margin:g}" if self.margin else ""
+                origin = f" ({ratio:g} times the baseline {stable:g}{margin})"
+                limits.append((sign, stable * ratio + sign * self.margin, origin))
+        if not limits:
+            return True, f"the value is {max(values.values()):g}"
+        excess, value, series, sign, limit, origin = max(
+            (sign * (value - limit), value, series, sign, limit, origin)
+            for series, value in values.items()
+            for sign, limit, origin in limits
+        )
+        relation = "within" if excess <= 0 else "above" if sign > 0 else "below"
+        shown = repr(value) if excess and f"{value:g}" == f"{limit:g}" else f"{value:g}"
+        which = f" for {series}" if len(values) > 1 else ""
+        return excess <= 0, f"{shown}{which} is {relation} the {'max' if sign > 0 else 'min'} of {limit:g}{origin}"
+
+    def _session(self, subject: Subject) -> Session:
+        context, address, session = subject.context, urlsplit(self.url), Session()
+        session.verify = str(context.sources.path(self.ca_file)) if self.ca_file else self.verify
+        session.headers.update(self.headers)
+        context.hide(str(session.headers.get("Authorization", "")).rpartition(" ")[2])
+        if address.username:
+            session.auth = (unquote(address.username), unquote(address.password or ""))
+            context.hide(address.password)
+        return session
+
+    def _ask(self, session: Session, query: str, what: str) -> dict[str, float]:
+        address = urlsplit(self.url)
+        server = address._replace(netloc=address.netloc.rpartition("@")[2], path=address.path.rstrip("/"))
+        url = server._replace(path=f"{server.path}/api/v1/query").geturl()
+        try:
+            response = session.get(url, params={"query": query}, timeout=self.timeout)
+        except Transient as error:
+            raise _NoData(str(error)) from error
+        except Refused as error:
+            raise CheckFailed(error.cause) from error
+        if response.status_code >= 500:
+            raise _NoData(f"{url} answered {response.status_code}")
+        try:
+            answer = response.json()
+            if answer["status"] != "success":
+                raise CheckFailed(f"Prometheus rejected the {what}: {answer['error']}")
+            values = _series(answer["data"], what)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise CheckFailed(f"{url} answered {response.status_code}, and not with a query's numbers") from None
+        if not values:
+            raise _NoData(f"the {what} gives no series")
+        if any(map(math.isnan, values.values())):
+            raise _NoData(f"the {what} gives NaN, as a ratio does with no traffic")
+        return values
+
+
+def _is_new(subject: Subject) -> bool:
+    """This run is deploying the version, rather than restoring it or finding it unchanged."""
+    noted = subject.context.journal.noted
+    return noted is not None and noted.id == subject.version.id
+
+
+def _series(data: Mapping[str, Any], what: str) -> dict[str, float]:
+    if data["resultType"] == "scalar":
+        return {"": float(data["result"][1])}
+    if data["resultType"] != "vector":
+        raise CheckFailed(f"the {what} gives a {data['resultType']}; wrap a range in rate() or avg_over_time()")
+    return {
+        "{" + ", ".join(f'{name}="{text}"' for name, text in row["metric"].items()) + "}": float(row["value"][1])
+        for row in data["result"]
+    }
