@@ -1,0 +1,1 @@
+"""Real Nomad agents."""
