@@ -75,6 +75,10 @@ class NeedsAttention(DeployerError):
     """No further change is safe without a person."""
 
 
+class Unfinished(NeedsAttention):
+    """The platform may still be working. The release stays open, so that the next run carries it on."""
+
+
 class LockLost(NeedsAttention):
     """Another run holds the lock now, so this one may write nothing more."""
 

@@ -38,10 +38,13 @@ class Subject:
     @contextmanager
     def address(self, port: str) -> Iterator[tuple[str, int]]:
         assert self.instance
-        with self.target.reach(self.instance, port) as address:
-            if address is None:
-                raise NotApplicable(f"no instance has a port `{port}`")
-            yield address
+        try:
+            with self.target.reach(self.instance, port) as address:
+                if address is None:
+                    raise NotApplicable(f"no instance has a port `{port}`")
+                yield address
+        except ConnectionError as error:  # the near end of a tunnel always accepts
+            raise CheckFailed(str(error)) from error
 
 
 class Check(Settings, ABC):

@@ -7,6 +7,7 @@ from functools import partial
 
 from deployer.clock import Clock
 from deployer.engine.fences import lift_fences
+from deployer.engine.notifications import Notifier
 from deployer.engine.request import Request
 from deployer.engine.session import Session
 from deployer.engine.step import StepRun
@@ -26,7 +27,7 @@ _TICK = 0.05
 def execute(name: str, command: Command, request: Request, reporter: Reporter, clock: Clock | None = None) -> Result:
     """The work runs in a thread, so that a call which hangs cannot delay the answer to a signal."""
     session = Session(name, request, clock or Clock(), reporter)
-    started = session.clock.monotonic()
+    started, notifier = session.clock.monotonic(), Notifier(session)
     ending: list[Outcome | BaseException] = []
 
     def work() -> None:
@@ -40,6 +41,7 @@ def execute(name: str, command: Command, request: Request, reporter: Reporter, c
     _await(session, [partial(_close, step, bool(ending)) for step in session.locked], _SECONDS_TO_CLOSE)
     result = _result(session, ended)
     result.seconds = round(session.clock.monotonic() - started, 2)
+    notifier.finish(result)
     return reporter.finish(result)
 
 
@@ -78,6 +80,7 @@ def _close(step: StepRun, work_stopped: bool) -> None:
 def _result(session: Session, ended: Outcome | BaseException) -> Result:
     request = session.request
     result = Result(session.command, Outcome.OK, 0, session.plan.name if session.plan else None, session.release)
+    result.commit = request.commit
     result.steps = [step.result for step in session.steps]
     touched = any(step.touched for step in session.steps)
     if isinstance(ended, Outcome):

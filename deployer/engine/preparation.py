@@ -94,6 +94,7 @@ def open_release(session: Session, step: StepRun) -> Release:
         started=timestamp(),
         by=this_user(),
         commit=session.request.commit,
+        watched=session.watched,
         variables=session.reporter.masker.value(dict(session.plan.sources.variables if session.plan else {})),
         checks=step.spec.options.checks,
         previous=_restore_point(step),

@@ -61,6 +61,7 @@ class Release(_Stored):
     finished: str | None = None
     by: str
     commit: str | None = None
+    watched: dict[str, str] = {}  # set when a poller made it
     variables: dict[str, Any] = {}
     checks: list[Any] = []  # as written in the plan, so that secrets are not
     version: Version | None = None

@@ -110,6 +110,8 @@ def _prepare(step: StepRun, way: Way) -> None:
     blind = any(release.version is None for release in way.undone)
     if step.version and step.version.id not in known and not blind and step.target.observable:
         step.enforce([Finding("newer-change", f"{step.version.label} was deployed outside this plan")])
+    if way.to:
+        step.enforce(step.target.preflight_rollback(way.to.version))
 
 
 def _go_back(session: Session, step: StepRun, way: Way) -> None:

@@ -12,6 +12,7 @@ from deployer.engine.step import StepRun
 from deployer.engine.undoing import undo
 from deployer.errors import Failed, Refused
 from deployer.report.result import Outcome
+from deployer.targets.protocols import Recreates
 
 _HELD_BECAUSE = {"failed": "failed", "rolled-back": "was rolled back on request"}
 _BAD = (Outcome.NEEDS_ATTENTION, Outcome.ROLLED_BACK, Outcome.FAILED, Outcome.REFUSED)
@@ -118,7 +119,7 @@ def _next_command(step: StepRun) -> str:
     if step.result.reason in ("superseded", "lock-lost", "bug"):
         return "status"
     if entry is None:
-        return "recover" if step.target.has_instances else "status"
+        return "recover" if isinstance(step.target, Recreates) else "status"
     return "run" if entry.status is Status.APPLYING else "rollback"
 
 

@@ -30,6 +30,7 @@ class Session:
         self.plan: Plan | None = None
         self.steps: list[StepRun] = []
         self.digest = ""
+        self.watched: dict[str, str] = {}  # a poller's own digests of the input
         self.release: int | None = None
         self.next: str | None = None
         self.exit_code: int | None = None  # where the outcome's usual code does not apply

@@ -56,6 +56,8 @@ class StepRun:
             when=options.when,
             force=request.force,
             allow=request.allow | set(options.allow),
+            local_state=self._local,
+            follows=bool(spec.needs),
         )
         self.context = Context(
             plan.name,

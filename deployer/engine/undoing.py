@@ -7,7 +7,7 @@ from deployer.engine.patience import READY
 from deployer.engine.record import RestorePoint, Status
 from deployer.engine.step import StepRun
 from deployer.engine.verification import verify
-from deployer.errors import DeployerError, Failed, NeedsAttention, expected
+from deployer.errors import DeployerError, Failed, LockLost, Unfinished, Unreachable, expected
 from deployer.report.result import Outcome
 from deployer.targets.values import InstanceState, Observation, State, Version
 
@@ -44,22 +44,23 @@ def undo(step: StepRun, why: DeployerError) -> None:
     assert entry
     try:
         step.result.not_undone = list(step.target.irreversible(entry.version))
-        step.mark(Status.ROLLING_BACK, why)
+        if step.target.can_undo:
+            step.mark(Status.ROLLING_BACK, why)
         if entry.previous and step.target.can_undo:
             restore(step, entry.version, entry.previous)
             step.mark(Status.ROLLED_BACK)
             step.conclude(Outcome.ROLLED_BACK, why)
         else:
             _withdraw(step, entry.version)
-            step.mark(Status.FAILED)
+            step.mark(Status.FAILED, why)
             step.conclude(Outcome.FAILED, why)
     except Exception as raised:
         error = expected(raised)
         if isinstance(error, Failed):
             gather_evidence(step, error)
         step.blame(why)
-        cause = f"Then going back failed ({error.reason}): {error.cause}"
-        needs_attention(step, NeedsAttention(error.reason, cause, error.evidence))
+        error.cause = f"Then going back failed ({error.reason}): {error.cause}"
+        needs_attention(step, error)
 
 
 def _withdraw(step: StepRun, version: Version | None) -> None:
@@ -78,7 +79,7 @@ def needs_attention(step: StepRun, error: DeployerError) -> None:
     step.result.verified = False
     step.conclude(Outcome.NEEDS_ATTENTION, error)
     # After losing sight the release stays under way, so that the next run carries it on.
-    if step.journal.entry and error.reason not in ("lock-lost", "lost-sight", "unreachable", "still-running"):
+    if step.journal.entry and not isinstance(error, LockLost | Unfinished | Unreachable):
         with step.tolerating("write the record"):
             step.mark(Status.NEEDS_ATTENTION, error)
 

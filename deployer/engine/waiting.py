@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from deployer.clock import Clock, describe
 from deployer.engine.patience import READY, Patience, Stability
 from deployer.engine.wakeups import Wakeups
-from deployer.errors import NeedsAttention, Unreachable
+from deployer.errors import Unfinished, Unreachable
 from deployer.report.events import Reporter
 from deployer.targets.context import Wait
 from deployer.targets.values import Observation, Signal
@@ -80,9 +80,7 @@ class Waiter:
             except Unreachable as error:
                 blind = clock.monotonic() - started
                 if blind >= patience.timeout(self.last) or clock.monotonic() >= (self._deadline or float("inf")):
-                    raise NeedsAttention(
-                        "lost-sight", f"no view of the target for {describe(blind)}: {error}"
-                    ) from error
+                    raise Unfinished("lost-sight", f"no view of the target for {describe(blind)}: {error}") from error
                 self._reporter.emit("warning", self._step, f"cannot see the target, still trying: {error}")
                 clock.sleep(1)
                 continue

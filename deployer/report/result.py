@@ -68,6 +68,7 @@ class Result:
     exit_code: int
     plan: str | None = None
     release: int | None = None
+    commit: str | None = None
     retryable: bool = False
     next: str | None = None
     reason: str | None = None

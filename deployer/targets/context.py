@@ -39,6 +39,8 @@ class Policy:
     when: Literal["changed", "always"] | None = None
     force: bool = False  # deploy again although nothing changed
     allow: frozenset[str] = frozenset()
+    local_state: bool = False  # the record is kept in the state directory, on request
+    follows: bool = False  # other steps run first, and may bring what this one needs
 
 
 class Sources(Protocol):

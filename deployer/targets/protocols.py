@@ -129,6 +129,10 @@ class Target(ABC, Generic[S]):
     def commit(self, version: Version) -> None:
         """The version is verified, after a deploy or a rollback. An error here is only a warning."""
 
+    def preflight_rollback(self, to: Version) -> Sequence[Finding]:
+        """Why `deployer rollback` cannot put `to` back. Writes nothing."""
+        return ()
+
     @abstractmethod
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         """Start putting `to` back, and return it as it is now known. Safe to call twice.

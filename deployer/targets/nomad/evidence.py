@@ -1,0 +1,47 @@
+"""The events and log tails of allocations that went wrong."""
+
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+
+from deployer import process
+from deployer.errors import Evidence, Refused, Transient
+from deployer.targets.nomad import allocations
+from deployer.targets.nomad.api import Api, Json, Rejected
+from deployer.targets.nomad.job import NANOSECONDS
+
+_LOG_BYTES = 16384
+_ROUTINE = ("Received", "Task Setup")
+
+
+def evidence_of(api: Api, allocation: Json, only: Collection[str] = ()) -> Iterator[Evidence]:
+    states = allocations.tasks(allocation)
+    troubled = [name for name, state in states.items() if state["Failed"] or state["Restarts"]]
+    for name in only or troubled or list(states):
+        where = f"task {name} in {allocations.label(allocation)}"
+        told = [event for event in allocations.events(states[name]) if event["Type"] not in _ROUTINE]
+        if told:
+            yield Evidence(f"events of {where}", "\n".join(map(_event_line, told)))
+        for stream in ("stderr", "stdout") if allocations.seconds(states[name].get("StartedAt")) else ():
+            if text := _log(api, allocation["ID"], name, stream):
+                yield Evidence(f"{stream} of {where}", text)
+
+
+def _event_line(event: Json) -> str:
+    time = datetime.fromtimestamp(event["Time"] / NANOSECONDS, UTC)
+    return f"{time:%H:%M:%S} {event['Type']}: {' '.join(event['DisplayMessage'].split())}"
+
+
+def _log(api: Api, allocation_id: str, task: str, stream: str) -> str:
+    query = {"task": task, "type": stream, "origin": "end", "offset": _LOG_BYTES, "plain": "true"}
+    for _ in range(3):  # few tries and no pause: the rollback is waiting
+        try:
+            content = api.call("GET", f"client/fs/logs/{allocation_id}", None, (5, 10), **query).content
+        except (Transient, Refused) as error:
+            trouble = f"(the log could not be read: {error})"
+            if isinstance(error, Rejected):
+                return "" if error.status == 404 else trouble
+        else:
+            # A first line that was cut may hold the end of a secret, which masking would not know.
+            whole = content.partition(b"\n")[2] if len(content) >= _LOG_BYTES else content
+            return process.tail(whole.decode(errors="replace"))
+    return trouble

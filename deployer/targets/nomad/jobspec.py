@@ -1,0 +1,130 @@
+"""A step's jobspec and variable files, read offline into one text that Nomad can parse."""
+
+import difflib
+import json
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from deployer.errors import Invalid, Problem
+from deployer.quoting import to_hcl
+from deployer.targets.context import Sources
+from deployer.targets.nomad import hcl, variables
+from deployer.targets.nomad.settings import NomadSettings
+
+_IDENTITY = {"id": "ID", "namespace": "Namespace", "region": "Region"}
+
+
+@dataclass(frozen=True)
+class Jobspec:
+    file: str
+    folder: Path
+    text: str
+    job: dict[str, Any] | None = None  # when the file is JSON, and needs no parsing
+    identity: Mapping[str, str | None] = field(default_factory=dict)  # None: only Nomad can work it out
+    unset: tuple[Problem, ...] = ()
+
+
+def read_jobspec(settings: NomadSettings, sources: Sources) -> Jobspec:
+    path = sources.path(settings.job)
+    text, file = sources.read(settings.job, "square"), os.path.relpath(path)
+    if text.lstrip().startswith("{"):
+        return _from_json(text, file, path.parent, settings)
+    items = _outline(text, file)
+    jobs = [item for item in items if item.name == "job" and item.labels]
+    if len(jobs) != 1:
+        raise Invalid(Problem(f'expected one `job "name" {{ ... }}` block, found {len(jobs)}', file))
+    declared = variables.declared(items)
+    given = _given(declared, settings, sources)
+    known = {name: given.get(name) or variables.default_of(item) for name, item in declared.items()}
+    unset = tuple(
+        Problem(
+            f"the jobspec's variable `{name}` has no value",
+            file,
+            text.count("\n", 0, declared[name].start) + 1,
+            f"Set it under `variables`, in a var file or as NOMAD_VAR_{name}",
+        )
+        for name, value in known.items()
+        if value is None
+    )
+    identity: dict[str, str | None] = {"ID": jobs[0].labels[0]}
+    identity |= {
+        key: _text_of(a.value or "", known) for name, key in _IDENTITY.items() if (a := jobs[0].attribute(name))
+    }
+    return Jobspec(file, path.parent, variables.with_values(text, declared, given), None, identity, unset)
+
+
+def _from_json(text: str, file: str, folder: Path, settings: NomadSettings) -> Jobspec:
+    if settings.variables or settings.var_files:
+        raise Invalid(f"{file} is JSON, which has no variables; name it .j2 and use the plan's instead")
+    document = _json(text, file)
+    job = document.get("Job", document)
+    if not isinstance(job, dict) or not isinstance(job.get("ID"), str) or not isinstance(job.get("TaskGroups"), list):
+        hint = "`nomad job run -output` prints that form"
+        raise Invalid(Problem("expected a job as Nomad's API has it, with ID and TaskGroups", file, hint=hint))
+    return Jobspec(file, folder, text, job, {key: str(job[key]) for key in _IDENTITY.values() if job.get(key)})
+
+
+def _given(declared: Mapping[str, hcl.Item], settings: NomadSettings, sources: Sources) -> dict[str, str]:
+    """Each variable's value as HCL, in the CLI's order of precedence."""
+    given = {
+        name: variables.expression_for(item, os.environ[f"NOMAD_VAR_{name}"])
+        for name, item in declared.items()
+        if f"NOMAD_VAR_{name}" in os.environ
+    }
+    problems = []
+    for file in settings.var_files:
+        for name, expression, line in _var_file(sources.read(file, "square"), file):
+            if name in declared:
+                given[name] = expression
+            else:
+                problems.append(_undeclared(name, declared, file, line))
+    for name, value in settings.variables.items():
+        if name in declared:
+            given[name] = variables.expression_for(declared[name], value)
+        else:
+            problems.append(_undeclared(name, declared))
+    if problems:
+        raise Invalid(*problems)
+    return given
+
+
+def _var_file(text: str, file: str) -> list[tuple[str, str, int | None]]:
+    if text.lstrip().startswith("{"):
+        return [(name, to_hcl(value), None) for name, value in _json(text, file).items()]
+    lines = [(item, text.count("\n", 0, item.start) + 1) for item in _outline(text, file)]
+    if blocks := [line for item, line in lines if item.value is None]:
+        raise Invalid(Problem("a variable file holds only `name = value` lines", file, blocks[0]))
+    return [(item.name, item.value or "", line) for item, line in lines]
+
+
+def _undeclared(name: str, declared: Mapping[str, object], file: str | None = None, line: int | None = None) -> Problem:
+    hint = next((f"Did you mean `{match}`?" for match in difflib.get_close_matches(name, declared, 1)), None)
+    return Problem(f"the jobspec declares no variable `{name}`", file, line, hint)
+
+
+def _text_of(expression: str, known: Mapping[str, str | None]) -> str | None:
+    if reference := re.fullmatch(r'var\.([\w-]+)|"\$\{var\.([\w-]+)\}"', expression):
+        expression = known.get(reference[1] or reference[2]) or ""
+    return hcl.literal(expression)
+
+
+def _outline(text: str, file: str) -> list[hcl.Item]:
+    try:
+        return hcl.outline(text)
+    except hcl.HclError as error:
+        curly = file.endswith(".j2") and re.search(r"\{\{|\{%", text.split("\n")[error.line - 1])
+        hint = "A jobspec's template uses [[ ]] and [% %], unless the step says `delimiters: curly`" if curly else None
+        raise Invalid(Problem(f"not valid HCL: {error}", file, error.line, hint)) from None
+
+
+def _json(text: str, file: str) -> dict[str, Any]:
+    try:
+        document: dict[str, Any] = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        message = f"not valid JSON: {getattr(error, 'msg', error)}"
+        raise Invalid(Problem(message, file, getattr(error, "lineno", None))) from None
+    return document

@@ -1,0 +1,78 @@
+"""Which job a step means, in which namespace and region."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from deployer.errors import Invalid, Problem
+from deployer.targets.context import Context
+from deployer.targets.nomad import parsing
+from deployer.targets.nomad.advice import advise
+from deployer.targets.nomad.api import Api
+from deployer.targets.nomad.connection import connect
+from deployer.targets.nomad.job import Job
+from deployer.targets.nomad.jobspec import Jobspec, read_jobspec
+from deployer.targets.nomad.settings import NamedJob, NomadSettings
+from deployer.targets.values import Rendered, digest
+
+
+class Resolution:
+    def __init__(self, settings: NomadSettings, context: Context) -> None:
+        self._settings = settings
+        self._context = context
+        self._offline: Job | None = None
+        self.rendered = False
+
+    @cached_property
+    def spec(self) -> Jobspec:
+        return read_jobspec(self._settings, self._context.sources)
+
+    def render(self) -> Rendered:
+        spec = self.spec
+        if spec.unset:
+            raise Invalid(*spec.unset)
+        self._scope(spec.identity)
+        self._offline = parsing.parse_offline(spec, self._context)
+        self.rendered = True
+        advice = [] if spec.job else advise(spec.text)
+        return Rendered({spec.file: spec.text}, digest(self._offline or spec.text), advice)
+
+    @cached_property
+    def job(self) -> Job:
+        """As the jobspec has it."""
+        job = self._offline or self.spec.job
+        job = job or parsing.parse(self.spec, self._unscoped.within(*self._scope(self.spec.identity)), self._context)
+        namespace, region = self._scope(job)
+        return {**job, "Namespace": namespace, "Region": region}
+
+    @cached_property
+    def identity(self) -> Mapping[str, Any]:
+        """Other commands than `run` lack its variables, so they parse only if they have to."""
+        if isinstance(self._settings, NamedJob):
+            return {"ID": self._settings.job}
+        return self.job if self.rendered or None in self.spec.identity.values() else self.spec.identity
+
+    @cached_property
+    def api(self) -> Api:
+        namespace, region = self._scope(self.identity)
+        self._context.sources.require_known(f"{namespace} {region}")
+        return self._unscoped.within(namespace, region)
+
+    @cached_property
+    def _unscoped(self) -> Api:
+        return Api(*connect(self._settings, self._context), self._context.retry, "default", None)
+
+    def _scope(self, job: Mapping[str, Any]) -> tuple[str, str | None]:
+        """As in the CLI, the jobspec beats the environment."""
+        own_region = None if job.get("Region") == "global" else job.get("Region")  # what Nomad fills in for none
+        chosen = []
+        for key, own in (("namespace", job.get("Namespace")), ("region", own_region)):
+            step = getattr(self._settings, key)
+            if own and step and own != step:
+                message = f"the step says {key} `{step}`, but its jobspec says `{own}`"
+                raise Invalid(Problem(message, hint="Remove one of them"))
+            chosen.append(own or step or os.getenv(f"NOMAD_{key.upper()}") or None)
+        if chosen[0] == "*":
+            raise Invalid("`*` is not a namespace to deploy to; name one in the jobspec or the step")
+        return chosen[0] or "default", chosen[1]

@@ -1,0 +1,113 @@
+"""One look at a job, and the instances in it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from deployer.targets.nomad import allocations
+from deployer.targets.nomad.api import Json
+from deployer.targets.nomad.job import Job, groups, is_batch
+from deployer.targets.values import Instance, InstanceState
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    job: Job | None
+    evaluations: Sequence[Json] = ()
+    deployments: Sequence[Json] = ()
+    allocations: Sequence[Json] = ()
+    checks: Mapping[str, Sequence[Json]] = field(default_factory=dict)  # Nomad's own, by allocation
+    now: float = 0.0
+
+    def deployment_of(self, version: int, created: int) -> Json | None:
+        own = [d for d in self.deployments if (d["JobVersion"], d["JobCreateIndex"]) == (version, created)]
+        return max(own, key=lambda deployment: deployment["CreateIndex"], default=None)
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """A snapshot, seen as the progress of one version of the job."""
+
+    snapshot: Snapshot
+    job: Job
+    version: int
+    recreated: Collection[str] = ()
+
+    @cached_property
+    def deployment(self) -> Json | None:
+        return self.snapshot.deployment_of(self.version, self.job["CreateIndex"])
+
+    @cached_property
+    def allocations(self) -> list[Json]:
+        wanted = allocations.wanted(self.snapshot.allocations)
+        return [a for a in wanted if self.is_current(a) or a["ClientStatus"] not in allocations.ENDED]
+
+    @cached_property
+    def current(self) -> list[Json]:
+        return [allocation for allocation in self.allocations if self.is_current(allocation)]
+
+    @cached_property
+    def instances(self) -> list[Instance]:
+        by_id = {allocation["ID"]: allocation for allocation in self.snapshot.allocations}
+        return [self._instance(allocation, by_id) for allocation in self.allocations]
+
+    @cached_property
+    def stopping(self) -> list[Json]:
+        """Allocations that were told to stop and have not yet."""
+        told = [allocation for allocation in self.snapshot.allocations if allocation["DesiredStatus"] != "run"]
+        return [allocation for allocation in told if allocation["ClientStatus"] in ("pending", "running")]
+
+    @cached_property
+    def evaluations(self) -> list[Json]:
+        """Those since this version was registered, last changed first."""
+        since = [e for e in self.snapshot.evaluations if e["ModifyIndex"] >= self.job["JobModifyIndex"]]
+        return sorted(since, key=lambda evaluation: -evaluation["ModifyIndex"])
+
+    @property
+    def scheduling(self) -> bool:
+        """The scheduler has yet to answer. A delayed reschedule is not that."""
+        return any(e["Status"] == "pending" and not allocations.seconds(e.get("WaitUntil")) for e in self.evaluations)
+
+    def is_current(self, allocation: Json) -> bool:
+        return bool(allocation["JobVersion"] == self.version)
+
+    def _instance(self, allocation: Json, by_id: Mapping[str, Json]) -> Instance:
+        current = self.is_current(allocation)
+        group = groups(self.job).get(allocation["TaskGroup"]) if current else None
+        failing = [check for check in self.snapshot.checks.get(allocation["ID"], ()) if check["Status"] != "success"]
+        crashes = allocations.crashes(allocation, by_id, self.recreated)
+        state = self._state(allocation, group, failing)
+        detail = "" if state is InstanceState.DONE else allocations.trouble(allocation)
+        if failing and allocations.is_up(allocation, group):
+            detail = f"the check {failing[0]['Check']} is not passing: {failing[0].get('Output', '')[:200].strip()}"
+        up = group and state is InstanceState.HEALTHY
+        return Instance(
+            id=allocation["ID"],
+            label=allocations.label(allocation),
+            state=state,
+            group=allocation["TaskGroup"],
+            current=current,
+            canary=bool((allocation.get("DeploymentStatus") or {}).get("Canary")),
+            crashes=crashes,
+            healthy_for=allocations.healthy_for(allocation, group, self.snapshot.now) if group and up else None,
+            own_fault=allocation["ClientStatus"] in ("lost", "unknown"),
+            detail="" if state is InstanceState.HEALTHY and not crashes else detail,
+            node=allocation.get("NodeName"),
+        )
+
+    def _state(self, allocation: Json, group: Json | None, failing: Sequence[Json]) -> InstanceState:
+        verdict = (allocation.get("DeploymentStatus") or {}).get("Healthy")
+        if is_batch(self.job) and allocation["ClientStatus"] == "complete":
+            return InstanceState.DONE
+        if allocation["ClientStatus"] in (*allocations.ENDED, "unknown") or verdict is False:
+            return InstanceState.SICK
+        if not allocations.is_up(allocation, group) and not (is_batch(self.job) and allocations.is_working(allocation)):
+            restarted = any(state["Restarts"] or state["Failed"] for state in allocations.tasks(allocation).values())
+            return InstanceState.SICK if restarted else InstanceState.STARTING
+        if failing:
+            return InstanceState.SICK if verdict and failing[0]["Status"] == "failure" else InstanceState.STARTING
+        judged_by_nomad = group and self.deployment and self.deployment["Status"] != "successful"
+        in_deployment = judged_by_nomad and allocation["TaskGroup"] in ((self.deployment or {}).get("TaskGroups") or {})
+        return (
+            InstanceState.STARTING if is_batch(self.job) or (in_deployment and not verdict) else InstanceState.HEALTHY
+        )

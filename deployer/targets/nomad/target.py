@@ -1,0 +1,350 @@
+"""The `nomad` target."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from deployer.documents import read_text
+from deployer.errors import Evidence, Failed, Invalid, Refused, Unfinished
+from deployer.targets.context import Context
+from deployer.targets.nomad import allocations, health, instances, job, leftovers, preflight, restoring
+from deployer.targets.nomad.api import Rejected
+from deployer.targets.nomad.connection import address_of
+from deployer.targets.nomad.diff import diff_lines
+from deployer.targets.nomad.evidence import evidence_of
+from deployer.targets.nomad.jobs import Jobs
+from deployer.targets.nomad.resolution import Resolution
+from deployer.targets.nomad.settings import NamedJob, NomadSettings
+from deployer.targets.nomad.store import VariableStore
+from deployer.targets.nomad.submission import Submission, plan_submission, register
+from deployer.targets.nomad.teardown import Teardown
+from deployer.targets.protocols import Canaries, Destroys, Prunes, Recreates, Target
+from deployer.targets.store import Location
+from deployer.targets.values import (
+    Diff,
+    Fence,
+    Finding,
+    Instance,
+    Leftover,
+    Observation,
+    Rendered,
+    Signal,
+    State,
+    Version,
+)
+
+_DIAGNOSED_ALLOCATIONS = 2
+
+
+class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
+    settings_type = NomadSettings
+    guards = {
+        "poststop-variables": "deploys a poststop task that this server will not let read its Variables",
+        "multiregion": "judges a multiregion job by one region",
+        "rerun-unknown": "runs a batch job again although nobody saw how its last run ended",
+        "fence-node": "makes a node ineligible for every job while one allocation is recreated",
+    }
+
+    def __init__(self, settings: NomadSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._resolution = Resolution(settings, context)
+        self._submission: Submission | None = None
+        self._applied: Version | None = None
+        self._recreated: set[str] = set()
+        self._checks_unsettled = False
+
+    @classmethod
+    def settings_for_name(cls, name: str, namespace: str | None) -> NomadSettings:
+        return NamedJob(job=name, namespace=namespace)
+
+    @classmethod
+    def recognise(cls, path: Path) -> dict[str, Any] | None:
+        with suppress(Invalid):
+            if re.search(r'^\s*job\s+"[^"\n]+"\s*\{|"TaskGroups"\s*:', read_text(path), re.MULTILINE):
+                return {"job": path}
+        return None
+
+    @cached_property
+    def _jobs(self) -> Jobs:
+        return Jobs(self._resolution.api)
+
+    @cached_property
+    def _teardown(self) -> Teardown:
+        return Teardown(self._jobs, self.context, self.settings.teardown_timeout)
+
+    @property
+    def _job_id(self) -> str:
+        return str(self._resolution.identity["ID"])
+
+    def render(self) -> Rendered:
+        return self._resolution.render()
+
+    def locate(self) -> Location:
+        api = self._jobs.api
+        kind, name = ("family", self.settings.family) if self.settings.family else ("job", self._job_id)
+        self.context.sources.require_known(name)
+        store = VariableStore(api, kind, name)
+        self._has_variables = store.supported()
+        if not self._has_variables:
+            self.context.warn("this Nomad has no Variables, so the record and the lock are on this machine only")
+        address = address_of(self.settings).rpartition("@")[2]
+        key = f"nomad {address} {api.region or ''} {api.namespace} {kind} {name}"
+        return Location(key, f"the Nomad {kind} {api.namespace}/{name}", store if self._has_variables else None)
+
+    @cached_property
+    def runs_to_completion(self) -> bool:
+        if self._resolution.rendered:
+            return job.is_batch(self._resolution.job)
+        known = next(iter(self.context.journal.versions), None) or self.live()
+        return bool(known and known.data["batch"])
+
+    def settle(self) -> None:
+        """Registering a batch job would kill the run of it that is under way."""
+        if self.runs_to_completion and (live := self.live()) and self._working(live):
+            self.context.say(f"{live.label} is still running; waiting for it to end")
+            try:
+                self._await_idle(live, State.PROGRESSING)
+            except Failed as error:
+                raise Refused(
+                    "still-running", f"{live.label} is still running: {error.cause}", retryable=True
+                ) from error
+
+    def live(self) -> Version | None:
+        known = self.context.journal.versions
+        job_ids = [version.data["job"] for version in known] if self.settings.family else []
+        for job_id in dict.fromkeys([*job_ids, self._job_id]):
+            if (found := self._jobs.get(job_id)) and not found["Stop"]:
+                return next((version for version in known if job.is_version(found, version)), job.version_of(found))
+        return None
+
+    def restore_point(self, live: Version) -> Version | None:
+        deployment = self._jobs.snapshot(live.data["job"]).deployment_of(live.data["version"], live.data["created"])
+        if deployment is None or deployment["Status"] == "successful":
+            return live
+        versions = self._jobs.versions(live.data["job"])
+        stable = [v for v in versions if v["Stable"] and not v["Stop"] and v["Version"] <= live.data["version"]]
+        # A rollout that is still going well, such as a scaling, is as good as what it started from.
+        return job.version_of(stable[0]) if stable and job.fingerprint(stable[0]) != live.id else live
+
+    def preflight(self) -> Sequence[Finding]:
+        submission = self._plan()
+        found = list(preflight.findings(submission.job, submission.live, submission.plan))
+        if preflight.teardowns_reading_variables(submission.job):
+            found += preflight.teardown_findings(submission.job, self._jobs.server_version())
+        noted = self.context.journal.noted
+        if self.runs_to_completion and noted and submission.live is None:
+            found.append(Finding("rerun-unknown", f"{noted.label} was started, and Nomad has forgotten how it ended"))
+        if self.settings.family and (owner := self._claimed_by(self._job_id)):
+            found.append(Finding("other-owner", f"the job {self._job_id} belongs to {owner}"))
+        return found
+
+    def diff(self) -> Diff:
+        submission = self._submission or self._plan()
+        lines = diff_lines(submission.plan)
+        if submission.fresh and not lines:
+            lines = [f"~ job {self._job_id}: unchanged, and run again"]
+        if self.settings.family and not lines and (live := self.live()) and live.data["job"] != self._job_id:
+            lines = [f"~ job {self._job_id} takes over from {live.data['job']}"]
+        return Diff(bool(lines), lines)
+
+    def apply(self) -> Version:
+        if self._applied is None:
+            if self.settings.family:
+                self.context.journal.own([leftovers.running_id(self._job_id), leftovers.stopped_id(self._job_id)])
+            registered = register(self._submission or self._plan(), self._resolution.spec, self._jobs, self.context)
+            self._applied = job.version_of(registered)
+        return self._applied
+
+    def observe(self, version: Version) -> Observation:
+        snapshot = self._jobs.snapshot(version.data["job"])
+        self._checks_unsettled = any(c["Status"] != "success" for found in snapshot.checks.values() for c in found)
+        return health.judge(snapshot, version, follow_scaling=self.settings.keep_counts, recreated=self._recreated)
+
+    def signals(self, version: Version) -> Sequence[Signal]:
+        return [*self._jobs.signals(version.data["job"]), self._check_results]
+
+    def _check_results(self) -> bool:
+        """No blocking query covers the results of Nomad's own checks."""
+        self.context.clock.sleep(2)
+        return self._checks_unsettled
+
+    def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
+        placed = self._jobs.list_of(version.data["job"], "allocations")
+        own = [a for a in placed if a["JobVersion"] == version.data["version"] or a["ID"] in suspects]
+        # One for each kind of trouble. A fresh replacement may have none yet, while its predecessor has.
+        kinds = {(a["TaskGroup"], allocations.trouble(a)): a for a in sorted(own, key=lambda a: a["ID"] in suspects)}
+        troubled = [a for (_, trouble), a in kinds.items() if trouble]
+        chosen = troubled or [a for a in kinds.values() if a["ID"] in suspects] or list(kinds.values())[:1]
+        return [found for a in chosen[:_DIAGNOSED_ALLOCATIONS] for found in evidence_of(self._jobs.api, a)]
+
+    @contextmanager
+    def reach(self, instance: Instance, port: str) -> Iterator[tuple[str, int] | None]:
+        yield instances.address_of(self._allocation(instance), port)
+
+    def promote(self, version: Version) -> Version:
+        snapshot = self._jobs.snapshot(version.data["job"])
+        scaled = self.settings.keep_counts and snapshot.job and job.fingerprint(snapshot.job) == version.id
+        number = snapshot.job["Version"] if scaled and snapshot.job else version.data["version"]
+        if deployment := snapshot.deployment_of(number, version.data["created"]):
+            self._jobs.promote(deployment)
+        return version
+
+    def commit(self, version: Version) -> None:
+        versions = self._jobs.versions(version.data["job"])
+        if (current := restoring.find(versions, version)) is None or job.is_batch(current):
+            return
+        # Nomad keeps six versions and forgets a stopped job; from 1.9 a tag makes it keep this one.
+        tagged = any(leftovers.tag_of(v) and job.fingerprint(v) == version.id for v in versions)
+        if "VersionTag" in current and not tagged and "/" not in current["ID"]:
+            tag = f"deployer-v{current['Version']}"
+            self.context.journal.own([leftovers.tag_id(current["ID"], tag)])
+            self._jobs.tag(current, tag, f"a good release of the plan {self.context.plan}")
+        self._teardown.after_update(versions, current["JobModifyIndex"])
+
+    def preflight_rollback(self, to: Version) -> Sequence[Finding]:
+        gone = restoring.find(self._jobs.versions(to.data["job"]), to) is None
+        return [Finding("version-gone", f"Nomad no longer has {to.label}; deploy its jobspec again")] * gone
+
+    def roll_back(self, failed: Version | None, to: Version) -> Version:
+        job_id = to.data["job"]
+        was_stopped = (self._jobs.get(job_id) or {}).get("Stop")
+        if self.settings.family:
+            self.context.journal.own([leftovers.running_id(job_id), leftovers.stopped_id(job_id)])
+        restored = job.version_of(restoring.restore(self._jobs, failed, to, self.settings.keep_counts))
+        if failed and failed.data["job"] != job_id:
+            if was_stopped:  # the newer job serves until the older one does
+                self.context.wait(lambda: self.observe(restored), self.signals(restored))
+            self.withdraw(failed)
+        return Version(to.id, restored.label, restored.data)
+
+    def withdraw(self, version: Version | None) -> None:
+        if version is None:
+            return
+        restoring.require_ours(self._jobs.snapshot(version.data["job"]), version, self.settings.keep_counts)
+        if version.data["batch"] and not self._between_attempts(version):
+            return
+        try:
+            self._teardown.stop(version.data["job"])
+        except Failed as error:
+            self.context.warn(error.cause)
+
+    def irreversible(self, version: Version | None) -> Sequence[str]:
+        return [f"whatever the batch {version.label} did"] if version and version.data["batch"] else []
+
+    def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
+        owned = {owned_id: leftovers.parts(owned_id)[1] for owned_id in sorted(self.context.journal.owned)}
+        versions = {job_id: self._jobs.versions(job_id) for job_id in set(owned.values())}
+        owners = {job_id: self._claimed_by(job_id) for job_id in versions} if self.settings.family else {}
+        return [
+            leftovers.assess(
+                owned_id,
+                versions[job_id],
+                live_job=live.data["job"] if live else self._job_id,
+                live_id=live.id if live else "",
+                earlier=earlier,
+                ours={(version.data["created"], version.id) for version in self.context.journal.versions},
+                claimed_by=owners.get(job_id),
+            )
+            for owned_id, job_id in owned.items()
+        ]
+
+    def remove(self, leftover: Leftover) -> None:
+        kind, job_id, *tag = leftovers.parts(leftover.id)
+        if kind == "tag":
+            self._jobs.untag(job_id, tag[0])
+        else:
+            self._teardown.stop(job_id, purge=kind == "job")
+
+    def fences_for(self, instance: Instance, observation: Observation) -> Sequence[Fence]:
+        if not (self.settings.fence_node or self.context.allows("fence-node")):
+            return []
+        allocation = self._allocation(instance)
+        node = self._jobs.api.get(f"node/{allocation['NodeID']}")
+        if job.on_every_node(allocation["Job"]) or not node or node["SchedulingEligibility"] != "eligible":
+            return []
+        return [Fence(node["ID"], f"ineligible flag on the node {node['Name']}")]
+
+    def set_fence(self, fence: Fence, raised: bool) -> None:
+        instances.set_eligibility(self._jobs.api, fence.id, eligible=not raised)
+
+    def data_at_risk(self, instance: Instance) -> str | None:
+        disk = job.groups(self._allocation(instance)["Job"])[instance.group].get("EphemeralDisk") or {}
+        return f"the sticky disk of {instance.label} may not survive" if disk.get("Sticky") else None
+
+    def recreate(self, instance: Instance, version: Version) -> None:
+        allocation = self._allocation(instance)
+        everywhere = job.on_every_node(allocation["Job"])
+        self._recreated.add(instance.id)
+        instances.replace_allocation(self._jobs.api, allocation, everywhere)
+
+        def look() -> Observation:
+            placed = self._jobs.list_of(allocation["JobID"], "allocations")
+            old = [a for a in placed if a["ID"] == instance.id]
+            if everywhere and old[:1] and old[0]["ClientStatus"] not in allocations.ENDED:
+                return Observation(State.PROGRESSING, f"waiting for {instance.label} to end")
+            if not everywhere and any(a["ID"] == instance.id for a in allocations.wanted(placed)):
+                return Observation(State.BLOCKED, f"Nomad has not replaced {instance.label}", "recreate-failed")
+            return Observation(State.HEALTHY, f"{instance.label} is stopped")
+
+        self.context.wait(look, self.signals(version))
+        if everywhere:
+            instances.evaluate(self._jobs.api, allocation["JobID"])
+
+    def doomed(self) -> Sequence[str]:
+        return [f"the Nomad job {self._jobs.api.namespace}/{job_id}" for job_id in self._own_jobs()]
+
+    def destroy(self) -> None:
+        for job_id in self._own_jobs():
+            self._teardown.stop(job_id, purge=True)
+
+    def _own_jobs(self) -> list[str]:
+        if not self.settings.family:
+            return [self._job_id] if self._jobs.get(self._job_id) else []
+        created = {(version.data["job"], version.data["created"]) for version in self.context.journal.versions}
+        found = [
+            self._jobs.get(job_id) for job_id in sorted({leftovers.parts(i)[1] for i in self.context.journal.owned})
+        ]
+        return [
+            j["ID"] for j in found if j and (j["ID"], j["CreateIndex"]) in created and not self._claimed_by(j["ID"])
+        ]
+
+    def _plan(self) -> Submission:
+        resolution = self._resolution
+        self._submission = plan_submission(resolution.job, resolution.spec, self._jobs, self.settings, self.context)
+        return self._submission
+
+    def _allocation(self, instance: Instance) -> dict[str, Any]:
+        if (found := self._jobs.api.get(f"allocation/{instance.id}")) is None:
+            raise Failed("instance-gone", f"{instance.label} has gone")
+        return dict(found)
+
+    def _claimed_by(self, job_id: str) -> str | None:
+        """Whether a step without a family keeps a record of this job ID."""
+        with suppress(Rejected):
+            store = VariableStore(self._jobs.api, "job", job_id)
+            if self._has_variables and self.context.retry.read(lambda: store.read("record")):
+                return "another plan or step, which has a record of it"
+        return None
+
+    def _working(self, version: Version) -> bool:
+        placed = allocations.wanted(self._jobs.list_of(version.data["job"], "allocations"))
+        return any(map(allocations.is_working, placed))
+
+    def _await_idle(self, version: Version, meanwhile: State) -> None:
+        def look() -> Observation:
+            if self._working(version):
+                return Observation(meanwhile, "a task is still running", timeout=health.BATCH_TIMEOUT)
+            return Observation(State.HEALTHY, "no task is running")
+
+        self.context.wait(look, self.signals(version))
+
+    def _between_attempts(self, version: Version) -> bool:
+        """Whether a failed batch job may be stopped, so that Nomad does not try it again later."""
+        try:
+            self._await_idle(version, State.BLOCKED)
+        except Failed as error:
+            raise Unfinished("still-running", f"{version.label} is still running, and was left to finish") from error
+        return self.observe(version).state is not State.HEALTHY
