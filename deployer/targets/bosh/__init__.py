@@ -1,0 +1,1 @@
+"""The `bosh` target: a deployment on a BOSH director."""

@@ -1,0 +1,150 @@
+"""Releases and stemcells: which ones a manifest means, which are missing, and which may go."""
+
+import copy
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from deployer.targets.bosh.manifest import Manifest, stemcell_name
+from deployer.targets.values import Leftover, Version
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """One version of a release or stemcell on the director."""
+
+    kind: str
+    name: str
+    version: str
+    os: str = ""
+    used_by: tuple[str, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind} {self.name}/{self.version}"
+
+    def is_called(self, kind: str, name: str) -> bool:
+        return kind == self.kind and name in (self.name, self.os)
+
+    def is_in(self, version: Version) -> bool:
+        return any(f"{name}/{self.version}" in version.data.get(self.kind, ()) for name in (self.name, self.os))
+
+
+@dataclass(frozen=True)
+class Need:
+    """A manifest's entry for a release or stemcell."""
+
+    kind: str
+    name: str
+    entry: dict[str, Any]
+
+    @property
+    def version(self) -> str:
+        return str(self.entry.get("version"))
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {self.name}/{self.version}"
+
+    @property
+    def url(self) -> str | None:
+        """Where the director can fetch it."""
+        url = str(self.entry.get("url"))
+        return url if url.startswith(("http://", "https://")) and "((" not in url else None
+
+    @property
+    def floats(self) -> bool:
+        return self.version == "latest" or self.version.endswith(".latest")
+
+    def met_by(self, stock: Sequence[Artifact]) -> list[Artifact]:
+        """Oldest first."""
+        named = [item for item in stock if item.is_called(self.kind, self.name)]
+        if self.floats:
+            return [item for item in named if f"{item.version}.".startswith(self.version.removesuffix("latest"))]
+        return [item for item in named if item.version == self.version]
+
+
+def stock_of(releases: Sequence[Any], stemcells: Sequence[Any], deployments: Sequence[Any]) -> list[Artifact]:
+    """From the director's three lists. The versions of one name are in ascending order."""
+    users: dict[tuple[str, str], list[str]] = {}
+    for deployment in deployments:
+        for used in deployment.get("releases") or ():
+            users.setdefault((used["name"], str(used["version"])), []).append(deployment["name"])
+    stock = []
+    for release in releases:
+        for listed in release["release_versions"]:
+            key = (release["name"], str(listed["version"]))
+            unseen = ["another team's deployment"] * bool(listed.get("currently_deployed"))
+            stock.append(Artifact("release", *key, used_by=tuple(users.get(key) or unseen)))
+    for listed in sorted(stemcells, key=lambda item: [int(n) for n in re.findall("[0-9]+", str(item["version"]))]):
+        used_by = tuple(deployment["name"] for deployment in listed.get("deployments") or ())
+        name, version = listed["name"], str(listed["version"])
+        stock.append(Artifact("stemcell", name, version, listed.get("operating_system") or "", used_by))
+    return stock
+
+
+def needs(manifest: Manifest) -> Iterator[Need]:
+    yield from (Need("stemcell", stemcell_name(entry), entry) for entry in manifest.entries("stemcells"))
+    yield from (Need("release", str(entry.get("name")), entry) for entry in manifest.entries("releases"))
+
+
+def missing(manifest: Manifest, stock: Sequence[Artifact]) -> list[Need]:
+    return [need for need in needs(manifest) if "((" not in need.label and not need.met_by(stock)]
+
+
+def pinned(manifest: Manifest, stock: Sequence[Artifact], deployed: bool = False) -> Manifest:
+    """With `latest` replaced by a version, or a rollback to this manifest would bring the newest one again.
+
+    For a `deployed` manifest it is the version in use: the lowest, since failed deploys add higher ones.
+    """
+    exact = Manifest(copy.deepcopy(manifest.content))
+    for need in needs(exact):
+        found = [item for item in need.met_by(stock) if not deployed or manifest.name in item.used_by]
+        need.entry["version"] = found[0 if deployed else -1].version if found else need.version
+    return exact
+
+
+@dataclass(frozen=True)
+class Claims:
+    """Everything on the director that speaks against deleting a version."""
+
+    deployment: str
+    live: Version
+    earlier: Sequence[Version]
+    runtime_releases: Sequence[Mapping[str, Any]] = ()
+    owned_by_others: Collection[str] = ()
+    hold: str | None = None  # a reason to delete nothing now
+    preview: bool = False  # `live` is not deployed yet
+
+
+def leftovers(owned: Collection[str], stock: Sequence[Artifact], claims: Claims) -> list[Leftover]:
+    found = []
+    for key in sorted(owned):
+        copies = [item for item in stock if item.id == key]  # a stemcell is listed once for each CPI
+        live = any(item.is_in(claims.live) for item in copies)
+        earlier = any(item.is_in(version) for item in copies for version in claims.earlier)
+        # Of several plans that deployed a version, the last one to need it deletes it.
+        gone = not copies or (key in claims.owned_by_others and not live and not earlier)
+        because = next(filter(None, (_objection(item, stock, claims) for item in copies)), None)
+        found.append(
+            Leftover(key, key, needed_by_live=live, needed_by_earlier=earlier, kept_because=because, gone=gone)
+        )
+    return found
+
+
+def _objection(item: Artifact, stock: Sequence[Artifact], claims: Claims) -> str | None:
+    if users := [name for name in item.used_by if not (claims.preview and name == claims.deployment)]:
+        return f"it is in use by {', '.join(users)}"
+    for entry in claims.runtime_releases:
+        version = str(entry.get("version"))
+        # An unquoted 1.10 has been read as a number.
+        same = item.version.rstrip("0") == version.rstrip("0") if isinstance(entry.get("version"), float) else False
+        named = same or version == item.version or "((" in version or version.endswith("latest")
+        if named and item.is_called("release", str(entry.get("name"))):
+            return "a runtime config names it"
+    family = [other for other in stock if other.is_called(item.kind, item.name)]
+    live = [at for at, other in enumerate(family) if other.is_in(claims.live)]
+    if live and family.index(item) > live[-1]:
+        return "it is newer than the live one, so another pipeline may be about to deploy it"
+    return claims.hold

@@ -1,0 +1,97 @@
+"""A director task and its events, and what they show that it did."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+UNFINISHED = ("queued", "processing", "cancelling")
+_INSTANCE = re.compile(r"[^/\s]+/(\S+)")
+_HARMLESS_STAGES = ("Preparing", "Compiling")
+
+Event = Mapping[str, Any]
+
+
+@dataclass
+class Task:
+    id: int
+    state: str
+    description: str = ""
+    context_id: str = ""
+    result: str = ""  # cut short by the director
+    events: list[Event] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, listed: Mapping[str, Any]) -> "Task":
+        texts = {key: listed.get(key) or "" for key in ("description", "context_id", "result")}
+        return cls(int(listed["id"]), listed["state"], **texts)  # type: ignore[arg-type]
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in UNFINISHED
+
+    @property
+    def is_deploy(self) -> bool:
+        return self.description.startswith("create deployment") and "dry run" not in self.description
+
+    @property
+    def error(self) -> str:
+        fatal = [str(event["error"].get("message")) for event in self.events if event.get("error")]
+        return fatal[-1] if fatal else self.result
+
+    @property
+    def ending(self) -> str:
+        return f"task {self.id} ({self.description}) ended in `{self.state}`" + f": {self.error}" * bool(self.error)
+
+    @property
+    def lost_the_lock_race(self) -> bool:
+        return self.state == "error" and "Failed to acquire lock" in self.error and not self.touched_instances
+
+    @property
+    def touched_instances(self) -> bool:
+        return any(not str(event["stage"]).startswith(_HARMLESS_STAGES) for event in self.events if "stage" in event)
+
+    @property
+    def skipped_ignored(self) -> bool:
+        return any("ignored instances" in str(event.get("message")) for event in self.events)
+
+    def updates(self, state: str, status: str | None = None) -> dict[str, float]:
+        """The IDs of the instances whose update reported this, and when."""
+        return {
+            found[1]: event.get("time", 0)
+            for event in self.events
+            if event.get("stage") == "Updating instance"
+            and event.get("state") == state
+            and status in (None, (event.get("data") or {}).get("status"))
+            and (found := _INSTANCE.match(str(event.get("task"))))
+        }
+
+    @property
+    def installed(self) -> dict[str, float]:
+        """The instances that really were updated."""
+        began = self.updates("in_progress", "installing packages")
+        return {instance: time for instance, time in self.updates("finished").items() if instance in began}
+
+    @property
+    def hollow(self) -> set[str]:
+        """The instances whose update finished with nothing installed, as that of a stopped one does."""
+        return set(self.updates("finished")) - set(self.installed)
+
+    @property
+    def failed_post_deploy(self) -> bool:
+        """It failed after its last update, by when the director has stored the manifest."""
+        if self.state != "error":
+            return False
+        clean = not any(event.get("state") == "failed" for event in self.events)
+        all_updated = bool(self.installed) and self.updates("started").keys() <= self.updates("finished").keys()
+        return bool(re.search(r"post[-_ ]deploy script", self.error)) or (clean and all_updated)
+
+
+def line(event: Event) -> str:
+    if error := event.get("error"):
+        return f"Error {error.get('code')}: {error.get('message')}"
+    if "stage" not in event:
+        return f"{str(event.get('type', 'notice')).capitalize()}: {event.get('message')}"
+    data = event.get("data") or {}
+    news = data.get("status") or ": ".join(str(part) for part in (event.get("state"), data.get("error")) if part)
+    return f"{event['stage']}: {event.get('task')}: {news}"

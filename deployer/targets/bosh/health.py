@@ -1,0 +1,202 @@
+"""From the director's listing of instances to a verdict. A task's `done` plays no part in it."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from deployer.targets.bosh.events import Task
+from deployer.targets.bosh.manifest import Manifest
+from deployer.targets.values import Instance, InstanceState, Observation, State
+
+_STARTING = ("starting", "initializing", "init")
+_STARTUP_SECONDS = 300.0
+_NAMED = 3
+_LISTED = 20
+_HOPELESS = ("stopped", "no-jobs")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One instance, from the full listing and the short one together."""
+
+    group: str
+    id: str
+    index: int | None = None
+    desired: str = "started"
+    job_state: str | None = "running"
+    processes: Mapping[str, str] = field(default_factory=dict)
+    uptime: float | None = None  # of its youngest process
+    ignored: bool = False
+    expects_vm: bool = True
+    vm: str | None = None
+    vm_created: float = 0.0
+    ips: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, full: Mapping[str, Any], expects_vm: bool) -> "Row":
+        processes = full.get("processes") or []
+        uptimes = [p["uptime"].get("secs") if isinstance(p.get("uptime"), dict) else None for p in processes]
+        created = full.get("vm_created_at")
+        return cls(
+            group=full["job_name"],
+            id=full["id"],
+            index=full.get("index"),
+            desired=full.get("state") or "started",
+            job_state=full.get("job_state"),
+            processes={process["name"]: process.get("state") for process in processes},
+            uptime=min(uptime or 0 for uptime in uptimes) if any(uptimes) else None,
+            ignored=bool(full.get("ignore")),
+            expects_vm=expects_vm,
+            vm=full.get("vm_cid"),
+            vm_created=datetime.fromisoformat(created).timestamp() if created else 0.0,
+            ips=full.get("ips") or (),
+        )
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}/{self.id}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.group}/{self.index})"
+
+    @property
+    def blank(self) -> bool:
+        """What `bosh vms` shows as the process state `-`."""
+        return self.job_state == "running" and not self.processes
+
+
+@dataclass(frozen=True)
+class Sight:
+    """One look at a deployment."""
+
+    manifest: Manifest
+    rows: Sequence[Row]
+    without_processes: Collection[str] = ()  # groups for which that is normal
+    excused: Collection[str] = ()  # instances that the plan agrees to leave as they are
+    crashes: Mapping[str, int] = field(default_factory=dict)
+    half_applied: Task | None = None
+    owed_post_deploy: Task | None = None
+    busy_with: int | None = None  # the task that holds the deployment's lock
+    stored: bool = True  # False: the deploy of this manifest failed before the director stored it
+
+
+def should_run(row: Row, manifest: Manifest) -> bool:
+    """False for an errand, and for an instance that the manifest itself stops."""
+    group = manifest.groups.get(row.group)
+    if group is None:
+        return row.expects_vm
+    states = group.get("instance_states")
+    own = (states.get(str(row.index)) or states.get(row.id)) if isinstance(states, dict) else None
+    return group.get("lifecycle") != "errand" and (own or group.get("state")) not in ("stopped", "detached")
+
+
+def condition(row: Row, without_processes: Collection[str] = ()) -> tuple[InstanceState, str, str]:
+    """Its state, a stable word for what is wrong, and the detail."""
+    down = ", ".join(f"{name} is {state}" for name, state in row.processes.items() if state != "running")
+    if row.desired != "started":
+        blank = "; its VM has no jobs" * row.blank
+        return InstanceState.STOPPED, "stopped", f"its desired state is `{row.desired}`, so deploys skip it{blank}"
+    if row.job_state is None:
+        return InstanceState.SICK, "no-vm", "it has no VM"
+    if row.job_state == "unresponsive agent":
+        return InstanceState.SICK, "unresponsive-agent", "unresponsive agent"
+    if row.blank and row.group not in without_processes:
+        return InstanceState.SICK, "no-jobs", "its VM runs no processes (process state `-`)"
+    if row.job_state == "running" and not down:
+        return InstanceState.HEALTHY, "", ""
+    if {row.job_state, *row.processes.values()} <= {"running", *_STARTING}:
+        return InstanceState.STARTING, "", down
+    return InstanceState.SICK, "failing", down or f"its agent reports `{row.job_state}`"
+
+
+def judge(sight: Sight) -> Observation:
+    judged = [_instance(row, sight) for row in sight.rows if should_run(row, sight.manifest)]
+    judged = [(i, fault) for i, fault in judged if i.state is InstanceState.HEALTHY or i.id not in sight.excused]
+    instances = [instance for instance, _ in judged]
+    faults = [(instance, fault) for instance, fault in judged if fault]
+    healthy = sum(instance.state is InstanceState.HEALTHY for instance in instances)
+    tally = f"{healthy} of {len(instances)} instances are healthy"
+    seen = Observation(State.HEALTHY, tally, instances=instances, timeout=_STARTUP_SECONDS)
+    miscount = _miscount(sight)
+    if sight.busy_with is not None and (faults or miscount):
+        in_transit = [replace(i, state=InstanceState.STARTING) if fault else i for i, fault in judged]
+        summary = f"{tally}, while task {sight.busy_with} is at work on the deployment"
+        return replace(seen, state=State.PROGRESSING, summary=summary, instances=in_transit)
+    if faults:
+        return replace(seen, **_verdict(faults, sight))
+    if miscount or not sight.stored:
+        summary = miscount or "the director has not accepted this manifest"
+        return replace(seen, state=State.FAILED, reason="instance-count" if miscount else "unapplied", summary=summary)
+    if task := sight.owed_post_deploy:
+        summary = (
+            f"the post-deploy scripts have not passed since {task.ending}\nA deploy that updates no instance skips "
+            "them. Deploy a change, or run `bosh restart` on one instance, or --allow post-deploy-failed"
+        )
+        return replace(seen, state=State.FAILED, reason="post-deploy-failed", summary=summary)
+    return seen if healthy == len(instances) else replace(seen, state=State.PROGRESSING)
+
+
+def _verdict(faults: Sequence[tuple[Instance, str]], sight: Sight) -> dict[str, Any]:
+    worst = sorted(faults, key=lambda found: found[1] not in _HOPELESS)
+    lines = [f"{instance.label}: {instance.detail}" for instance, _ in worst[:_NAMED]]
+    lines += [f"and {len(worst) - _NAMED} more"] * (len(worst) > _NAMED)
+    if any(fault == "no-jobs" for _, fault in worst):
+        lines.append("If a group's jobs have no processes at all, list it under `no_processes`")
+    if sight.half_applied and sight.stored:
+        lines.append(f"A deploy was left half applied, so deploy the last good manifest: {sight.half_applied.ending}")
+    # Monit restarts a process, and the resurrector replaces a VM. Nothing starts a stopped or blank one.
+    state = State.FAILED if worst[0][1] in _HOPELESS or not sight.stored else State.BLOCKED
+    return {"state": state, "reason": worst[0][1], "summary": "\n".join(lines)}
+
+
+def _instance(row: Row, sight: Sight) -> tuple[Instance, str]:
+    state, fault, detail = condition(row, sight.without_processes)
+    own_fault = fault not in ("", "failing")
+    instance = Instance(
+        row.id,
+        row.label,
+        state,
+        row.group,
+        current=own_fault or _runs_the_manifest(row, sight),
+        crashes=sight.crashes.get(row.id, 0),
+        healthy_for=row.uptime,
+        own_fault=own_fault,
+        detail="; ".join(filter(None, (detail, "ignored" * row.ignored))),
+        host=row.ips[0] if row.ips else None,
+    )
+    return instance, fault
+
+
+def _runs_the_manifest(row: Row, sight: Sight) -> bool:
+    """After a failed deploy only an instance that it updated says anything about the version that it brought."""
+    reached = sight.half_applied.updates("started") if sight.half_applied else {}
+    if not sight.stored:
+        return row.id in reached
+    if row.id not in reached or condition(row, sight.without_processes)[0] is InstanceState.HEALTHY:
+        return True
+    peers = [peer for peer in sight.rows if peer.group == row.group and peer.id in reached]
+    return any(condition(peer, sight.without_processes)[0] is InstanceState.HEALTHY for peer in peers)
+
+
+def _miscount(sight: Sight) -> str:
+    groups = sight.manifest.groups
+    found = Counter(row.group for row in sight.rows if row.group in groups or row.expects_vm)
+    wanted = {name: group.get("instances") for name, group in groups.items() if group.get("lifecycle") != "errand"}
+    wanted |= {name: 0 for name in found if name not in groups and groups}
+    return "; ".join(
+        f"{name} has {found[name]} instances, and the manifest asks for {count}"
+        for name, count in wanted.items()
+        if isinstance(count, int) and count != found[name]
+    )
+
+
+def table(rows: Sequence[Row], deployment: str) -> str:
+    lines = [
+        f"{row.label}  desired: {row.desired}  agent: {row.job_state or 'no VM'}  VM: {row.vm or '-'}  processes: "
+        + (", ".join(f"{name} {state}" for name, state in row.processes.items()) or "-")
+        for row in rows[:_LISTED]
+    ]
+    return "\n".join([*lines, f"The logs: bosh -d {deployment} logs {rows[0].name}"])

@@ -1,0 +1,47 @@
+"""What the director's earlier deploys left undone, which neither its diff nor its listing shows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from deployer.targets.bosh.events import Task
+from deployer.targets.bosh.tasks import OURS
+
+FENCED = f"{OURS}recreate-"  # labels a task that ran while every other instance was ignored
+
+
+@dataclass(frozen=True)
+class History:
+    listed: Sequence[Task]  # newest first
+    read: Callable[[int], Task]  # events are fetched only when a question needs them
+
+    def half_applied(self) -> Task | None:
+        """A deploy that changed instances and then failed, with no complete one since."""
+        for task in self._deploys():
+            if task.state == "done":
+                return None
+            if self.read(task.id).touched_instances:
+                return self.read(task.id)
+        return None
+
+    def last_complete(self) -> Task | None:
+        return next((self.read(task.id) for task in self._deploys() if task.state == "done"), None)
+
+    def owed_post_deploy(self) -> Task | None:
+        """A deploy whose post-deploy scripts failed. They run again only in one that updates something."""
+        deploys = list(self._deploys())
+        while deploys and deploys[-1].state != "error":
+            deploys.pop()
+        for task in (self.read(listed.id) for listed in deploys):
+            if task.failed_post_deploy:
+                return task
+            if task.state == "done" and task.updates("finished"):
+                return None
+        return None
+
+    def installed_since(self, instance: str, moment: float) -> bool:
+        """Whether a deploy put the jobs on this instance after that moment."""
+        times = (self.read(task.id).installed.get(instance) for task in self._deploys())
+        return next((time >= moment for time in times if time is not None), False)
+
+    def _deploys(self) -> Iterator[Task]:
+        return (t for t in self.listed if t.is_deploy and t.finished and not t.context_id.startswith(FENCED))

@@ -1,0 +1,63 @@
+"""What a step's own files say."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from deployer.errors import Invalid, Problem
+from deployer.targets.bosh.credentials import Judge, to_mask
+from deployer.targets.bosh.manifest import Manifest, build, read_variables
+from deployer.targets.bosh.settings import BoshSettings
+from deployer.targets.bosh.variables import scalars
+from deployer.targets.context import Context
+
+
+class Inputs:
+    def __init__(self, settings: BoshSettings, context: Context) -> None:
+        self._settings = settings
+        self._context = context
+
+    @property
+    def deployment(self) -> str:
+        return self._chosen_name or self.manifest.name
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        manifest = build(self._settings, self._context.sources, self._from_files)
+        self._hide(manifest.content)
+        # The director goes by the manifest's name alone.
+        if self._chosen_name not in (None, manifest.name) and self._context.sources.complete:
+            chooser = "`deployment`" if self._settings.deployment else "BOSH_DEPLOYMENT"
+            message = f"is named `{manifest.name}`, but {chooser} says `{self._chosen_name}`"
+            raise Invalid(Problem(message, str(self._context.sources.path(self._settings.manifest))))
+        return manifest
+
+    def judge(self) -> Judge:
+        mask, from_files = self._context.reporter.masker.text, set()
+        with suppress(Invalid):  # a rollback works without the plan's files
+            from_files = {value for _, value in scalars(self._from_files)}
+        public = {value for _, value in scalars(dict(self._context.sources.variables))}
+        return Judge(lambda text: mask(text) != text, from_files - public, public)
+
+    def places(self) -> Iterator[Any]:
+        """Whatever can be read that may hold a credential."""
+        yield self._settings.variables
+        with suppress(Invalid):
+            yield self._from_files
+            yield self.manifest.content
+
+    @property
+    def _chosen_name(self) -> str | None:
+        return self._settings.deployment or os.environ.get("BOSH_DEPLOYMENT") or None
+
+    @cached_property
+    def _from_files(self) -> dict[str, Any]:
+        values = read_variables(self._settings, self._context.sources)
+        self._hide([values, self._settings.variables])
+        return values
+
+    def _hide(self, content: Any) -> None:
+        for secret in to_mask(content):
+            self._context.hide(secret)

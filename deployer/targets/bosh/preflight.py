@@ -1,0 +1,78 @@
+"""What speaks against a deploy, from what the director shows beforehand."""
+
+from collections.abc import Collection, Sequence
+
+from deployer.targets.bosh.artifacts import Need
+from deployer.targets.bosh.health import Row, should_run
+from deployer.targets.bosh.history import History
+from deployer.targets.bosh.manifest import Manifest
+from deployer.targets.bosh.variables import unresolved
+from deployer.targets.values import Finding
+
+GUARDS = {
+    "ignored-instances": "deploys although ignored instances keep the old version, and leaves them out of the verdict",
+    "leave-stopped": "deploys although stopped instances stay down, and leaves them out of the verdict",
+    "post-deploy-failed": "calls the deployment healthy although its post-deploy scripts last failed",
+    "missing-artifact": "goes ahead without a release or stemcell, which an earlier step must then upload",
+    "force-delete": "destroys the deployment despite errors, which can leave VMs and disks behind",
+}
+
+
+def inputs(manifest: Manifest, absent: Sequence[Need], has_config_server: bool) -> list[Finding]:
+    findings = []
+    if not has_config_server and (names := unresolved(manifest.content)):
+        message = f"the director has no config server, and these variables have no value: {', '.join(names)}"
+        findings.append(Finding("missing-variable", f"{message}. Give them in `vars_files` or `variables`"))
+    for need in absent:
+        if not need.url:
+            advice = f"Run `bosh upload-{need.kind}`, or give its entry in the manifest an http(s) `url`"
+            findings.append(Finding("missing-artifact", f"the director does not have the {need.label}. {advice}"))
+    return findings
+
+
+def ignored(rows: Sequence[Row], new: Manifest, old: Manifest | None, everything: bool = False) -> list[Finding]:
+    """The director skips an ignored instance and still says `done`. `everything`: the change reaches every group."""
+    findings = []
+    for row in rows:
+        if row.ignored and (everything or old is None or new.changes_group(row.group, old)):
+            message = f"{row.label} is ignored, so it keeps what it runs now. To lift that: bosh unignore {row.name}"
+            findings.append(Finding("ignored-instances", message))
+        elif row.ignored:
+            findings.append(Finding("ignored-instances", f"{row.label} is ignored: deploys skip it", warning=True))
+    return findings
+
+
+def stopped(rows: Sequence[Row], manifest: Manifest, ours: Collection[str]) -> list[Row]:
+    """The instances that should run, and that someone else has stopped."""
+    return [
+        row
+        for row in rows
+        if row.desired != "started"
+        and row.id not in ours
+        and row.group in manifest.groups
+        and should_run(row, manifest)
+    ]
+
+
+def skipped(rows: Sequence[Row]) -> list[Finding]:
+    advice = (
+        "To have it started, put `recreate` in `on_failure` and waive this guard. "
+        "To deploy around it, waive leave-stopped"
+    )
+    return [
+        Finding("start-stopped", f"{row.label} is {row.desired}, perhaps on purpose, and a deploy skips it. {advice}")
+        for row in rows
+    ]
+
+
+def unconverged(history: History, rows: Sequence[Row]) -> str | None:
+    """Why a deploy has work to do although the manifest is the same."""
+    if (task := history.half_applied()) and not task.failed_post_deploy:
+        return f"task {task.id} failed after changing instances"
+    if not (task := history.last_complete()):
+        return None
+    if caught_up := [row for row in rows if row.id in task.hollow and row.desired == "started" and not row.ignored]:
+        return f"task {task.id} installed nothing on {caught_up[0].label}"
+    if task.skipped_ignored and not any(row.ignored for row in rows):
+        return f"task {task.id} skipped instances that were ignored then"
+    return None

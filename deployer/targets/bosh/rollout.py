@@ -1,0 +1,134 @@
+"""Putting a manifest on the director, forwards or back, and stopping what cannot go back."""
+
+import json
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from deployer.errors import Failed, NeedsAttention, Refused
+from deployer.targets.bosh import artifacts, preflight
+from deployer.targets.bosh.deployment import Deployment, new_label
+from deployer.targets.bosh.director import Rejected
+from deployer.targets.bosh.events import Task
+from deployer.targets.bosh.health import condition
+from deployer.targets.bosh.manifest import Manifest
+from deployer.targets.bosh.settings import BoshSettings
+from deployer.targets.bosh.tasks import OURS, require_done
+from deployer.targets.context import Context
+from deployer.targets.values import InstanceState
+
+STOPPED = "stopped"  # in the memo: the instances that `withdraw` stopped
+
+
+def drain_parameter(settings: BoshSettings) -> dict[str, str]:
+    # The director reads "true" here as the name of a group.
+    groups = ["*"] if settings.skip_drain is True else settings.skip_drain or []
+    return {"skip_drain": ",".join(groups)} if groups else {}
+
+
+class Rollout:
+    def __init__(self, deployment: Deployment, settings: BoshSettings, context: Context) -> None:
+        self._deployment = deployment
+        self._settings = settings
+        self._context = context
+
+    def supply(self, manifest: Manifest) -> Manifest:
+        """Upload what the director lacks, and return the manifest with exact versions."""
+        stock = self._deployment.stock()
+        absent = artifacts.missing(manifest, stock)
+        if wanted := [need for need in artifacts.needs(manifest) if need.url and (need.floats or need in absent)]:
+            for need in wanted:
+                self._deployment.upload(need)
+            stock = self._deployment.stock()
+        if lacking := [need.label for need in artifacts.missing(manifest, stock)]:
+            raise Refused("missing-artifact", f"the director does not have the {', '.join(lacking)}")
+        return artifacts.pinned(manifest, stock)
+
+    def forward(self, manifest: Manifest, base: Manifest | None, configs: Mapping[str, Any] | None) -> None:
+        """`base` is what was live at preflight, and `configs` those that its diff was made with."""
+        deployment, journal = self._deployment, self._context.journal
+        label = OURS + journal.attempt
+        done = [task for task in deployment.tasks.find(context_id=label, verbose=2) if task.state == "done"]
+        if done and self._stands(deployment.tasks.read(done[0].id), manifest):
+            self._context.say(f"task {done[0].id} has deployed this already")
+            task = deployment.tasks.read(done[0].id)
+        else:
+            params = {"context": json.dumps(configs)} if configs else {}
+            params |= {"recreate": "true"} if self._settings.recreate and not done else {}
+            try:
+                task = self._deploy(manifest, label, params, {base.id if base else None})
+            except Failed:
+                self._own(manifest)
+                raise
+        self._own(manifest)
+        self._require_none_hidden(task, manifest, base, everything=self._settings.recreate)
+        self._start_withdrawn()
+
+    def back(self, manifest: Manifest, known: Collection[str | None]) -> None:
+        """`known` are the versions that may be replaced."""
+        deployment = self._deployment
+        deployment.tasks.settle()
+        before = deployment.manifest()
+        if before and before.id == manifest.id and not deployment.history().half_applied():
+            self._context.say("no instance was changed, so there is nothing to deploy")
+            return
+        task = self._deploy(self.supply(manifest), new_label(), {}, known)
+        self._require_none_hidden(task, manifest, before, everything=False)
+
+    def withdraw(self) -> None:
+        """Stop the jobs and keep the VMs and disks. The next deploy starts them again."""
+        deployment, journal = self._deployment, self._context.journal
+        deployment.tasks.settle()
+        running = [row for row in deployment.rows() if row.desired == "started" and row.processes]
+        journal.remember(STOPPED, sorted({*journal.memo.get(STOPPED, ()), *(row.id for row in running)}) or None)
+        for row in running:
+            try:
+                require_done(deployment.act_alone(row.name, "stop", new_label()), "stop-failed")
+            except (Failed, Rejected) as error:
+                # A director may refuse to act on a deployment that has never succeeded.
+                if condition(row)[0] is InstanceState.HEALTHY:
+                    raise
+                self._context.warn(f"{row.label} is failing, and could not be stopped: {error.cause}")
+
+    def _stands(self, task: Task, manifest: Manifest) -> bool:
+        """Whether a finished task of this attempt left nothing for another to do."""
+        stored = self._deployment.manifest()
+        complete = not task.hollow and not task.skipped_ignored and not self._deployment.history().half_applied()
+        return complete and stored is not None and stored.id == manifest.id
+
+    def _deploy(self, manifest: Manifest, label: str, params: dict[str, str], known: Collection[str | None]) -> Task:
+        def require_no_newer_change() -> None:
+            stored = self._deployment.manifest()
+            if stored and stored.id not in (*known, manifest.id) and not self._context.allows("newer-change"):
+                raise NeedsAttention("superseded", f"someone else has deployed {stored.version().label}")
+
+        settings = self._settings
+        given = {"fix": "true" * settings.fix, "canaries": settings.canaries, "max_in_flight": settings.max_in_flight}
+        params = params | drain_parameter(settings) | {key: value for key, value in given.items() if value}
+        task = self._deployment.deploy(manifest, label, params, require_no_newer_change)
+        for instance in sorted(task.hollow):
+            self._context.say(f"task {task.id} finished updating {instance} without installing anything")
+        return require_done(task, "post-deploy-failed" if task.failed_post_deploy else "deploy-failed")
+
+    def _own(self, manifest: Manifest) -> None:
+        """What the director has linked to the deployment for this manifest, and so what this plan deployed."""
+        version, name = manifest.version(), self._deployment.name
+        used = [item.id for item in self._deployment.stock() if name in item.used_by and item.is_in(version)]
+        self._context.journal.own(used)
+
+    def _require_none_hidden(self, task: Task, manifest: Manifest, base: Manifest | None, everything: bool) -> None:
+        """A flag may have been set since the preflight."""
+        if not task.skipped_ignored or self._context.allows("ignored-instances"):
+            return
+        rows = self._deployment.rows()
+        hidden = [found.message for found in preflight.ignored(rows, manifest, base, everything) if not found.warning]
+        if hidden or not any(row.ignored for row in rows):
+            raise Failed("ignored-instances", "\n".join([f"task {task.id} skipped ignored instances", *hidden]))
+
+    def _start_withdrawn(self) -> None:
+        if not (ours := self._context.journal.memo.get(STOPPED)):
+            return
+        for row in self._deployment.rows():
+            if row.id in ours and row.desired == "stopped":
+                self._context.say(f"starting {row.label}, which a failed release left stopped")
+                require_done(self._deployment.converge(row.name, "started", new_label()), "deploy-failed")
+        self._context.journal.remember(STOPPED, None)

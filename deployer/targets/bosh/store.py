@@ -1,0 +1,85 @@
+"""The record and the lock, as two director configs named after the deployment."""
+
+import base64
+import json
+import zlib
+from typing import Any
+
+import yaml
+
+from deployer.errors import Refused
+from deployer.quoting import to_json
+from deployer.targets.bosh.director import Director, decoded, route
+from deployer.targets.store import Conflict, Slot, Store, Stored
+
+_RIVALS = 20
+
+
+class ConfigStore(Store):
+    lease_seconds = 180.0  # each renewal is a row that the director keeps for ever
+
+    def __init__(self, director: Director, deployment: str) -> None:
+        self._director = director
+        self._deployment = deployment
+
+    def now(self) -> float:
+        return self._director.now()
+
+    def read(self, slot: Slot) -> Stored | None:
+        found = self._director.get("/configs", **self._key(slot), latest="true")
+        return Stored(_text(found[0]), str(found[0]["id"])) if found else None
+
+    def write(self, slot: Slot, text: str, replaces: Stored | None) -> Stored:
+        expected = replaces.revision if replaces else "0"
+        body = {**self._key(slot), "content": to_json({"text": text}), "expected_latest_id": expected}
+        try:
+            response = self._director.call("POST", "/configs", json=body, accept=412)
+        except Refused as error:
+            if error.reason != "forbidden":
+                raise
+            advice = f"The {slot} is a director config. Grant that scope, or set `state: local` in the plan"
+            raise Refused("forbidden", f"{error.cause}\n{advice}") from None
+        if response.status_code == 412:
+            raise Conflict
+        written = int(decoded(response)["id"])
+        # The director compares and inserts in two steps, so several writers can pass. The first row wins.
+        rows = self._director.get("/configs", **self._key(slot), latest="false", limit=_RIVALS)
+        if min((int(row["id"]) for row in rows if int(row["id"]) > int(expected)), default=int(expected)) != written:
+            self._director.call("DELETE", route("configs", written), accept=404)
+            raise Conflict
+        return Stored(text, str(written))
+
+    def delete(self, slot: Slot, stored: Stored) -> None:
+        found = self.read(slot)
+        if found not in (stored, None):
+            raise Conflict
+        if found:  # by name, since deleting one version would bring back the one before
+            self._director.call("DELETE", "/configs", params=self._key(slot), accept=404)
+
+    def owned_by_others(self) -> set[str]:
+        """What the plans of other deployments on this director have deployed, and may roll back to."""
+        owned: set[str] = set()
+        for config in self._director.get("/configs", type=self._key("record")["type"], latest="true"):
+            if config["name"] != self._deployment:
+                owned.update(_owned(config))
+        return owned
+
+    def _key(self, slot: Slot) -> dict[str, str]:
+        return {"type": f"deployer-{slot}", "name": self._deployment}
+
+
+def _text(config: dict[str, Any]) -> str:
+    """Content of another shape is passed on as it is, for the engine to refuse."""
+    try:
+        return str(yaml.load(config["content"], yaml.CSafeLoader)["text"])
+    except (yaml.YAMLError, KeyError, TypeError):
+        return str(config["content"])
+
+
+def _owned(config: dict[str, Any]) -> list[str]:
+    text = _text(config)
+    try:
+        record = zlib.decompress(base64.b64decode(text[5:])) if text.startswith("zlib:") else text
+        return list(json.loads(record)["owned"])
+    except (ValueError, KeyError, TypeError, zlib.error):
+        raise Refused("damaged-record", f"cannot tell what the record of {config['name']} needs") from None

@@ -1,0 +1,250 @@
+"""The `bosh` target."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from deployer.documents import read_text
+from deployer.errors import Evidence, Failed, Invalid, NeedsAttention, Refused
+from deployer.targets.bosh import archive, artifacts, dialect, health, preflight, repair
+from deployer.targets.bosh.connection import find_connection
+from deployer.targets.bosh.deployment import Deployment
+from deployer.targets.bosh.director import Director
+from deployer.targets.bosh.inputs import Inputs
+from deployer.targets.bosh.manifest import Manifest
+from deployer.targets.bosh.rollout import STOPPED, Rollout
+from deployer.targets.bosh.settings import BoshSettings
+from deployer.targets.bosh.store import ConfigStore
+from deployer.targets.bosh.tasks import require_done
+from deployer.targets.bosh.watching import Watcher
+from deployer.targets.context import Context
+from deployer.targets.protocols import Destroys, Prunes, Recreates, Target
+from deployer.targets.store import Location
+from deployer.targets.values import (
+    Diff,
+    Fence,
+    Finding,
+    Instance,
+    Leftover,
+    Observation,
+    Rendered,
+    State,
+    Version,
+    digest,
+)
+
+_SIGNS = {"added": "+", "removed": "-"}
+
+
+class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
+    settings_type = BoshSettings
+    guards = preflight.GUARDS
+
+    def __init__(self, settings: BoshSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        self._inputs = Inputs(settings, context)
+        self._seen: dict[str, Manifest] = {}  # whole, with their credentials, so only ever in memory
+        self._base: Manifest | None = None  # what was live before this run
+        self._applying: Manifest | None = None  # until its task has succeeded
+        self._configs: dict[str, Any] | None = None
+
+    @classmethod
+    def settings_for_name(cls, name: str, namespace: str | None) -> BoshSettings:
+        if namespace:
+            raise Invalid("BOSH has no namespaces; choose the director with BOSH_ENVIRONMENT")
+        return BoshSettings(manifest="", deployment=name)
+
+    @classmethod
+    def recognise(cls, path: Path) -> dict[str, Any] | None:
+        with suppress(Invalid):
+            document = dialect.read(read_text(path), str(path))
+            if document and isinstance(document.value, dict) and {"name", "instance_groups"} <= document.value.keys():
+                return {"manifest": path}
+        return None
+
+    def render(self) -> Rendered:
+        manifest = self._inputs.manifest
+        return Rendered({"manifest.yml": manifest.text}, digest([manifest.id, self.settings.recreate]))
+
+    def locate(self) -> Location:
+        settings, context, name = self.settings, self.context, self._inputs.deployment
+        context.sources.require_known(
+            repr([name, settings.environment, settings.client, settings.client_secret, settings.ca_cert])
+        )
+        self._director = Director(find_connection(settings, context.sources.base), context.hide)
+        self._deployment = Deployment(self._director, context, name)
+        self._store = ConfigStore(self._director, name)
+        self._watcher = Watcher(self._deployment, context, settings.no_processes)
+        self._rollout = Rollout(self._deployment, settings, context)
+        url = self._director.url
+        return Location(f"bosh {url} {name}", f"the deployment {name} on {url}", self._store)
+
+    def settle(self) -> None:
+        self._deployment.tasks.settle()
+
+    def live(self) -> Version | None:
+        self._base = self._stored()
+        return self._base.version() if self._base else None
+
+    def restore_point(self, live: Version) -> Version:
+        archive.save(self.context.journal, self._seen[live.id], self._inputs.judge())
+        return live
+
+    def preflight(self) -> Sequence[Finding]:
+        stock = self._deployment.stock()
+        wanted = artifacts.pinned(self._inputs.manifest, stock)
+        config_server = self.context.retry.read(lambda: self._director.info).get("features", {}).get("config_server")
+        findings = preflight.inputs(wanted, artifacts.missing(wanted, stock), bool((config_server or {}).get("status")))
+        rows = self._operators_view(self._watcher.rows if self._base else self._deployment.rows())
+        same = self._base is not None and self._base.id == wanted.id
+        configs_changed = same and bool(self._director_diff(wanted))
+        changes = not same or configs_changed or self.context.policy.force
+        findings += preflight.ignored(rows, wanted, self._base, configs_changed or (changes and self.settings.recreate))
+        if changes and not self.context.allows("leave-stopped"):
+            findings += preflight.skipped(preflight.stopped(rows, wanted, self.context.journal.memo.get(STOPPED, ())))
+        return findings
+
+    def diff(self) -> Diff:
+        stock = self._deployment.stock()
+        wanted = artifacts.pinned(self._inputs.manifest, stock)
+        lines = [f"+ upload the {need.label}" for need in artifacts.missing(wanted, stock)]
+        lines += self._director_diff(wanted)
+        if not lines and (self._base is None or self._base.id != wanted.id):
+            lines.append(f"~ {wanted.version().label}")
+        if not lines and self.context.journal.memo.get(STOPPED):
+            lines.append("~ start the instances that a failed release left stopped")
+        if not lines and (why := preflight.unconverged(self._deployment.history(), self._watcher.rows)):
+            lines.append(f"~ deploy the same manifest again, since {why}")
+        return Diff(bool(lines) or self.context.policy.force, lines)
+
+    def apply(self) -> Version:
+        self._applying = manifest = self._rollout.supply(self._inputs.manifest)
+        self.context.journal.note(manifest.version())
+        self._rollout.forward(manifest, self._base, self._configs)
+        self._applying = None
+        return manifest.version()
+
+    def observe(self, version: Version) -> Observation:
+        stored = self._stored()
+        if stored and stored.id == version.id:
+            return health.judge(self._watcher.look(stored, stored=True))
+        if self._applying and self._applying.id == version.id and stored == self._base:
+            return health.judge(self._watcher.look(self._applying, stored=False))
+        change = f"deployed {stored.version().label}" if stored else f"deleted {self._deployment.name}"
+        return Observation(State.SUPERSEDED, f"someone else has {change}", "superseded")
+
+    def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
+        rows = self._deployment.rows()
+        unwell = [row for row in rows if row.id in suspects or (row.expects_vm and health.condition(row)[1])]
+        return [Evidence("instances", health.table(unwell, self._deployment.name))] if unwell else []
+
+    def commit(self, version: Version) -> None:
+        archive.save(self.context.journal, self._seen[version.id], self._inputs.judge())
+        self._watcher.remember_processes()
+
+    def preflight_rollback(self, to: Version) -> Sequence[Finding]:
+        manifest = self._earlier(to)
+        absent = artifacts.missing(manifest, self._deployment.stock())
+        rows = self._operators_view(self._watcher.rows)
+        return [*preflight.inputs(manifest, absent, True), *preflight.ignored(rows, manifest, self._base)]
+
+    def roll_back(self, failed: Version | None, to: Version) -> Version:
+        self._applying = None
+        self._rollout.back(self._earlier(to), {failed.id if failed else None, self._base.id if self._base else None})
+        return to
+
+    def withdraw(self, version: Version | None) -> None:
+        stored = self._stored()
+        if stored and stored != self._base and (version is None or stored.id != version.id):
+            raise NeedsAttention("superseded", f"someone else has deployed {stored.version().label}")
+        self._rollout.withdraw()
+
+    def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
+        deployment, stock = self._deployment, self._deployment.stock()
+        behind = [row for row in self._watcher.rows if row.ignored or (row.desired != "started" and row.vm)]
+        queued = [task for task in deployment.tasks.find(state="queued") if task.is_deploy]
+        holds = [f"{row.label} is skipped by deploys, and may still need it" for row in behind]
+        holds += [f"task {task.id} is a queued deploy, which may need it" for task in queued]
+        claims = artifacts.Claims(
+            deployment.name,
+            live or artifacts.pinned(self._inputs.manifest, stock).version(),
+            earlier,
+            deployment.runtime_releases(),
+            self.context.retry.read(self._store.owned_by_others),
+            next(iter(holds), None),
+            preview=live is None,
+        )
+        return artifacts.leftovers(self.context.journal.owned, stock, claims)
+
+    def remove(self, leftover: Leftover) -> None:
+        self._deployment.delete_artifact(leftover.id)
+
+    def fences_for(self, instance: Instance, observation: Observation) -> Sequence[Fence]:
+        return repair.fences(self._watcher.rows, self._row(instance), self._watcher.our_flags)
+
+    def set_fence(self, fence: Fence, raised: bool) -> None:
+        self._deployment.set_ignored(fence.id, raised)
+
+    def recreate(self, instance: Instance, version: Version) -> None:
+        repair.recreate(self._deployment, self._row(instance))
+        last = self._deployment.history().last_complete()
+        if last and instance.id in last.hollow and not self.settings.manifest:
+            cause = f"task {last.id} skipped {instance.label}, so it may run the jobs of an earlier manifest"
+            self.context.warn(f"{cause}. Deploy again to bring it up to date")
+
+    def doomed(self) -> Sequence[str]:
+        if not self._deployment.exists():
+            return []
+        rows = self._operators_view(self._deployment.rows())
+        if flagged := [row.name for row in rows if row.ignored]:
+            cause = "the director deletes no deployment with ignored instances. Run `bosh unignore` on"
+            raise Refused("ignored-instances", f"{cause} {', '.join(flagged)}")
+        vms = sum(row.vm is not None for row in rows)
+        return [f"the deployment {self._deployment.name} with its {vms} VMs; the director orphans its persistent disks"]
+
+    def destroy(self) -> None:
+        if self._deployment.exists():
+            task = require_done(self._deployment.delete(force=self.context.allows("force-delete")), "delete-failed")
+            if self._deployment.exists():
+                raise Failed("delete-failed", f"task {task.id} is done, but {self._deployment.name} is still there")
+
+    def run_errand(self, name: str, keep_alive: bool, instances: Sequence[str]) -> Sequence[tuple[str, int, str]]:
+        """The ability that the `errand` check asks for."""
+        return [
+            (
+                "/".join(map(str, (run.get("instance") or {}).values())) or name,
+                run.get("exit_code", -1),
+                "\n".join(filter(None, (run.get("stdout"), run.get("stderr")))),
+            )
+            for run in self._deployment.run_errand(name, keep_alive, instances)
+        ]
+
+    def _stored(self) -> Manifest | None:
+        manifest = self._deployment.manifest()
+        return self._seen.setdefault(manifest.id, manifest) if manifest else None
+
+    def _earlier(self, version: Version) -> Manifest:
+        self._stored()
+        if version.id not in self._seen:
+            places = [*(manifest.content for manifest in self._seen.values()), *self._inputs.places()]
+            self._seen[version.id] = archive.load(self.context.journal, version, places)
+        return self._seen[version.id]
+
+    def _director_diff(self, wanted: Manifest) -> list[str]:
+        """It covers the cloud and runtime configs too."""
+        answer = self._deployment.diff(wanted)
+        self._configs = answer.get("context")
+        if answer.get("error"):  # it comes with status 200 and an empty diff
+            self.context.warn(f"the director could not compare the manifests: {str(answer['error'])[:300]}")
+            return ["~ changes that the director could not list"]
+        lines = [f"{_SIGNS.get(mark, ' ')} {text}" for text, mark in answer["diff"]]
+        return lines if any(mark in _SIGNS for _, mark in answer["diff"]) else []
+
+    def _operators_view(self, rows: Sequence[health.Row]) -> list[health.Row]:
+        """Without the flags of a killed run, which are lifted before anything else is changed."""
+        return [replace(row, ignored=False) if row.name in self._watcher.our_flags else row for row in rows]
+
+    def _row(self, instance: Instance) -> health.Row:
+        return next(row for row in self._watcher.rows if row.id == instance.id)

@@ -1,0 +1,220 @@
+"""Starting director tasks exactly once, following them, and waiting for those of others."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import requests
+
+from deployer.errors import Evidence, Failed, Refused, Transient, Unreachable
+from deployer.retry import Retry
+from deployer.targets.bosh.director import Director, route
+from deployer.targets.bosh.events import UNFINISHED, Task, line
+from deployer.targets.context import Context
+from deployer.targets.values import Observation, State
+
+OURS = "deployer-"  # starts the context ID of each task that this tool starts
+_SILENCE = 3600.0  # compiling a package or draining a job reports nothing until it ends
+_LISTING_PATIENCE = 300.0
+_LOCK_RACES = 3
+_RECENT = 100
+_EVIDENCE_LINES = 30
+
+
+class Tasks:
+    def __init__(self, director: Director, context: Context, deployment: str) -> None:
+        self.changes = 0  # how many tasks this run has started on the deployment
+        self._director = director
+        self._context = context
+        self._deployment = deployment
+        self._known: dict[int, Task] = {}
+        self._offsets: dict[int, int] = {}
+        self._complete: set[int] = set()
+
+    def find(self, **filters: Any) -> list[Task]:
+        """Newest first, without their events."""
+        return self._context.retry.read(lambda: self._find(**filters))
+
+    def read(self, number: int) -> Task:
+        """The task as it is now, with all its events so far."""
+        if number not in self._complete:
+            self._context.retry.read(lambda: self._catch_up(number))
+        return self._known[number]
+
+    def listing(self, path: str) -> list[dict[str, Any]]:
+        """The rows of a full listing, which the director works out in a task."""
+        retry = self._context.retry
+        number = retry.read(lambda: _number(self._director.call("GET", path, params={"format": "full"})))
+
+        def finished() -> Task:
+            self._context.checkpoint()
+            task = Task.of(retry.read(lambda: self._director.get(route("tasks", number))))
+            if not task.finished:
+                raise Transient(f"task {number}, which lists the instances, is still {task.state}")
+            return task
+
+        # This is one look within a wait, so it must not be a wait of its own.
+        patient = Retry(self._context.clock)
+        patient.patience = _LISTING_PATIENCE
+        if (task := patient.read(finished)).state != "done":
+            raise Unreachable(f"cannot list the instances: {task.ending}")
+        return self.results(task)
+
+    def results(self, task: Task) -> list[dict[str, Any]]:
+        def fetch() -> list[dict[str, Any]]:
+            response = self._director.call("GET", route("tasks", task.id, "output"), params={"type": "result"})
+            try:
+                return [json.loads(row) for row in response.content.splitlines() if row.strip()]
+            except ValueError:
+                raise Transient(f"the result of task {task.id} is not JSON") from None
+
+        return self._context.retry.read(fetch)
+
+    def change(
+        self,
+        label: str,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        first: Callable[[], None] = lambda: None,
+        **request: Any,
+    ) -> Task:
+        """Run a task that takes the deployment's lock. `first` runs once nothing else holds that."""
+        headers = {**headers, "X-Bosh-Context-Id": label}
+        for _ in range(_LOCK_RACES):  # the resurrector can take the lock at any moment
+            self.settle()
+            first()
+            self.changes += 1
+            number = self._start(
+                lambda: self._director.call(method, path, headers, **request),
+                lambda: [task for task in self._find(context_id=label, verbose=2) if task.context_id == label],
+            )
+            if not (task := self._follow(number)).lost_the_lock_race:
+                break
+        return task
+
+    def change_artifact(self, words: tuple[str, ...], method: str, path: str, **request: Any) -> Task:
+        """Upload or delete. Such tasks carry no label, so a lost answer is looked up by `words` of the description."""
+
+        def alike() -> list[Task]:
+            return [t for t in self._find(verbose=2) if all(word in t.description for word in words)]
+
+        return self._follow(self._start(lambda: self._director.call(method, path, **request), alike))
+
+    def lock_holder(self) -> int | None:
+        """The task that holds the deployment's lock; 0 if the director does not say which."""
+        for lock in self._context.retry.read(lambda: self._director.get("/locks")):
+            ours = lock["type"] == "deployment" and lock["resource"] == [self._deployment]
+            if ours and float(lock["timeout"]) > self._director.now():
+                return int(lock.get("task_id") or 0)
+        return None
+
+    def settle(self) -> None:
+        """Wait until no task is at work on the deployment and its lock is free."""
+        if self._busy() is None:
+            return
+        free = Observation(State.HEALTHY, f"no task is at work on {self._deployment}")
+        try:
+            self._context.wait(lambda: self._busy() or free)
+        except Failed as error:
+            raise Refused("director-busy", error.cause, retryable=True) from None
+
+    def _busy(self) -> Observation | None:
+        active = self.find(deployment=self._deployment, state=",".join(UNFINISHED), verbose=2)
+        holder = self.lock_holder()
+        # Listings and the like take no lock, and are no reason to wait.
+        changing = [t.id for t in active if t.is_deploy or t.context_id.startswith(OURS)]
+        number = changing[-1] if changing else holder
+        if number is None:
+            return None
+        task = next((self.read(t.id) for t in active if t.id == number), None)
+        if task is None:
+            ours = number in self._known and self._known[number].context_id.startswith(OURS)
+            seen = Observation(State.PROGRESSING, f"task {number} holds the director's lock on {self._deployment}")
+        else:
+            ours, seen = task.context_id.startswith(OURS), _progress(task, f"waiting for {self._deployment}: ")
+        return seen if ours else replace(seen, state=State.BLOCKED, reason="director-busy")
+
+    def _start(self, send: Callable[[], requests.Response], candidates: Callable[[], list[Task]]) -> int:
+        earlier = max((task.id for task in self._context.retry.read(candidates)), default=0)
+        return self._context.retry.write(
+            lambda: _number(send()), lambda: min((t.id for t in candidates() if t.id > earlier), default=None)
+        )
+
+    def _follow(self, number: int) -> Task:
+        """Pass on its events until it ends, in whatever way. A task that outlasts the wait is cancelled."""
+        shown = 0
+
+        def look() -> Observation:
+            nonlocal shown
+            task = self.read(number)
+            for event in task.events[shown:]:
+                self._context.log(f"task {number} | {line(event)}")
+            shown = len(task.events)
+            return replace(_progress(task), state=State.HEALTHY) if task.finished else _progress(task)
+
+        try:
+            self._context.wait(look, poll=1.0)
+        except Failed as error:
+            self._context.say(f"cancelling task {number}")
+            # 400 means that it has ended meanwhile, or is being cancelled already.
+            self._context.retry.write(lambda: self._director.call("DELETE", route("task", number), accept=400))
+            error.evidence += evidence(self._known[number])
+            raise
+        return self._known[number]
+
+    def _find(self, **filters: Any) -> list[Task]:
+        found = map(Task.of, self._director.get("/tasks", limit=_RECENT, **filters))
+        return sorted(found, key=lambda task: -task.id)
+
+    def _catch_up(self, number: int) -> None:
+        # The state first, so that the events of a finished task are complete.
+        task = Task.of(self._director.get(route("tasks", number)))
+        offset = self._offsets.get(number, 0)
+        response = self._director.call(
+            "GET",
+            route("tasks", number, "output"),
+            {"Range": f"bytes={offset}-", "Accept-Encoding": "identity"},
+            accept=416,
+            params={"type": "event"},
+        )
+        new = {200: response.content[offset:], 206: response.content}.get(response.status_code, b"")
+        whole = new if task.finished else new[: new.rfind(b"\n") + 1]
+        earlier = self._known[number].events if number in self._known else []
+        task.events = [*earlier, *map(_event, filter(bytes.strip, whole.splitlines()))]
+        self._known[number], self._offsets[number] = task, offset + len(whole)
+        if task.finished and task.state != "timeout":  # whose worker may yet be alive
+            self._complete.add(number)
+
+
+def require_done(task: Task, reason: str) -> Task:
+    if task.state != "done":
+        raise Failed(reason, task.ending, evidence(task), list(task.updates("failed")))
+    return task
+
+
+def evidence(task: Task) -> list[Evidence]:
+    title = f"the last events of task {task.id} (more: bosh task {task.id} --debug)"
+    return [Evidence(title, "\n".join(map(line, task.events[-_EVIDENCE_LINES:])))] if task.events else []
+
+
+def _progress(task: Task, prefix: str = "") -> Observation:
+    summary = f"{prefix}task {task.id} ({task.description}) is {task.state}"
+    return Observation(State.PROGRESSING, summary, progress=(task.id, task.state, len(task.events)), timeout=_SILENCE)
+
+
+def _event(text: bytes) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text))
+    except (ValueError, TypeError):
+        return {"message": text.decode(errors="replace")}
+
+
+def _number(response: requests.Response) -> int:
+    """Only the task's number is taken from the redirect, whose host and port may be wrong."""
+    found = re.search(r"/tasks/([0-9]+)/?$", response.headers.get("Location", ""))
+    if not found:
+        raise Transient(f"the director answered {response.status_code} without naming a task")
+    return int(found[1])

@@ -1,0 +1,61 @@
+"""Filling `((variables))`. Those without a value stay as they are, for the director's config server."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from deployer.errors import Invalid
+
+PLACEHOLDER = re.compile(r"\(\(!?([-/.\w]+)\)\)")
+_UNKNOWN = object()
+
+
+def interpolate(node: Any, values: Mapping[str, Any]) -> Any:
+    if isinstance(node, dict):
+        return {_in_text(key, values): interpolate(item, values) for key, item in node.items()}
+    if isinstance(node, list):
+        return [interpolate(item, values) for item in node]
+    if not isinstance(node, str):
+        return node
+    if whole := PLACEHOLDER.fullmatch(node):
+        value = _look_up(whole[1], values)
+        return node if value is _UNKNOWN else interpolate(value, {})  # a copy
+    return _in_text(node, values)
+
+
+def unresolved(node: Any) -> list[str]:
+    return sorted({name for _, value in scalars(node) for name in PLACEHOLDER.findall(str(value))})
+
+
+def scalars(node: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Every plain value, with the keys that lead to it."""
+    if isinstance(node, dict):
+        for key, item in node.items():
+            yield from scalars(item, (*keys, key))
+    elif isinstance(node, list):
+        for item in node:
+            yield from scalars(item, keys)
+    else:
+        yield keys, node
+
+
+def _in_text(text: str, values: Mapping[str, Any]) -> str:
+    def fill(found: re.Match[str]) -> str:
+        value = _look_up(found[1], values)
+        if value is _UNKNOWN:
+            return found[0]
+        if isinstance(value, bool) or not isinstance(value, str | int):
+            raise Invalid(f"{found[0]} is part of a longer text, so its value must be text or a whole number")
+        return str(value)
+
+    return PLACEHOLDER.sub(fill, text)
+
+
+def _look_up(name: str, values: Mapping[str, Any]) -> Any:
+    first, *keys = [name] if name in values else name.split(".")
+    value = values.get(first, _UNKNOWN)
+    for key in () if value is _UNKNOWN else keys:
+        if not isinstance(value, dict) or key not in value:
+            raise Invalid(f"(({name})): the variable `{first}` has no key `{key}`")
+        value = value[key]
+    return value
