@@ -101,7 +101,7 @@ class PrometheusCheck(Check):
         if not subject.target.has_instances or any(not instance.current for instance in subject.instances):
             return True
         journal = subject.context.journal
-        replaces = any(version.id != subject.version.id for version in journal.versions)
+        replaces = journal.last_good is not None and journal.last_good.id != subject.version.id
         return _is_new(subject) and replaces and journal.memo.get(_COMPARED) != journal.attempt
 
     def _watch(self, session: Session, subject: Subject, compare: bool) -> str:

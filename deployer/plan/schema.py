@@ -2,6 +2,7 @@
 
 import math
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -28,8 +29,19 @@ def _prune(value: Any) -> Any:
     return {} if value is True else None if value is False else value
 
 
+def _web_address(value: str) -> str:
+    if not value.lower().startswith(("http://", "https://")) or not urlsplit(value).hostname:
+        raise ValueError("expected a URL that starts with http:// or https://")
+    return value
+
+
+def _webhooks(value: Any) -> Any:
+    return [{"url": entry} if isinstance(entry, str) else entry for entry in one_or_many(value)]
+
+
 Name = Annotated[Text, AfterValidator(_name)]
 Remedy = Literal["recreate", "rollback"]
+Occasion = Literal["start", "result", "success", "failure"]
 
 
 class Secret(Settings):
@@ -48,6 +60,19 @@ class Secret(Settings):
 class Prune(Settings):
     keep: NonNegativeInt = 3
     """Earlier good releases that stay ready for rollback."""
+
+
+class Webhook(Settings):
+    url: Annotated[Text, AfterValidator(_web_address)]
+    """Gets a POST with a JSON body. Keep it in `secrets`."""
+    format: Literal["json", "slack"] = "json"
+    """`json` is the event with all its fields; `slack` suits an incoming webhook."""
+    events: Annotated[
+        list[Occasion], BeforeValidator(one_or_many, json_schema_input_type=list[Occasion] | Occasion)
+    ] = ["start", "result"]
+    """When to send. `success` and `failure` are the results with and without exit code 0."""
+    headers: dict[str, Text] = {}
+    """Request headers."""
 
 
 class StepOptions(Settings):
@@ -113,3 +138,7 @@ class PlanFile(Settings):
     """Where records and locks are kept: in the target, or in this machine's state directory."""
     parallel: PositiveInt = 16
     """How many steps may run at once, where `needs` or `for_each` let them."""
+    notify: Annotated[
+        list[Webhook], BeforeValidator(_webhooks, json_schema_input_type=list[Webhook | str] | Webhook | str)
+    ] = []
+    """Webhooks to call when run, promote or rollback starts and ends. A failed call is only a warning."""

@@ -32,7 +32,7 @@ class Reporter:
 
     def finish(self, result: Result) -> Result:
         """Emit the result, and nothing after it: an abandoned thread may still be talking."""
-        fields = self._masked(result.as_fields())
+        fields = self.masked(result.as_fields())
         with self._lock:
             self._send("result", fields)
             self._finished = True
@@ -40,7 +40,7 @@ class Reporter:
 
     def _send(self, kind: str, fields: dict[str, Any]) -> None:
         time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        event = self._masked({"event": kind, "time": time, **fields})
+        event = self.masked({"event": kind, "time": time, **fields})
         with self._lock:
             if not self._finished:
                 for sink in self._sinks:
@@ -49,9 +49,9 @@ class Reporter:
                     except Exception as error:  # a broken report must not change the outcome
                         print(f"deployer: could not report an event: {type(error).__name__}", file=sys.stderr)
 
-    def _masked(self, fields: dict[str, Any]) -> dict[str, Any]:
+    def masked(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {
-            key: [self._masked(step) for step in value]
+            key: [self.masked(step) for step in value]
             if key == "steps"
             else (value if key in _STABLE_WORDS else self.masker.value(value))
             for key, value in fields.items()

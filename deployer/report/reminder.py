@@ -2,6 +2,7 @@
 
 from deployer.clock import Clock, describe
 from deployer.report.events import Event, Reporter
+from deployer.report.streams import News
 
 QUIET_SECONDS = 30.0
 
@@ -10,6 +11,7 @@ class Reminder:
     def __init__(self, reporter: Reporter, clock: Clock) -> None:
         self._reporter = reporter
         self._clock = clock
+        self._news = News()
         self._last: Event | None = None
         self._last_at = self._spoke_at = clock.monotonic()
         reporter.add(self._hear)
@@ -23,7 +25,6 @@ class Reminder:
             self._reporter.emit("waiting", self._last["step"], message)
 
     def _hear(self, event: Event) -> None:
-        repeated = self._last and self._last["message"] == event.get("message")
-        if event["event"] not in ("waiting", "result") and not repeated:
+        if event["event"] != "waiting" and self._news(event):
             self._last = event
             self._last_at = self._spoke_at = self._clock.monotonic()

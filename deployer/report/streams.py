@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import TextIO
 
 from deployer.report.events import Event
+from deployer.report.markdown import to_markdown
 from deployer.report.masking import inert
 from deployer.report.summary import summarise
 
@@ -26,18 +27,39 @@ def progress_lines(event: Event) -> list[str]:
     return [inert(prefix + line) for line in event["message"].replace("\r\n", "\n").split("\n")]
 
 
+class News:
+    """The lines of each event, without a step's progress that says what it said last."""
+
+    def __init__(self) -> None:
+        self._last_progress: dict[str, str] = {}
+
+    def __call__(self, event: Event) -> list[str]:
+        if event["event"] == "progress":
+            if self._last_progress.get(event["step"]) == event["message"]:
+                return []
+            self._last_progress[event["step"]] = event["message"]
+        elif event["event"] == "phase" and event["phase"] != "check":  # the same words are now about a new state
+            self._last_progress.pop(event["step"], None)
+        return progress_lines(event)
+
+
 class PlainProgress:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._last_progress: dict[str, str] = {}
+        self._news = News()
 
     def __call__(self, event: Event) -> None:
-        if event["event"] == "progress":
-            if self._last_progress.get(event["step"]) == event["message"]:
-                return
-            self._last_progress[event["step"]] = event["message"]
-        for line in progress_lines(event):
+        for line in self._news(event):
             write(self._stream, f"{event['time'][11:19]} {line}")
+
+
+class MarkdownSummary:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __call__(self, event: Event) -> None:
+        if event["event"] == "result":
+            write(self._stream, to_markdown(event))
 
 
 class Summary:

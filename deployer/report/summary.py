@@ -7,6 +7,9 @@ from deployer.clock import describe
 from deployer.errors import Problem
 from deployer.report.events import Event
 
+# The lists of a step's result, and the label of an item.
+NOTES = {"earlier_faults": "earlier fault", "warnings": "warning", "not_undone": "not undone", "pruned": "pruned"}
+
 
 def headline(result: Event) -> str:
     subject = result["plan"] or "deployer"
@@ -16,21 +19,26 @@ def headline(result: Event) -> str:
     return f"{subject}: {result['outcome']}{took}"
 
 
+def own_cause(result: Event) -> str | None:
+    """The result's cause, unless a problem or a step says the same."""
+    explained = result["problems"] or any(step["cause"] == result["cause"] for step in result["steps"])
+    return None if explained else result["cause"]
+
+
 def summarise(result: Event) -> str:
     lines = [headline(result)]
     lines += [f"  {Problem(**problem)}" for problem in result["problems"]]
-    explained = result["problems"] or any(step["cause"] == result["cause"] for step in result["steps"])
-    if result["cause"] and not explained:
-        lines += _labelled("cause", result["cause"])
+    if cause := own_cause(result):
+        lines += _labelled("cause", cause)
     if not result["problems"]:
         for step in result["steps"]:
-            lines += ["", *_step(step, with_diff=result["command"] == "diff")]
+            lines += ["", *step_lines(step, with_diff=result["command"] == "diff")]
     if result["next"]:
         lines += ["", f"next: {result['next']}"]
     return "\n".join(lines)
 
 
-def _step(step: dict[str, Any], with_diff: bool) -> Iterator[str]:
+def step_lines(step: dict[str, Any], with_diff: bool) -> Iterator[str]:
     yield f"{step['name']}: {step['outcome']}" + (f" ({step['reason']})" if step["reason"] else "")
     if step["cause"]:
         yield from _labelled("cause", step["cause"])
@@ -39,8 +47,7 @@ def _step(step: dict[str, Any], with_diff: bool) -> Iterator[str]:
         yield from (f"    | {line}" for line in evidence["text"].splitlines())
     for block in (step["diff"] if with_diff else []) + step["findings"]:
         yield from (f"  {line}" for line in block.splitlines())
-    lists = {"earlier_faults": "earlier fault", "warnings": "warning", "not_undone": "not undone"}
-    for key, label in {**lists, "pruned": "pruned"}.items():
+    for key, label in NOTES.items():
         for item in step[key]:
             yield from _labelled(label, item)
     if step["live"]:

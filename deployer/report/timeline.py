@@ -1,0 +1,98 @@
+"""Events as lanes of time: the phases of each step, and the states of each of its instances."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from deployer.report.events import Event
+
+_MOST_INSTANCES = 200
+
+
+@dataclass
+class Span:
+    kind: str
+    detail: str
+    start: float
+    end: float | None = None
+
+
+@dataclass
+class Lane:
+    label: str
+    role: str = ""
+    spans: list[Span] = field(default_factory=list)
+
+    @property
+    def open(self) -> Span | None:
+        return self.spans[-1] if self.spans and self.spans[-1].end is None else None
+
+    def begin(self, kind: str, detail: str, at: float) -> None:
+        if self.open and self.open.kind == kind:
+            self.open.detail = detail or self.open.detail
+        else:
+            self.close(at)
+            self.spans.append(Span(kind, detail, at))
+
+    def close(self, at: float) -> None:
+        if span := self.open:
+            span.end = at
+
+
+@dataclass
+class StepLanes:
+    phases: Lane
+    instances: dict[str, Lane] = field(default_factory=dict)
+    failures: list[Span] = field(default_factory=list)
+
+    def close(self, at: float) -> None:
+        for lane in (self.phases, *self.instances.values()):
+            lane.close(at)
+
+    def observe(self, event: Event, at: float) -> None:
+        seen = {instance["id"]: instance for instance in event["instances"]}
+        for key in self.instances.keys() - seen.keys():
+            self.instances[key].close(at)
+        for key, instance in seen.items():
+            if key not in self.instances and len(self.instances) < _MOST_INSTANCES:
+                role = "canary" if instance["canary"] else "" if instance["current"] else "old"
+                self.instances[key] = Lane(instance["label"], role)
+            if lane := self.instances.get(key):
+                lane.begin(instance["state"], instance["detail"], at)
+
+
+class Timeline:
+    """Times are seconds since the first event."""
+
+    def __init__(self) -> None:
+        self.steps: dict[str, StepLanes] = {}
+        self.length = 0.0
+        self._origin: datetime | None = None
+        self._in_preflight: list[Lane] = []
+
+    def add(self, event: Event) -> None:
+        time, kind = datetime.fromisoformat(event["time"]), event["event"]
+        self._origin = self._origin or time
+        at = self.length = max(self.length, (time - self._origin).total_seconds())
+        if kind == "result":
+            for lanes in self.steps.values():
+                lanes.close(at)
+        elif event["step"] and kind in ("phase", "progress", "failure", "step"):
+            self._add_to_step(self.steps.setdefault(event["step"], StepLanes(Lane(event["step"]))), event, at)
+
+    def _add_to_step(self, lanes: StepLanes, event: Event, at: float) -> None:
+        if event.get("phase") == "preflight":
+            self._in_preflight.append(lanes.phases)
+        else:  # no event ends a preflight, but all of them are over before any step goes on
+            while self._in_preflight:
+                self._in_preflight.pop().close(at)
+        if event["event"] == "phase":
+            lanes.phases.begin(event["phase"], event["message"], at)
+        elif event["event"] == "failure":
+            lanes.failures.append(Span("failure", event["message"], at, at))
+        elif event["event"] == "step":
+            lanes.close(at)
+        else:
+            current = lanes.phases.open
+            if current is None or (event["instances"] and current.kind in ("apply", "check", "wait")):
+                lanes.phases.begin("wait", event["message"], at)
+            lanes.observe(event, at)
