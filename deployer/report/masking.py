@@ -84,6 +84,11 @@ class Masker:
         return value
 
 
+def without_escapes(text: str) -> str:
+    """Text without its colour and cursor codes."""
+    return _ANSI.sub("", text)
+
+
 def inert(text: str) -> str:
     """Text that a terminal and a CI runner only show."""
     text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))

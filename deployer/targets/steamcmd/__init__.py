@@ -1,0 +1,1 @@
+"""Game servers that SteamCMD installs and updates in place."""

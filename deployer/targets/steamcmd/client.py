@@ -1,0 +1,180 @@
+"""The two things that deployer asks of SteamCMD, each repeated and repaired until it works or cannot."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from deployer.clock import describe
+from deployer.errors import Evidence, Failed, Refused
+from deployer.process import describe_exit, tail
+from deployer.targets.context import Context
+from deployer.targets.steamcmd import console, disk
+from deployer.targets.steamcmd.edits import backed_up
+from deployer.targets.steamcmd.health import claim_trouble
+from deployer.targets.steamcmd.home import SteamHome
+from deployer.targets.steamcmd.install import Install
+from deployer.targets.steamcmd.ledger import LedgerFile
+from deployer.targets.steamcmd.manifest import Build, published_builds
+from deployer.targets.steamcmd.remedies import Remedies
+from deployer.targets.steamcmd.settings import SteamcmdSettings
+from deployer.targets.steamcmd.transcript import Cure, Transcript, Trouble, progress_in, trouble_in, update_trouble
+
+_QUERY_STALL, _QUERY_LIMIT = 120.0, 900.0
+_UPDATE_STALL, _UPDATE_LIMIT = 300.0, 12 * 3600.0
+_EMPTY_ANSWERS = 3
+_LONGEST_PAUSE = 60.0
+_SHARED_REDISTRIBUTABLES = "appmanifest_228980.acf"
+
+
+class Client:
+    """The caller holds the lock on the Steam home."""
+
+    def __init__(self, settings: SteamcmdSettings, context: Context, home: SteamHome, install: Install) -> None:
+        self._settings = settings
+        self._context = context
+        self._home = home
+        self._install = install
+        self._code_used = False
+
+    def published(self) -> dict[str, str]:
+        """Each branch's newest build; empty if Steam will not say. Raises `Refused`."""
+        app, remedies = str(self._settings.app), Remedies(self._settings.attempts, {Cure.CLEAR_CACHES})
+        # Printed twice: on a cold cache the first may only start the request.
+        asking = [["app_info_update", "1"], ["app_info_request", app], *[["app_info_print", app]] * 2]
+        limit = self._context.policy.wait.deadline or _QUERY_LIMIT
+        self._clear_caches()  # a warm cache gives an old build with no error
+        cleared, empty_answers = self._home.roots, 0
+        while True:
+            doing = "asking Steam for the newest build"
+            try:
+                said = console.run(
+                    self._context, self._home, self._script(asking), doing=doing, stall=_QUERY_STALL, limit=limit
+                )
+            except Failed as failure:
+                raise Refused(failure.reason, failure.cause, retryable=True) from failure
+            trouble, builds = trouble_in(said), published_builds(said.lines, self._settings.app)
+            if not trouble and not builds and said.code:
+                trouble = Trouble("steamcmd-crashed", f"SteamCMD {describe_exit(said.code)}", Cure.RETRY)
+            if trouble:
+                if self._remedy(remedies, trouble) is Cure.NONE:
+                    output = f"\nIts last output:\n{tail(chr(10).join(said.lines), 8)}"
+                    retryable = trouble.cure is not Cure.NONE
+                    raise Refused(trouble.reason, trouble.cause + output * retryable, retryable=retryable)
+            elif builds and cleared != self._home.roots:  # it named a root whose cache was still warm
+                self._clear_caches()
+                cleared = self._home.roots
+            elif builds or (empty_answers := empty_answers + 1) >= _EMPTY_ANSWERS:
+                return builds
+
+    def update(self, wanted: Build, server_stopped: bool) -> Build:
+        """Returns what is installed once the manifest and the files agree with SteamCMD. Raises `Failed`."""
+        settings, install = self._settings, self._install
+        repairs = {Cure.CLEAR_CACHES, Cure.DROP_MANIFEST, *[Cure.VALIDATE] * (settings.validation == "repair")}
+        remedies, before = Remedies(settings.attempts, repairs), install.manifest()
+        validate, cure = settings.validation == "always", Cure.RETRY
+        with ExitStack() as stack:
+            protected = False
+            while True:
+                validate |= cure is Cure.VALIDATE
+                if (validate or cure is Cure.DROP_MANIFEST) and not protected:
+                    stack.enter_context(backed_up(install, self._context, server_stopped))
+                    protected = True
+                with LedgerFile(install).watching(server_stopped):
+                    if cure is Cure.DROP_MANIFEST:
+                        self._drop_manifests()
+                    said = self._app_update(validate)
+                trouble, manifest = update_trouble(said, settings.app), install.manifest()
+                if not trouble and manifest and not manifest.fault and manifest.build != wanted:
+                    wanted = self._ask_again(wanted)
+                missing = None if trouble else install.missing(settings.files)
+                trouble = trouble or claim_trouble(said, wanted, before, manifest, missing)
+                if not trouble:
+                    assert manifest
+                    return manifest.build
+                seen = (found.done for found in map(progress_in, said.lines) if found and found.phase == "downloading")
+                cure = self._remedy(remedies, trouble, max([*seen, manifest.downloaded if manifest else 0]))
+                if cure is Cure.NONE:
+                    raise self._failure(trouble, said, remedies.runs)
+
+    def _ask_again(self, wanted: Build) -> Build:
+        """A build may have been published during the update."""
+        return replace(wanted, number=self.published().get(wanted.branch) or wanted.number)
+
+    def _app_update(self, validate: bool) -> Transcript:
+        settings, context = self._settings, self._context
+        # The branch is named even when it is the public one, since SteamCMD remembers the last.
+        update = ["app_update", str(settings.app), "-beta", settings.branch]
+        update += ["-betapassword", settings.branch_password] if settings.branch_password else []
+        mod = [["app_set_config", str(settings.app), "mod", settings.mod]] if settings.mod else []
+        script = self._script([*mod, update + ["validate"] * validate], into=str(self._install.path))
+        return context.retry.write(
+            lambda: console.run(
+                context,
+                self._home,
+                script,
+                doing=f"updating app {settings.app}",
+                stall=_UPDATE_STALL,
+                limit=context.policy.wait.deadline or _UPDATE_LIMIT,
+                echo=context.log,
+                growth=_now_and_then(self._install.staged_bytes, context),
+            )
+        )
+
+    def _script(self, commands: Sequence[list[str]], into: str | None = None) -> list[list[str]]:
+        settings = self._settings
+        credentials = [] if self._code_used else [word for word in (settings.password, settings.guard_code) if word]
+        self._code_used = settings.guard_code is not None
+        return [
+            *([["@sSteamCmdForcePlatformType", settings.platform]] if settings.platform else []),
+            ["@ShutdownOnFailedCommand", "1"],
+            ["@NoPromptForPassword", "1"],
+            *([["force_install_dir", into]] if into else []),
+            ["login", settings.username, *credentials],
+            *commands,
+            ["quit"],
+        ]
+
+    def _remedy(self, remedies: Remedies, trouble: Trouble, downloaded: int = 0) -> Cure:
+        context, cure = self._context, remedies.after(trouble, downloaded)
+        if cure is Cure.RETRY:
+            pause = min(self._settings.retry_delay * 1.5 ** (remedies.setbacks - 1), _LONGEST_PAUSE)
+            context.say(f"trying again in {describe(pause)}: {trouble.cause}")
+            context.clock.sleep(pause)
+        elif cure is Cure.CLEAR_CACHES:
+            self._clear_caches()
+            context.warn("repair: deleted appinfo.vdf and packageinfo.vdf, as SteamCMD could not update its app info")
+        elif cure is not Cure.NONE:
+            repair = "validating the files" if cure is Cure.VALIDATE else "moving the app manifest aside"
+            context.warn(f"repair: {repair}, because twice {trouble.cause}")
+        return cure
+
+    def _clear_caches(self) -> None:
+        with disk.translated("delete SteamCMD's cache, which may hide a new build"):
+            self._home.clear_caches()
+
+    def _drop_manifests(self) -> None:
+        manifest = self._install.manifest_file
+        for file in (manifest, manifest.with_name(_SHARED_REDISTRIBUTABLES)):
+            if file.exists():
+                disk.move(file, self._install.work / "stuck" / file.name)
+
+    def _failure(self, trouble: Trouble, said: Transcript, runs: int) -> Failed:
+        texts = {"SteamCMD's last output": "\n".join(said.lines), "content_log.txt": said.content_log}
+        cause = trouble.cause + f" (after {runs} attempts)" * (runs > 1)
+        if trouble.cure is Cure.VALIDATE and self._settings.validation == "never":
+            cause += ". `validate: repair` lets SteamCMD check every file"
+        return Failed(trouble.reason, cause, [Evidence(title, tail(text)) for title, text in texts.items() if text])
+
+
+def _now_and_then(measure: Callable[[], int], context: Context) -> Callable[[], int]:
+    """Measuring a large download takes long, so it gets a tenth of the time at most."""
+    due, value = 0.0, 0
+
+    def measured() -> int:
+        nonlocal due, value
+        if (started := context.clock.monotonic()) >= due:
+            value = measure()
+            due = started + (context.clock.monotonic() - started) * 10
+        return value
+
+    return measured

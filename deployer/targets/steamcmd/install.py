@@ -1,0 +1,128 @@
+"""An install directory: its manifest, its files, and deployer's own notes in `.deployer` inside it."""
+
+import os
+import stat
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from deployer.targets.steamcmd import disk
+from deployer.targets.steamcmd.manifest import Manifest, parse_manifest
+
+WORK = ".deployer"
+
+
+class Stamp(NamedTuple):
+    size: int
+    modified: int
+    changed: int  # also moved by chmod and chown
+    program: bool
+
+    def same_content(self, other: "Stamp | None") -> bool:
+        return other is not None and (self.size, self.modified) == (other.size, other.modified)
+
+
+class Note:
+    """A fact that must outlive a killed run, and its state directory."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self) -> str | None:
+        try:
+            return self._path.read_text(encoding="utf-8", errors="surrogateescape")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, text: str) -> None:
+        disk.write_whole(self._path, text.encode(errors="surrogateescape"))
+
+    def clear(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+
+class Install:
+    def __init__(
+        self, path: Path, app: int, saves: Sequence[str] = (), foreign: Callable[[], Collection[Path]] = tuple
+    ) -> None:
+        """`foreign` gives folders that may lie inside it without being part of the game."""
+        self.path = path
+        self.app = app
+        self.work = path / WORK
+        self.manifest_file = path / f"steamapps/appmanifest_{app}.acf"
+        self.downloading = path / "steamapps/downloading"
+        self.snapshots = self.work / "snapshots"
+        self.unfinished = Note(self.work / "unfinished")  # from before `stop` until after `start`
+        self.restoring = Note(self.work / "restoring")  # the version that a rollback is putting back
+        self.lost_programs = Note(self.work / "lost-programs")
+        self._saves = saves
+        self._foreign = foreign
+
+    def make_work_folder(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.work.mkdir(mode=0o700, exist_ok=True)
+
+    def new_kept_folder(self, why: str) -> Path:
+        """For files that may be the user's. deployer never removes them."""
+        (self.work / "kept").mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=f"{time.strftime('%Y%m%d-%H%M%S')}-{why}-", dir=self.work / "kept"))
+
+    def manifest(self) -> Manifest | None:
+        try:
+            return parse_manifest(self.manifest_file.read_text(encoding="utf-8-sig", errors="replace"), self.app)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def is_save(self, name: str) -> bool:
+        names = (name, *map(str, PurePosixPath(name).parents[:-1])) if self._saves else ()
+        return any(part == pattern or fnmatchcase(part, pattern) for part in names for pattern in self._saves)
+
+    def files(self) -> Iterator[tuple[str, Stamp]]:
+        """Every file and link of the game and its saves, by relative name. Links are not followed."""
+        return _walk(self.path, {self.work, self.path / "steamapps", *self._foreign()})
+
+    def inventory(self) -> dict[str, Stamp]:
+        """Without the saves that the plan names."""
+        return {name: stamp for name, stamp in self.files() if not self.is_save(name)}
+
+    def staged_bytes(self) -> int:
+        return sum(stamp.size for _, stamp in _walk(self.downloading, ()))
+
+    def missing(self, expected: Sequence[str]) -> str | None:
+        """What shows that the game is not there, whatever the manifest says."""
+        if absent := [name for name in expected if not _has_content(self.path / name)]:
+            return f"{self.path} lacks {', '.join(absent)}"
+        if not expected and not any(not self.is_save(name) for name, _ in self.files()):
+            return f"{self.path} holds no file of the game"
+        lost = [] if expected else (self.lost_programs.read() or "").splitlines()
+        if lost and not any(_has_content(self.path / name) for name in lost):
+            return f"the update removed {', '.join(lost[:3])} and installed no other program"
+        return None
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    """None for what is gone, or is neither a file nor a link."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        seen = path.lstat()
+        if stat.S_ISREG(seen.st_mode) or stat.S_ISLNK(seen.st_mode):
+            program = stat.S_ISREG(seen.st_mode) and bool(seen.st_mode & 0o111 or path.suffix.lower() == ".exe")
+            return Stamp(seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns, program)
+    return None
+
+
+def _walk(top: Path, skipped: Collection[Path]) -> Iterator[tuple[str, Stamp]]:
+    for folder, folders, files in os.walk(top):
+        here = Path(folder)
+        folders[:] = [name for name in folders if here / name not in skipped]
+        prefix = "" if here == top else f"{here.relative_to(top)}/"
+        for name in (*files, *folders):
+            if stamp := stamp_of(here / name):
+                yield prefix + name, stamp
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0

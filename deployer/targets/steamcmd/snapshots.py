@@ -1,0 +1,162 @@
+"""Going back, which SteamCMD cannot do. Only what updates changed is put back, and nothing is deleted."""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from urllib.parse import quote
+
+from deployer.targets.context import Context
+from deployer.targets.steamcmd import disk
+from deployer.targets.steamcmd.install import Install, Stamp, stamp_of
+from deployer.targets.steamcmd.ledger import Entry, LedgerFile
+from deployer.targets.values import Version
+
+# Manifests only, saved before every update: enough when the update failed before it changed a file.
+_LAST = "last"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    folder: Path
+    version: Version
+    change: int  # the ledger's, when it was taken
+
+
+class Action(Enum):
+    NOTHING = auto()
+    LEAVE = auto()  # it may be a save
+    PUT_BACK = auto()
+    TAKE_AWAY = auto()
+
+
+def action_for(entry: Entry, now: Stamp | None, then: Stamp | None) -> Action:
+    """What a rollback does with a file that changed during an update."""
+    if now is None or now.same_content(then):
+        return Action.PUT_BACK if now is None and then else Action.NOTHING
+    written_since = not now.same_content(entry.stamp)
+    if then is None:
+        return Action.LEAVE if written_since or entry.origin == "unsure" else Action.TAKE_AWAY
+    return Action.LEAVE if written_since and not (now.program or then.program) else Action.PUT_BACK
+
+
+def name_of(version: Version) -> str:
+    return quote(version.id.replace("/", "-"), safe="")
+
+
+class Snapshots:
+    def __init__(self, install: Install, context: Context) -> None:
+        self._folder = install.snapshots
+        self._install = install
+        self._ledger = LedgerFile(install)
+        self._context = context
+
+    def last(self) -> Snapshot | None:
+        return self._open(_LAST)
+
+    def find(self, version: Version) -> Snapshot | None:
+        """One with files is preferred: it serves whatever has changed."""
+        found = (self._open(name) for name in (name_of(version), _LAST))
+        known_since = self._ledger.read().known_since
+        return next((s for s in found if s and s.version.id == version.id and s.change >= known_since), None)
+
+    def take(self, version: Version, with_files: bool) -> None:
+        install, change = self._install, self._ledger.catch_up().change
+        for name in [name_of(version), _LAST] if with_files else [_LAST]:
+            partial = self._folder / "partial"
+            disk.remove_tree(partial)
+            try:
+                for manifest in install.manifest_file.parent.glob("appmanifest_*.acf"):
+                    disk.copy(manifest, partial / "manifests" / manifest.name)
+                for file in install.inventory() if name != _LAST else ():
+                    self._context.checkpoint()
+                    with suppress(FileNotFoundError):  # the server still runs, and may remove its own files
+                        disk.copy(install.path / file, partial / "files" / file)
+                about = {"id": version.id, "label": version.label, "change": change}
+                disk.write_whole(partial / "about.json", json.dumps(about).encode())
+                self.remove(name)
+                partial.rename(self._folder / name)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+
+    def remove(self, name: str) -> None:
+        (self._folder / name / "about.json").unlink(missing_ok=True)  # first, so that half a snapshot is none
+        disk.remove_tree(self._folder / name)
+
+    def obstacle(self, version: Version) -> str | None:
+        """Why that version cannot be put back."""
+        snapshot, ledger = self.find(version), self._ledger.read()
+        if snapshot and ledger.build != self._ledger.installed() and not self._install.restoring.read():
+            return f"the install was updated outside deployer since the snapshot of {version.label}"
+        if snapshot is None or (snapshot.folder.name == _LAST and self._changed_files(snapshot)):
+            return f"there is no usable snapshot of {version.label}, and SteamCMD cannot install an earlier build"
+        return None
+
+    def differs(self, snapshot: Snapshot) -> bool:
+        return bool(self._install.restoring.read() or self._changed_files(snapshot))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Safe to repeat after a kill."""
+        install = self._install
+        ledger = self._ledger.read() if install.restoring.read() else self._ledger.catch_up()
+        install.restoring.write(snapshot.folder.name)
+        kept, left = install.new_kept_folder("rollback"), []
+        ledger.change += 1
+        # What the update removed comes last: something that it added may have the same name.
+        for name, entry in sorted(self._changed_files(snapshot).items(), key=lambda item: item[1].stamp is None):
+            self._context.checkpoint()
+            file, saved = install.path / name, snapshot.folder / "files" / name
+            action = action_for(entry, stamp_of(file), stamp_of(saved))
+            if action is Action.LEAVE:
+                left.append(name)
+                continue
+            if action is not Action.NOTHING:
+                self._replace(file, saved if action is Action.PUT_BACK else None, kept / name)
+            ledger.files[name] = Entry(ledger.change, stamp_of(file), entry.origin)
+        for manifest in (snapshot.folder / "manifests").iterdir():
+            self._replace(install.manifest_file.with_name(manifest.name), manifest, None)
+        ledger.build = self._ledger.installed()
+        self._ledger.write(ledger)
+        install.lost_programs.clear()
+        install.restoring.clear()
+        self._report(kept, left)
+
+    def finish_restoring(self) -> None:
+        """Half a rollback is under a manifest that does not describe it, so SteamCMD would not mend it."""
+        if (name := self._install.restoring.read()) and (snapshot := self._open(name)):
+            self._context.say(f"finishing the interrupted rollback to {snapshot.version.label}")
+            self.restore(snapshot)
+
+    def _replace(self, file: Path, saved: Path | None, keep_as: Path | None) -> None:
+        incoming = self._install.work / "incoming"
+        if saved:
+            incoming.unlink(missing_ok=True)
+            disk.copy(saved, incoming)
+        if keep_as and os.path.lexists(file):
+            disk.move(file, keep_as)
+        if saved:
+            disk.move(incoming, file)
+        else:
+            disk.remove_empty_parents(file, self._install.path)
+
+    def _report(self, kept: Path, left: list[str]) -> None:
+        if any(kept.iterdir()):
+            self._context.warn(f"the files that the rollback replaced are in {kept}; remove it when it is not needed")
+        else:
+            kept.rmdir()
+        if left:
+            named = ", ".join(sorted(left)[:5]) + f" and {len(left) - 5} more" * (len(left) > 5)
+            self._context.warn(f"the rollback left what the server or a person may have written: {named}")
+
+    def _changed_files(self, snapshot: Snapshot) -> dict[str, Entry]:
+        changed = self._ledger.read().since(snapshot.change)
+        return {name: entry for name, entry in changed.items() if not self._install.is_save(name)}
+
+    def _open(self, name: str) -> Snapshot | None:
+        with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+            about = json.loads((self._folder / name / "about.json").read_bytes())
+            return Snapshot(self._folder / name, Version(about["id"], about["label"]), about["change"])
+        return None

@@ -1,0 +1,48 @@
+"""Running a command within the test's own process, which saves starting Python each time."""
+
+import json
+from dataclasses import dataclass
+
+from deployer.engine import inspection, rollback, run, upkeep
+from deployer.engine.execute import execute
+from deployer.engine.request import Request
+from deployer.plan.variables import Inputs
+from deployer.report.events import Reporter
+from deployer.report.result import Result
+
+_COMMANDS = {
+    "run": run.run,
+    "rollback": rollback.rollback,
+    "prune": upkeep.prune,
+    "destroy": upkeep.destroy,
+    **{name: getattr(inspection, name) for name in ("validate", "render", "diff", "status", "history")},
+}
+
+
+@dataclass
+class Ended:
+    result: Result
+    events: list
+
+    @property
+    def step(self):
+        (step,) = self.result.steps
+        return step
+
+    @property
+    def text(self):
+        return json.dumps(self.events, ensure_ascii=False)
+
+    def expect(self, code, outcome=None, reason=None):
+        story = "\n".join([*(event.get("message") or "" for event in self.events), str(self.result)])
+        assert self.result.exit_code == code, story
+        assert outcome in (None, self.result.outcome), story
+        assert reason in (None, self.result.reason), story
+        return self
+
+
+def invoke(command, plan, variables=None, var_files=(), *, to=None, **request):
+    events = []
+    work = (lambda session: rollback.rollback(session, to)) if to else _COMMANDS[command]
+    asked = Request(plan, Inputs(variables or {}, var_files), **request)
+    return Ended(execute(command, work, asked, Reporter([events.append])), events)
