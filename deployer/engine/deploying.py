@@ -137,6 +137,8 @@ def _recover(session: Session, step: StepRun, failure: Failed, approved: bool) -
     if "recreate" in remedies and isinstance(step.target, Recreates) and step.version:
         try:
             _recreate(step, step.target, step.version, failure)
+            if not step.changes:  # an instance rebuilt from its own old spec may need the deploy that skipped it
+                prepare(step)
             step.waiter.start_budget()
             _go_forward(session, step, approved)
         except Unreachable:

@@ -22,6 +22,14 @@ def fenced(step: StepRun, target: Recreates, fences: Sequence[Fence]) -> Iterato
         lift_fences(step)  # after a signal this is refused, and the closing of the command does it
 
 
+def lift_abandoned_fences(step: StepRun) -> None:
+    """The flags of a killed run still protect the other instances from the work that it began."""
+    if step.journal.record.fences:
+        with step.tolerating("wait for the interrupted run's work"):
+            step.target.settle()
+        lift_fences(step)
+
+
 def lift_fences(step: StepRun, *, forget: bool = True) -> None:
     """Lift exactly the flags in the record: this run's, or those of one that was killed."""
     if not (fences := step.journal.record.fences) or not isinstance(step.target, Recreates):

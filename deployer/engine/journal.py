@@ -11,7 +11,7 @@ from deployer.engine.record import UNDER_WAY, UNSETTLED, Record, Release, Status
 from deployer.errors import LockLost
 from deployer.retry import Retry
 from deployer.targets.store import Conflict, Store, Stored
-from deployer.targets.values import Version
+from deployer.targets.values import Fence, Version
 
 
 class RecordJournal:
@@ -104,6 +104,10 @@ class RecordJournal:
     @property
     def owned(self) -> frozenset[str]:
         return frozenset(self.record.owned)
+
+    @property
+    def fences(self) -> Sequence[Fence]:
+        return self.record.fences
 
     @property
     def memo(self) -> Mapping[str, Any]:

@@ -1,9 +1,11 @@
 """`recover`: show what is wrong and what would be done about it, ask, and do it."""
 
+import re
 from collections.abc import Sequence
 
 from deployer.engine.inspection import describe_state
 from deployer.engine.patience import READY
+from deployer.engine.preparation import look_before
 from deployer.engine.record import Status
 from deployer.engine.recreation import MOST_RECREATED, choose, objections, recreate_each
 from deployer.engine.session import Session
@@ -21,32 +23,43 @@ def recover(
     session: Session, instances: Sequence[str] = (), dry_run: bool = False, limit: int = MOST_RECREATED
 ) -> Outcome:
     session.open_recorded()
-    left = {step.name: describe_state(step) for step in session.steps}
-    for step in session.steps:
-        session.reporter.emit("note", step.name, "\n".join(step.result.findings))
+    left = _show(session)
+    if not dry_run and any(step.journal.record.fences for step in session.steps):
+        # Our own flags need no consent, and what the killed run began must end before anything is judged.
+        session.lock()
+        for step in session.steps:
+            lifted = [f"lifted the {label}" for label in step.result.details["fences"]]
+            look_before(step)
+            step.result.earlier_faults, step.result.findings = [], lifted
+            step.result.outcome = Outcome.RECOVERED if lifted else step.result.outcome
     chosen = _choose(session, instances)
     actions = [line for step in session.steps for line in _intent(step, chosen[step.name], limit, session, dry_run)]
     if dry_run:
         return Outcome.WOULD_CHANGE if actions else _conclude(session, left)
-    if any(chosen.values()):
-        _consent(session, chosen, actions)
     if actions:
-        session.lock()  # lifts what an interrupted run left
+        _consent(session, chosen, actions)
+        session.lock()
     for step in session.steps:
-        step.result.findings = [f"lifted the {label}" for label in step.result.details["fences"]]
         if chosen[step.name] and not _cure(session, step, chosen[step.name], whole=not instances):
             return Outcome.NEEDS_ATTENTION
-        if step.result.findings:
-            step.result.outcome = Outcome.RECOVERED
     return _conclude(session, left)
+
+
+def _show(session: Session) -> dict[str, list[str]]:
+    """Say what is live, before any question. Gives what an interrupted run left in each step."""
+    left = {step.name: describe_state(step) for step in session.steps}
+    for step in session.steps:
+        session.reporter.emit("note", step.name, "\n".join(step.result.findings))
+    return left
 
 
 def _choose(session: Session, names: Sequence[str]) -> dict[str, list[Instance]]:
     chosen: dict[str, list[Instance]] = {step.name: [] for step in session.steps}
     able = [step for step in session.steps if isinstance(step.target, Recreates)]
     for name in names:
-        found = [(step, i) for step in able if step.before for i in step.before.instances if _is_named(i, name)]
-        exact = [(step, i) for step, i in found if name in (i.id, i.label)] or found
+        known = [(step, instance) for step in able if step.before for instance in step.before.instances]
+        exact = [(step, i) for step, i in known if name in (i.id, i.label, *re.split(r"[\s()]+", i.label))]
+        exact = exact or [(step, i) for step, i in known if name and i.id.startswith(name)]
         if len(exact) != 1:
             raise Invalid(f"--instance {name} matches {len(exact)} instances; `deployer status` lists them")
         chosen[exact[0][0].name].append(exact[0][1])
@@ -57,10 +70,6 @@ def _choose(session: Session, names: Sequence[str]) -> dict[str, list[Instance]]
             except Refused as refusal:
                 step.refusal = refusal
     return chosen
-
-
-def _is_named(instance: Instance, name: str) -> bool:
-    return instance.id.startswith(name) or name == instance.label or name in instance.label.split()
 
 
 def _intent(step: StepRun, chosen: Sequence[Instance], limit: int, session: Session, dry_run: bool) -> list[str]:
@@ -101,6 +110,8 @@ def _consent(session: Session, chosen: dict[str, list[Instance]], actions: Seque
 def _cure(session: Session, step: StepRun, chosen: Sequence[Instance], whole: bool) -> bool:
     assert step.version
     step.retry.patience = PATIENCE_AFTER_CHANGE
+    if step.result.outcome is not Outcome.RECOVERED:
+        step.result.findings = []  # they describe the state before the cure
     with step.timed():
         try:
             step.target.settle()
@@ -115,7 +126,7 @@ def _cure(session: Session, step: StepRun, chosen: Sequence[Instance], whole: bo
             step.conclude(Outcome.NEEDS_ATTENTION, failure)
             session.next = session.request.command_line("rollback" if step.journal.record.good else "status")
             return False
-    step.before = None
+    step.before, step.result.outcome = None, Outcome.RECOVERED
     return True
 
 

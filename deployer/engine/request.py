@@ -26,7 +26,7 @@ class Request:
     lock_wait: float = 0.0
     force: bool = False
     commit: str | None = None
-    respect_hold: bool = False  # do not deploy an input that failed or was rolled back
+    polled: bool = False  # by `deployer watch`
     local_state: bool = False
     yes: bool = False
     ask: Callable[[str], bool] | None = None  # None where there is nobody to ask

@@ -28,6 +28,10 @@ class Way:
 def rollback(session: Session, to: int | None = None) -> Outcome:
     session.open_recorded()
     session.lock()
+    return take_back(session, to)
+
+
+def take_back(session: Session, to: int | None = None) -> Outcome:
     records = {step.name: step.journal.record for step in session.steps}
     ways = ways_back(records, to, one_off={step.name for step in session.steps if not step.target.can_undo})
     steps = [step for step in session.steps if step.name in ways]

@@ -10,11 +10,10 @@ from deployer.engine.schedule import backwards, forwards, schedule
 from deployer.engine.session import Session
 from deployer.engine.step import StepRun
 from deployer.engine.undoing import undo
-from deployer.errors import Failed, Refused
+from deployer.errors import Failed
 from deployer.report.result import Outcome
 from deployer.targets.protocols import Recreates
 
-_HELD_BECAUSE = {"failed": "failed", "rolled-back": "was rolled back on request"}
 _BAD = (Outcome.NEEDS_ATTENTION, Outcome.ROLLED_BACK, Outcome.FAILED, Outcome.REFUSED)
 
 
@@ -22,8 +21,6 @@ def run(session: Session) -> Outcome:
     session.load(render=True)
     session.locate()
     session.lock()
-    if session.request.respect_hold and (held := _held(session)):
-        return held
     number_release(session)
     return carry_out(session)
 
@@ -121,17 +118,3 @@ def _next_command(step: StepRun) -> str:
     if entry is None:
         return "recover" if isinstance(step.target, Recreates) else "status"
     return "run" if entry.status is Status.APPLYING else "rollback"
-
-
-def _held(session: Session) -> Outcome | None:
-    """For a poller: an input that failed, or that someone rolled back, waits for a new one."""
-    for step in session.steps:
-        hold = step.journal.record.hold
-        if hold and hold.plan_digest == session.digest:
-            session.release = hold.release
-            session.next = session.request.command_line("run")
-            cause = f"release {hold.release} had this same input, and {_HELD_BECAUSE[hold.because]}"
-            outcome = Outcome.FAILED if hold.because == "failed" else Outcome.UNCHANGED
-            step.conclude(outcome, Refused("held", cause))
-            return outcome
-    return None

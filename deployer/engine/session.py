@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from deployer.clock import Clock
-from deployer.engine.fences import lift_fences
+from deployer.engine.fences import lift_abandoned_fences
 from deployer.engine.request import Named, Request
 from deployer.engine.schedule import schedule
 from deployer.engine.step import GUARDS, StepRun
@@ -92,6 +92,8 @@ class Session:
 
     def lock(self) -> None:
         """Take every lock, then read the records and clear up after a run that was killed."""
+        if self.locked:
+            return
         until = self.clock.monotonic() + self.request.lock_wait
 
         def acquire(step: StepRun) -> None:
@@ -104,7 +106,7 @@ class Session:
             self._blaming(acquire)(step)
         self.read_records()
         self.each(self.claim)
-        self.each(lift_fences)
+        self.each(lift_abandoned_fences)
 
     def claim(self, step: StepRun) -> None:
         """Refuse a target that another plan owns. The claim is stored with the next write."""

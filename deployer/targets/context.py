@@ -11,7 +11,7 @@ from deployer.clock import Clock
 from deployer.fields import Duration, Settings
 from deployer.report.events import Reporter
 from deployer.retry import Retry
-from deployer.targets.values import Observation, Signal, Version
+from deployer.targets.values import Fence, Observation, Signal, Version
 
 Delimiters = Literal["curly", "square"]
 
@@ -94,6 +94,10 @@ class Journal(Protocol):
 
     @property
     def owned(self) -> frozenset[str]: ...
+
+    @property
+    def fences(self) -> Sequence[Fence]:
+        """The flags that deployer set and has not yet lifted."""
 
     @property
     def memo(self) -> Mapping[str, Any]: ...

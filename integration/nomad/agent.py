@@ -136,6 +136,19 @@ class Agent:
         job = self.call("POST", "jobs/parse", {"JobHCL": hcl})
         return self.call("POST", "jobs", {"Job": job}, **query)
 
+    def deploy_by_hand(self, job, hcl):
+        self.register(hcl)
+        version, end = self.get(f"job/{job}")["Version"], time.monotonic() + 120
+        while [(d["JobVersion"], d["Status"]) for d in [self.get(f"job/{job}/deployment")] if d] != [
+            (version, "successful")
+        ]:
+            assert time.monotonic() < end, f"{job} did not become healthy"
+            time.sleep(0.2)
+
+    def token_for(self, name, rules):
+        self.call("POST", f"acl/policy/{name}", {"Name": name, "Rules": rules})
+        return self.call("POST", "acl/token", {"Type": "client", "Policies": [name]})["SecretID"]
+
     def running(self, job, **query):
         allocations = self.get(f"job/{job}/allocations", **query) or []
         return [a for a in allocations if a["ClientStatus"] == "running" and a["DesiredStatus"] == "run"]

@@ -23,7 +23,7 @@ def nomad_agents():
 
 @pytest.fixture
 def use_nomad(nomad_agents, project):
-    """Points the project at an agent, and purges the test's jobs afterwards."""
+    """Points the project at an agent, and purges the test's jobs and Variables afterwards."""
     used = []
 
     def use(version=NEWEST, acl=False):
@@ -35,6 +35,8 @@ def use_nomad(nomad_agents, project):
     for agent in used:
         for job in agent.get("jobs", namespace="*"):
             agent.call("DELETE", f"job/{job['ID']}", purge="true", namespace=job["Namespace"])
+        for variable in agent.get("vars", namespace="*") or []:
+            agent.call("DELETE", f"var/{variable['Path']}", namespace=variable["Namespace"])
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ SERVE = (
     "echo $VERSION > local/index.html; "
     f"exec {sys.executable} -S -m http.server $NOMAD_PORT_http --bind 127.0.0.1 --directory local"
 )
+NO_NODE = 'constraint {\n attribute = "${attr.kernel.name}"\n value = "plan9"\n}'
 PORT = 'network {\n port "http" {}\n}'
 QUICK_RESTARTS = 'restart {\n attempts = 5\n delay = "1s"\n interval = "10m"\n}'
 
@@ -51,3 +52,9 @@ job "{name}" {{
   }}
 }}
 """
+
+
+def deploy(project, spec, **step):
+    project.write("job.hcl", spec)
+    project.plan({"nomad": {"job": "job.hcl"}, **step})
+    return project.run()
