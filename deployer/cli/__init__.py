@@ -2,10 +2,15 @@
 
 import click
 
-from deployer.cli import deploy, operate, project
+from deployer.cli import deploy, operate, project, watch
+from deployer.cli.options import example
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]}, name="deployer")
+@click.group(
+    context_settings={"help_option_names": ["-h", "--help"]},
+    name="deployer",
+    epilog=example("deployer init web.nomad.hcl", "deployer run plan.yaml"),
+)
 @click.version_option(package_name="deployer-plans")
 def main() -> None:
     """Guarded deploys: the new version ends up live and healthy, or the old one does and you learn why.
@@ -16,5 +21,5 @@ def main() -> None:
     """
 
 
-for _command in (*deploy.COMMANDS, *operate.COMMANDS, *project.COMMANDS):
+for _command in (*deploy.COMMANDS, *operate.COMMANDS, *project.COMMANDS, *watch.COMMANDS):
     main.add_command(_command)

@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,12 +15,51 @@ from deployer.clock import Clock
 from deployer.engine.execute import Command, execute
 from deployer.engine.request import Named, Request
 from deployer.plan.variables import Inputs
+from deployer.report.events import Reporter
 from deployer.report.masking import inert
+
+_CI_COMMIT = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT")
 
 
 def launch(name: str, command: Command, options: dict[str, Any]) -> NoReturn:
     request = request_from(_subject(options), options)
     sys.exit(execute(name, command, request, reporter_for(options), halting_clock()).exit_code)
+
+
+def poll(options: dict[str, Any], once: bool, listen: tuple[str, int] | None) -> int:
+    from deployer.gitops.monitor import serving
+    from deployer.gitops.poller import Poller, Watch
+    from deployer.report.folder import FolderPerDeploy
+
+    reports = options.pop("report")
+
+    def new_reporter() -> Reporter:
+        reporter = reporter_for(options)
+        if reports:
+            reporter.add(FolderPerDeploy(reports))
+        return reporter
+
+    watch = Watch(
+        options["repo"],
+        options["ref"],
+        options["plans"],
+        replace(request_from(Path(), options), ask=None),
+        options["interval"],
+        options["retry"],
+        options["require_signed"] or bool(options["allowed_signers"]),
+        options["allowed_signers"],
+    )
+    poller = Poller(watch, halting_clock(), new_reporter)
+    with ExitStack() as stack:
+        try:
+            if reports:
+                reports.mkdir(parents=True, exist_ok=True)
+            if listen:
+                port = stack.enter_context(serving(poller.monitor, *listen))
+                new_reporter().emit("note", None, f"serving /healthz and /metrics on {listen[0]} port {port}")
+        except OSError as error:
+            raise click.UsageError(f"cannot use {error.filename or '--listen'}: {error.strerror}") from None
+        return poller.once() if once else poller.forever()
 
 
 def halting_clock() -> Clock:
@@ -37,6 +78,7 @@ def request_from(plan: Path | Named, options: dict[str, Any]) -> Request:
         allow=frozenset(options.get("allow", ())),
         lock_wait=options.get("lock_wait", 0.0),
         force=options.get("force", False),
+        commit=next(filter(None, map(os.environ.get, _CI_COMMIT)), None),
         local_state=options.get("local_state", False),
         yes=options.get("yes", False),
         ask=_ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None,

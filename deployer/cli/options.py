@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -45,14 +46,21 @@ variables = _all(
 output = click.option(
     "--output",
     "-o",
-    type=click.Choice(["auto", "plain", "json"]),
+    type=click.Choice(["auto", "plain", "json", "markdown"]),
     default="auto",
-    help="auto: a live view on a terminal, else plain lines. json: one event a line on stdout.",
+    help="auto: a live view on a terminal, else lines. json: an event a line. markdown: for a pull request.",
 )
+steps = click.option("--step", "steps", multiple=True, metavar="NAME", help="Only this step; may be repeated.")
 _common = _all(
     variables,
-    click.option("--step", "steps", multiple=True, metavar="NAME", help="Only this step; may be repeated."),
+    steps,
     output,
+    click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write the result as JUnit XML."),
+    click.option(
+        "--report",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Save the result, diff, events, logs and an HTML page.",
+    ),
 )
 plan = _all(click.argument("plan", type=click.Path()), _common)
 plan_or_name = _all(

@@ -36,4 +36,19 @@ def schema() -> None:
     click.echo(json.dumps(plan_schema(), indent=2))
 
 
-COMMANDS = (init, schema)
+@click.command(
+    epilog=example(
+        "deployer completion bash > ~/.local/share/bash-completion/completions/deployer",
+        "deployer completion fish > ~/.config/fish/completions/deployer.fish",
+    )
+)
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script that makes a shell complete commands, options and files."""
+    from click.shell_completion import shell_complete
+
+    sys.exit(shell_complete(context.find_root().command, {}, "deployer", "_DEPLOYER_COMPLETE", f"{shell}_source"))
+
+
+COMMANDS = (init, schema, completion)

@@ -42,7 +42,8 @@ class FoldedProgress(ABC):
             self._past_preflight = True
             if step not in self._running:
                 self._running.append(step)
-                self._fold(f"{step}: rollback" if event.get("phase") == "rollback" else step, len(self._running) > 1)
+                undoing = event.get("phase") in ("rollback", "withdraw")
+                self._fold(f"{step}: undo" if undoing else step, shared=len(self._running) > 1)
         self._lines(event)
 
     def _fold(self, title: str | None, shared: bool = False) -> None:

@@ -1,0 +1,30 @@
+"""What a commit means for a plan, as digests that are equal when it changes nothing."""
+
+import re
+from typing import Any
+
+from deployer.engine.session import Session
+from deployer.engine.step import StepRun
+from deployer.gitops.repository import Repository
+from deployer.targets.values import digest
+
+_WORD = re.compile(r"""[^\s=;|&<>()'"]+""")
+
+
+def fingerprint(session: Session, repository: Repository) -> dict[str, str]:
+    def files(step: StepRun, section: Any) -> list[str]:
+        """A command renders to its words alone, yet a change to a script or file that it names counts too."""
+        folder = step.spec.sources.path(getattr(section, "cwd", "."))
+        words = [word for argument in getattr(section, "run", ()) for word in (argument, *_WORD.findall(argument))]
+        return repository.content_ids([folder / word for word in words if word and "\0" not in word])
+
+    def rules(step: StepRun) -> object:
+        spec = step.spec
+        # Without defaults, so that a new version of deployer is no change; masked, so that a new token is none.
+        sections = [part.model_dump(exclude_defaults=True) for part in (spec.settings, spec.options, *spec.checks)]
+        return session.reporter.masker.value(sections), [files(step, check) for check in spec.checks]
+
+    return {
+        "input": digest([session.digest, [files(step, step.spec.settings) for step in session.steps]]),
+        "rules": digest([rules(step) for step in session.steps]),
+    }

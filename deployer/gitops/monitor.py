@@ -1,0 +1,113 @@
+"""What the poller has done, served as /healthz and as Prometheus /metrics."""
+
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+
+from deployer.report.result import Result
+
+_FAILED_POLLS_BORNE = 2
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._polls: Counter[str] = Counter(ok=0, failed=0)
+        self._runs: Counter[tuple[str, str]] = Counter()
+        self._results: dict[str, Result] = {}
+        self._failed_polls = 0
+        self._reason = ""
+        self._succeeded_at = 0.0
+        self._commit = ""
+
+    def polled(self, ok: bool, reason: str = "") -> None:
+        with self._lock:
+            self._polls["ok" if ok else "failed"] += 1
+            self._failed_polls, self._reason = 0 if ok else self._failed_polls + 1, reason
+            self._succeeded_at = time.time() if ok else self._succeeded_at
+
+    def moved(self, commit: str, plans: Sequence[str]) -> None:
+        with self._lock:
+            self._commit = commit
+            self._results = {plan: result for plan, result in self._results.items() if plan in plans}
+
+    def ran(self, plan: str, result: Result) -> None:
+        with self._lock:
+            self._results[plan] = result
+            skipped = any(step.reason in ("held", "nothing-new") for step in result.steps)
+            self._runs[plan, "skipped" if skipped else result.outcome] += 1
+
+    def health(self) -> tuple[int, str]:
+        """A failed deploy is no fault of the poller's, and restarting it would not help."""
+        with self._lock:
+            if self._failed_polls > _FAILED_POLLS_BORNE:
+                return 503, f"the last {self._failed_polls} polls failed: {self._reason}\n"
+        return 200, "ok\n"
+
+    def metrics(self) -> str:
+        with self._lock:
+            results = [({"plan": plan}, result) for plan, result in self._results.items()]
+            polls = [({"result": word}, count) for word, count in self._polls.items()]
+            runs = [({"plan": plan, "outcome": word}, count) for (plan, word), count in self._runs.items()]
+            commits = [({"commit": self._commit}, 1)] * bool(self._commit)
+            succeeded_at = self._succeeded_at
+        return "".join(
+            [
+                _family("polls_total", "Looks at the remote.", polls),
+                _family("last_success_timestamp_seconds", "When a poll last ended well.", [({}, succeeded_at)]),
+                _family("commit_info", "The commit that is checked out.", commits),
+                _family("runs_total", "Runs of each plan.", runs),
+                _family("exit_code", "Of each plan's last run.", [(at, r.exit_code) for at, r in results]),
+                _family("release", "Of each plan's last run.", [(at, r.release) for at, r in results if r.release]),
+            ]
+        )
+
+
+def _family(name: str, about: str, samples: Sequence[tuple[Mapping[str, str], float]]) -> str:
+    name = f"deployer_watch_{name}"
+    lines = [f"# HELP {name} {about}", f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}"]
+    for labels, value in samples:
+        escaped = {k: v.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") for k, v in labels.items()}
+        listed = ",".join(f'{key}="{text}"' for key, text in escaped.items())
+        lines.append(f"{name}{{{listed}}} {value}" if listed else f"{name} {value}")
+    return "\n".join(lines) + "\n"
+
+
+@contextmanager
+def serving(monitor: Monitor, host: str, port: int) -> Iterator[int]:
+    """Yields the port, which the system chooses if it was 0."""
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            pages = {"/healthz": monitor.health(), "/metrics": (200, monitor.metrics())}
+            status, text = pages.get(self.path.partition("?")[0], (404, "see /healthz and /metrics\n"))
+            body = text.encode(errors="replace")
+            self.send_response(status)
+            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            """Scrapes would drown the deploys in the log."""
+
+    class Server(ThreadingTCPServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        allow_reuse_address = daemon_threads = True
+
+        def handle_error(self, request: object, client_address: object) -> None:
+            """A client that hangs up is not worth a traceback."""
+
+    with Server((host, port), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()

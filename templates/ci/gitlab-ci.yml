@@ -1,0 +1,32 @@
+# Copy to .gitlab-ci.yml. Set the CI variable DEPLOYER_SOURCE to git+https://YOUR-HOST/deployer.git@TAG,
+# and the platform's own, such as NOMAD_ADDR and NOMAD_TOKEN.
+stages: [preview, deploy]
+
+default:
+  image: python:3.12
+  before_script:
+    - pip install --quiet "$DEPLOYER_SOURCE"
+
+preview:
+  stage: preview
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    - deployer diff plan.yaml --var "tag=$CI_COMMIT_SHA" --output markdown > diff.md
+  artifacts:
+    expose_as: deploy preview
+    paths: [diff.md]
+
+deploy:
+  stage: deploy
+  environment: production
+  resource_group: production
+  rules:
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  script:
+    - deployer run plan.yaml --var "tag=$CI_COMMIT_SHA" --lock-wait 10m --junit junit.xml --report report
+  artifacts:
+    when: always
+    paths: [report]
+    reports:
+      junit: junit.xml

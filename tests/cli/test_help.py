@@ -1,0 +1,66 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from deployer.cli import main
+from integration.harness import clean_environment
+from tests.cli.in_process import shell, write_plan
+
+
+@pytest.mark.parametrize("name", sorted(main.commands))
+def test_help_has_examples_that_the_command_accepts(deployer, tmp_path, name):
+    (tmp_path / "web.nomad.hcl").touch()
+    examples = deployer(name, "--help").expect(0).stdout.partition("Example:\n")[2].splitlines()
+    assert examples
+    for example in examples:
+        program, command, *arguments = shlex.split(example.partition(" > ")[0])
+        assert (program, command) == ("deployer", name)
+        main.commands[name].make_context(name, arguments)
+
+
+def test_help_imports_no_library_but_click():
+    script = """
+import sys
+before = set(sys.modules)
+from deployer.cli import main
+for name in main.commands:
+    main([name, "--help"], standalone_mode=False)
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names, file=sys.stderr)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert set(done.stderr.split()) == {"click", "deployer"}
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [("deployer ro", ["rollback"]), ("deployer watch --on", ["--once"]), ("deployer diff p -o m", ["markdown"])],
+)
+def test_bash_completes(tmp_path, line, offered):
+    script = f"""
+        eval "$(deployer completion bash)"
+        COMP_WORDS=({line}); COMP_CWORD={len(line.split()) - 1}
+        _deployer_completion deployer; echo "${{COMPREPLY[@]}}"
+    """
+    assert (
+        subprocess.check_output(["bash", "-c", script], env=clean_environment(tmp_path), text=True).split() == offered
+    )
+
+
+@pytest.mark.parametrize(("name", "mark"), [("zsh", "#compdef deployer"), ("fish", "--command deployer")])
+def test_other_shells_get_their_own_script(deployer, name, mark):
+    assert mark in deployer("completion", name).expect(0).stdout
+
+
+@pytest.mark.parametrize("option", ["--junit", "--report"])
+def test_a_report_that_cannot_be_written_stops_the_run_before_it_begins(deployer, tmp_path, option):
+    write_plan(shell("touch ran"))
+    assert "cannot write" in deployer("run", "plan.yaml", option, "plan.yaml/a/b").expect(2).stderr
+    assert not (tmp_path / "ran").exists()
+
+
+def test_history_names_the_commit_of_a_ci_job(deployer):
+    write_plan(shell("true"))
+    deployer("run", "plan.yaml", CI_COMMIT_SHA="c0ffee" * 6).expect(0)
+    assert "commit c0ffeec0ffee" in deployer("history", "plan.yaml").stdout
