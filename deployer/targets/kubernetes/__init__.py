@@ -1,0 +1,1 @@
+"""The `kubernetes` target, and the parts of it that the `helm` target shares."""

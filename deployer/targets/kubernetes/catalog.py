@@ -1,0 +1,29 @@
+"""Which kinds have ways of their own."""
+
+from deployer.targets.kubernetes import conditions, health
+from deployer.targets.kubernetes.cluster import EVENTS
+from deployer.targets.kubernetes.jobs import Job, Pod
+from deployer.targets.kubernetes.kinds import Judged, Kind, Workload
+from deployer.targets.kubernetes.objects import Ref, is_built_in
+from deployer.targets.kubernetes.workloads import DaemonSet, Deployment, Service, StatefulSet
+
+_PLAIN = Kind()
+_CUSTOM = Judged(conditions.by_conditions)
+_KINDS: dict[tuple[str, str], Kind] = {
+    ("apps", "Deployment"): Deployment(),
+    ("apps", "StatefulSet"): StatefulSet(),
+    ("apps", "DaemonSet"): DaemonSet(),
+    ("apps", "ReplicaSet"): Workload(health.replica_set),
+    ("", "ReplicationController"): Workload(health.replica_set),
+    ("batch", "Job"): Job(),
+    ("batch", "CronJob"): Judged(health.cron_job),
+    ("", "Pod"): Pod(),
+    ("", "PersistentVolumeClaim"): Judged(health.claim, [EVENTS]),
+    ("", "Service"): Service(),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): Judged(health.definition),
+    ("apiregistration.k8s.io", "APIService"): _CUSTOM,
+}
+
+
+def kind_of(ref: Ref) -> Kind:
+    return _KINDS.get(ref.type) or (_PLAIN if is_built_in(ref.group) else _CUSTOM)

@@ -1,0 +1,96 @@
+"""The events and log tails that explain a failure."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from deployer.errors import Evidence, Refused
+from deployer.retry import Retry
+from deployer.targets.kubernetes import pods
+from deployer.targets.kubernetes.cluster import PODS, Cluster
+from deployer.targets.kubernetes.manifests import hide_secret
+from deployer.targets.kubernetes.monitor import Monitor
+from deployer.targets.kubernetes.objects import Object, Ref, controller_of, dig, explain, name_of, uid_of
+from deployer.targets.kubernetes.references import config_of
+from deployer.targets.kubernetes.survey import Survey
+from deployer.targets.values import InstanceState, State
+
+_OBJECTS = 5
+_PODS = 3
+_EVENTS = 12
+_LOG = {"tailLines": 30, "limitBytes": 64_000}
+
+
+def diagnose(monitor: Monitor, suspects: Sequence[str]) -> list[Evidence]:
+    """For what was wrong at the monitor's last look. One pod speaks for the others of its workload."""
+    blamed: dict[Ref, Object | None] = {}
+    for ref, verdict in sorted(monitor.verdicts.items(), key=lambda pair: pair[1].state is State.PROGRESSING):
+        unwell = [i.id for i in verdict.instances if i.current and i.state is InstanceState.SICK]
+        named = [i.id for i in verdict.instances if i.id in suspects]
+        chosen = [uid for uid in (*(uid for uid in named if uid in unwell), *named, *unwell) if uid in monitor.pods]
+        if ref in monitor.scenes and (chosen or verdict.state is not State.HEALTHY):
+            blamed[ref] = monitor.pods[chosen[0]] if chosen else None
+    survey, evidence = Survey(monitor.cluster), []
+    for position, (ref, pod) in enumerate(list(blamed.items())[:_OBJECTS]):
+        scene = monitor.scenes[ref]
+        makers = [c for c in scene.children if dig(c, "spec", "replicas") or (pod and _owns(c, pod))]
+        evidence += events_of(survey, [scene.item, *makers] * (pod is None or ref.kind != "Pod"), str(ref))
+        if pod and position < _PODS:
+            evidence += pod_evidence(survey, pod)
+    return evidence
+
+
+def _owns(owner: Object, pod: Object) -> bool:
+    return bool(dig(controller_of(pod), "uid") == uid_of(owner))
+
+
+def events_of(survey: Survey, items: Sequence[Object], title: str) -> list[Evidence]:
+    events = [event for item in items for event in survey.events(item)]
+    warnings = [event for event in events if event.get("type") == "Warning"]
+    lines = [
+        explain(event) + (f" (x{event['count']})" if event.get("count", 1) > 1 else "")
+        for event in (warnings or events)[-_EVENTS:]
+    ]
+    return [Evidence(f"events of {title}", "\n".join(lines))] if lines else []
+
+
+def pod_evidence(survey: Survey, pod: Object) -> list[Evidence]:
+    cluster = survey.cluster
+    pod = cluster.get(PODS, pod["metadata"]["namespace"], name_of(pod)) or pod
+    _hide_secrets_of(cluster, pod)
+    evidence = events_of(survey, [pod], f"pod {name_of(pod)}")
+    statuses = pods.statuses(pod)
+    for status in [s for s in statuses if _has_crashed(s)] or [s for s in statuses if dig(s, "state", "running")]:
+        if text := _log(cluster, pod, status) or dig(status, "lastState", "terminated", "message"):
+            evidence.append(Evidence(f"log of container {status['name']} in pod {name_of(pod)}", text))
+    return evidence
+
+
+def _has_crashed(status: Object) -> bool:
+    return bool(dig(status, "state", "terminated", "exitCode") or dig(status, "lastState", "terminated"))
+
+
+def _hide_secrets_of(cluster: Cluster, pod: Object) -> None:
+    """A log may print a Secret that is not among the manifests."""
+    for ref in config_of(pod):
+        with suppress(Refused):
+            if ref.kind == "Secret" and (secret := cluster.find(ref)):
+                hide_secret(secret, cluster.context.hide)
+
+
+def _log(cluster: Cluster, pod: Object, status: Object) -> str:
+    """Of the run that crashed. The kubelet may remove that one at any moment, so the other is the fallback."""
+    path = PODS.path(pod["metadata"]["namespace"], name_of(pod)) + "/log"
+    crashed_before = dig(status, "lastState", "terminated") and not dig(status, "state", "terminated")
+    brief, complaint = Retry(cluster.context.clock), ""  # a node that is down must not hold up the rollback
+    for previous in ("true", "") if crashed_before else ("", "true"):
+        query = {**_LOG, "container": status["name"], "previous": previous}
+        try:
+            answer = brief.read(partial(cluster.api.open, "GET", path, query=query))
+        except Refused as error:
+            complaint = complaint or f"(it cannot be read: {error.cause})" * (error.reason != "rejected")
+            continue
+        text = answer.data.decode(errors="replace").rstrip()
+        if text and not text.startswith("unable to retrieve container logs"):
+            return text
+    return complaint

@@ -1,0 +1,105 @@
+"""The health of a set of objects, whoever applied them, and the watches that announce a change in it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from deployer.targets.kubernetes import pods
+from deployer.targets.kubernetes.cluster import Cluster, Resource
+from deployer.targets.kubernetes.conditions import by_rule, rule_for
+from deployer.targets.kubernetes.kinds import Kind
+from deployer.targets.kubernetes.objects import Object, Ref, controller_of, is_terminating, name_of, uid_of
+from deployer.targets.kubernetes.settings import HealthRule
+from deployer.targets.kubernetes.survey import Survey
+from deployer.targets.kubernetes.traits import is_one_off
+from deployer.targets.kubernetes.verdicts import Scene, Verdict, combine
+from deployer.targets.kubernetes.watches import Watch
+from deployer.targets.values import Instance, InstanceState, Observation, Signal, State
+
+# Is given a manifest and its live object; a verdict from it stands in for the kind's own.
+Override = Callable[[Object, Object | None], Verdict | None]
+
+
+class Monitor:
+    def __init__(self, cluster: Cluster, rules: Sequence[HealthRule], kind_of: Callable[[Ref], Kind]) -> None:
+        self.cluster = cluster
+        self.scenes: dict[Ref, Scene] = {}  # the latest of each object
+        self.verdicts: dict[Ref, Verdict] = {}  # of the last look
+        self.pods: dict[str, Object] = {}  # by instance ID
+        self.changed: set[Ref] = set()  # custom resources that were just applied, whose status may lag
+        self._rules = rules
+        self._kind_of = kind_of
+        self._settled: set[tuple[str, int]] | None = None
+        self._dead: set[str] = set()
+        self._involved: set[str] = set()
+        self._names: set[str] = set()
+        self._watches: dict[tuple[Resource, str], Watch] = {}
+
+    def judges(self, manifest: Object) -> bool:
+        """Whether there is more to its health than that it exists."""
+        ref = Ref.of(manifest)
+        return self._kind_of(ref).has_health or rule_for(ref, self._rules) is not None
+
+    def observe(
+        self,
+        manifests: Sequence[Object],
+        override: Override | None = None,
+        fetched: Mapping[Ref, Object] | None = None,
+    ) -> Observation:
+        """`manifests` need only say which object each is. `fetched` are live objects that were just read."""
+        judged = {Ref.of(manifest): manifest for manifest in manifests if self.judges(manifest)}
+        live = self.cluster.fetch(judged.values()) if fetched is None else fetched
+        survey = Survey(self.cluster)
+        verdicts = {}
+        for ref, manifest in judged.items():
+            other = override(manifest, live.get(ref)) if override else None
+            verdicts[ref] = other or self._judge(ref, live.get(ref), survey)
+        self.verdicts = verdicts
+        self._involved |= survey.involved
+        return self._timed_here(combine(list(verdicts.items()), len(manifests)))
+
+    def signals(self, manifests: Sequence[Object]) -> list[Signal]:
+        places = set()
+        for manifest in filter(self.judges, manifests):
+            ref = Ref.of(manifest)
+            self._names.add(ref.name)
+            if resource := self.cluster.resource(manifest):
+                places.add((resource, ref.namespace))
+            if ref.namespace:
+                places |= {(watched, ref.namespace) for watched in self._kind_of(ref).watched}
+        for place in places - self._watches.keys():
+            self._watches[place] = Watch(self.cluster.api, *place, self._matters)
+        return [self._watches[place] for place in places]
+
+    def _matters(self, item: Object) -> bool:
+        if "involvedObject" in item:
+            uid = item["involvedObject"].get("uid")
+            return uid in self._involved or uid in self.pods
+        owner = controller_of(item) or {"uid": None, "name": ""}
+        # By name too, for the pods of a ReplicaSet that no look has seen yet.
+        names = (name_of(item), owner["name"], owner["name"].rpartition("-")[0])
+        return owner["uid"] in self._involved or not self._names.isdisjoint(names)
+
+    def _judge(self, ref: Ref, live: Object | None, survey: Survey) -> Verdict:
+        if live is None:
+            return Verdict(State.BLOCKED, "it does not exist", "missing")
+        if is_terminating(live):
+            return Verdict(State.BLOCKED, "it is being deleted", "missing")
+        kind, rule = self._kind_of(ref), rule_for(ref, self._rules)
+        scene = kind.scene(live, survey)
+        if ref not in self.scenes and not is_one_off(live):  # evictions before we came are nobody's crashes
+            self._dead |= {uid_of(pod) for pod in scene.pods if pods.has_ended(pod)}
+        self.scenes[ref] = scene = replace(scene, pods=[pod for pod in scene.pods if uid_of(pod) not in self._dead])
+        self.pods |= {uid_of(pod): pod for pod in scene.pods}
+        verdict = by_rule(scene, rule) if rule else kind.judge(scene)
+        if ref in self.changed and verdict.state is State.HEALTHY and not verdict.instances:
+            # As an instance it must stay healthy for a while, in which its controller can object.
+            return replace(verdict, instances=[Instance(uid_of(live), str(ref), InstanceState.HEALTHY, ref.name)])
+        return verdict
+
+    def _timed_here(self, seen: Observation) -> Observation:
+        """A node's clock may be wrong, so it vouches only for pods that were healthy before we came."""
+        if self._settled is None:
+            self._settled = {(i.id, i.crashes) for i in seen.instances if i.state is InstanceState.HEALTHY}
+        self._settled -= {(i.id, i.crashes) for i in seen.instances if i.state is not InstanceState.HEALTHY}
+        instances = [i if (i.id, i.crashes) in self._settled else replace(i, healthy_for=None) for i in seen.instances]
+        return replace(seen, instances=instances)

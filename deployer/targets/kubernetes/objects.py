@@ -1,0 +1,140 @@
+"""Kubernetes objects as plain dictionaries, and how to name them and read their common parts."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+Object = dict[str, Any]
+
+
+class Ref(NamedTuple):
+    """An object's identity, which is the same in every version of its API."""
+
+    group: str
+    kind: str
+    namespace: str  # empty outside any namespace
+    name: str
+
+    @classmethod
+    def of(cls, item: Object) -> "Ref":
+        metadata = item["metadata"]
+        return cls(group_of(item["apiVersion"]), item["kind"], metadata.get("namespace", ""), metadata["name"])
+
+    @classmethod
+    def parse(cls, text: str) -> "Ref":
+        return cls(*text.split("/", 3))
+
+    @property
+    def id(self) -> str:
+        return "/".join(self)
+
+    @property
+    def type(self) -> tuple[str, str]:
+        return self.group, self.kind
+
+    def stub(self, api_version: str) -> Object:
+        """A manifest that only says which object it is."""
+        metadata = {"name": self.name, "namespace": self.namespace} if self.namespace else {"name": self.name}
+        return {"apiVersion": api_version, "kind": self.kind, "metadata": metadata}
+
+    def __str__(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def is_built_in(group: str) -> bool:
+    return "." not in group or (group.endswith(".k8s.io") and group.partition(".")[0] not in ("gateway", "snapshot"))
+
+
+def dig(value: Any, *path: str, default: Any = None) -> Any:
+    """The value at a path, or the default if anything on the way is missing or null."""
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return default if value is None else value
+
+
+def entries(value: Any, *path: str) -> list[Object]:
+    """The mappings in the list at a path, whatever shape the user gave it."""
+    found = dig(value, *path)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+
+
+def replaced(item: Object, path: tuple[str, ...], value: Any) -> Object:
+    """A copy with another value at the path. None removes the key."""
+    key, inner = path[0], item.get(path[0])
+    if path[1:]:
+        if value is None and not isinstance(inner, dict):
+            return item
+        value = replaced(inner if isinstance(inner, dict) else {}, path[1:], value)
+    return {k: v for k, v in item.items() if k != key} if value is None else {**item, key: value}
+
+
+def name_of(item: Object) -> str:
+    return str(item["metadata"]["name"])
+
+
+def uid_of(item: Object | None) -> str:
+    return str(dig(item, "metadata", "uid", default=""))
+
+
+def labels_of(item: Object | None) -> dict[str, str]:
+    return dict(dig(item, "metadata", "labels", default={}))
+
+
+def annotation(item: Object | None, key: str) -> str | None:
+    value: str | None = dig(item, "metadata", "annotations", key)
+    return value
+
+
+def is_terminating(item: Object) -> bool:
+    return dig(item, "metadata", "deletionTimestamp") is not None
+
+
+def controller_of(item: Object) -> Object | None:
+    return next((owner for owner in entries(item, "metadata", "ownerReferences") if owner.get("controller")), None)
+
+
+def condition(item: Object, kind: str) -> Object:
+    """The condition of that type; empty if there is none."""
+    return next((found for found in entries(item, "status", "conditions") if found.get("type") == kind), {})
+
+
+def is_true(item: Object, kind: str) -> bool:
+    return condition(item, kind).get("status") == "True"
+
+
+def explain(found: Object) -> str:
+    """A condition, an event or a container's state, in its own words."""
+    return ": ".join(str(found[key]).strip() for key in ("reason", "message") if found.get(key))
+
+
+def moment(stamp: str | None) -> float:
+    return datetime.fromisoformat(stamp).timestamp() if stamp else 0.0
+
+
+def template_path(kind: str) -> tuple[str, ...]:
+    """Where a kind keeps the metadata and spec of its pods."""
+    return {"Pod": (), "CronJob": ("spec", "jobTemplate", "spec", "template")}.get(kind, ("spec", "template"))
+
+
+def pod_template(item: Object | None) -> Object:
+    """Empty for an object that makes no pods."""
+    template = dig(item, *template_path(item["kind"])) if item else None
+    return template if entries(template, "spec", "containers") else {}  # type: ignore[return-value]
+
+
+def containers_of(pod_spec: Object) -> list[Object]:
+    return [c for key in ("initContainers", "containers", "ephemeralContainers") for c in entries(pod_spec, key)]
+
+
+def selects(selector: Mapping[str, str], labels: Mapping[str, str]) -> bool:
+    return bool(selector) and selector.items() <= labels.items()
+
+
+def selector_text(selector: Object) -> str:
+    """A workload's selector as a query that finds at least its pods."""
+    plain = selector.get("matchLabels") or {k: v for k, v in selector.items() if isinstance(v, str)}
+    return ",".join(f"{key}={value}" for key, value in sorted(plain.items()))

@@ -1,0 +1,89 @@
+"""Asking the server, and each kind, what it has against a change. Nothing here writes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from deployer.targets.kubernetes import parallel
+from deployer.targets.kubernetes.applier import Applier
+from deployer.targets.kubernetes.diffs import differences
+from deployer.targets.kubernetes.kinds import Action, Change
+from deployer.targets.kubernetes.objects import Ref, dig, entries, is_terminating
+from deployer.targets.kubernetes.ownership import Owner, was_applied
+from deployer.targets.values import Finding
+
+GUARDS = {
+    "field-conflict": "takes fields from another controller or tool, which may set them back",
+    "immutable-field": "deletes an object and makes it again, with the downtime that this brings",
+    "delete-data": "deletes a namespace, a volume, a claim or a definition, with all that is in it",
+    "other-namespace": "deploys objects that name another namespace than the step's",
+    "no-room-to-surge": "starts a rollout that a quota will not let finish",
+    "not-rolled-out": "reports success while the pods still run the earlier version",
+    "selects-nothing": "points a Service that has pods at none",
+}
+_SHOWN = 20
+
+
+def examine(changes: Sequence[Change], applier: Applier, origins: Mapping[Ref, str]) -> list[Finding]:
+    """Completes the changes with the server's dry run."""
+    due = [change for change in changes if change.action is not Action.NONE]
+    redefined = {
+        (dig(change.manifest, "spec", "group"), dig(change.manifest, "spec", "names", "kind")): [
+            version.get("name") for version in entries(change.manifest, "spec", "versions")
+        ]
+        for change in due
+        if change.ref.kind == "CustomResourceDefinition"
+    }
+
+    def examine_one(change: Change) -> None:
+        kind, api_version = applier.kind_of(change.ref), change.manifest["apiVersion"]
+        if api_version.rpartition("/")[2] in redefined.get(change.ref.type, ()):
+            change.remark = "not validated, since its definition is applied with it"
+        elif applier.cluster.resource(change.manifest) is None:
+            message = f"the cluster has no kind {change.ref.kind} in {api_version}"
+            later = applier.context.policy.follows
+            change.findings.append(Finding("unknown-kind", message + ", yet" * later, warning=later))
+        else:
+            kind.validate(change, applier)
+            change.findings += () if change.findings else kind.preflight(change, applier)
+        change.findings += _trespass(change, applier)
+        if _only_lost_a_field(change, applier):
+            change.action = Action.NONE
+
+    parallel.each(examine_one, due)
+    findings = [
+        replace(finding, message=f"{origins[change.ref]}: {finding.message}")
+        for change in due
+        for finding in change.findings
+    ]
+    return _shortened(findings)
+
+
+def _only_lost_a_field(change: Change, applier: Applier) -> bool:
+    """Someone else manages a field now, but has it as the manifest says."""
+    live, result = change.live, change.result
+    if not (live and result) or change.remark or not was_applied(change.manifest, live):
+        return False
+    return Owner.of(live) == applier.owner and not is_terminating(live) and not any(differences(live, result))
+
+
+def _trespass(change: Change, applier: Applier) -> list[Finding]:
+    ref, findings, asked = change.ref, [], applier.settings.namespace
+    if asked and ref.namespace not in ("", asked):
+        findings.append(Finding("other-namespace", f"{ref} is for the namespace {ref.namespace}, not {asked}"))
+    other = Owner.of(change.live) if change.live else None
+    if other and other.plan != applier.owner.plan:
+        findings.append(Finding("other-owner", f"{ref} belongs to the plan `{other.plan}`"))
+    elif release := not other and dig(change.live, "metadata", "annotations", "meta.helm.sh/release-name"):
+        findings.append(Finding("other-owner", f"{ref} belongs to the Helm release `{release}`"))
+    return findings
+
+
+def _shortened(findings: Sequence[Finding]) -> list[Finding]:
+    """The first few of each guard, so that every guard still gets its say."""
+    kept: list[Finding] = []
+    for guard, warning in dict.fromkeys((finding.guard, finding.warning) for finding in findings):
+        alike = [finding for finding in findings if (finding.guard, finding.warning) == (guard, warning)]
+        kept += alike[:_SHOWN]
+        if alike[_SHOWN:]:
+            kept.append(replace(alike[0], message=f"and {len(alike) - _SHOWN} more like it"))
+    return kept

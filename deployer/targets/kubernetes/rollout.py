@@ -1,0 +1,135 @@
+"""Moving the cluster from one version to another: forwards, through canaries, and back."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from deployer.errors import Refused
+from deployer.targets.kubernetes import canary, jobs, removal
+from deployer.targets.kubernetes.applier import Applier
+from deployer.targets.kubernetes.bundles import WITHHELD, Bundle
+from deployer.targets.kubernetes.catalog import kind_of
+from deployer.targets.kubernetes.kinds import Action, Change
+from deployer.targets.kubernetes.monitor import Monitor
+from deployer.targets.kubernetes.objects import Ref
+from deployer.targets.kubernetes.ownership import Owner
+from deployer.targets.kubernetes.settings import Canary, KubernetesSettings
+from deployer.targets.kubernetes.traits import is_one_off
+from deployer.targets.kubernetes.versions import Versions, label
+from deployer.targets.values import Version
+
+_CANARIES = "canaries"  # in the memo: the objects that exist only for a canary
+_ADOPTED = "adopted"  # in the memo: what existed before a version that is not verified yet took it over
+_NAMED_WORK = 20
+
+
+class Rollout:
+    def __init__(self, monitor: Monitor, settings: KubernetesSettings, owner: Owner, versions: Versions) -> None:
+        self._monitor = monitor
+        self._settings = settings
+        self._owner = owner
+        self._versions = versions
+        self._cluster = monitor.cluster
+        self._context = monitor.cluster.context
+        self._journal = self._context.journal
+        self._going_back = False
+
+    def applier(self, bundle: Bundle, *, backwards: bool = False) -> Applier:
+        return Applier(self._monitor, self._settings, self._owner, kind_of, bundle, backwards)
+
+    def start(self, applier: Applier, changes: Sequence[Change]) -> Version:
+        """Everything that a rollback needs is stored before the first object changes."""
+        bundles, bundle, noted = self._versions.bundles, dict(applier.bundle), self._journal.noted
+        id = bundles.know(bundle)
+        if noted and noted.id == id:  # a run that was killed got this far
+            return self._advance(noted)
+        stages = canary.stages(changes, self._settings.canary) if self._settings.canary else []
+        if self._settings.canary and not stages:
+            self._context.say("no canaries: no running Deployment gets new pods")
+        work = [str(c.ref) for c in changes if is_one_off(c.manifest) and c.action is not Action.NONE]
+        data = {"bundle": bundles.save(id), "work": work[:_NAMED_WORK]}
+        version = Version(id, label(bundle, id), {**data, "stages": [bundles.save(bundles.know(s)) for s in stages]})
+        owned = self._journal.owned
+        self._add_to_memo(_ADOPTED, [c.ref for c in changes if c.live and c.ref.id not in owned])
+        if stages:
+            return self._advance(version)
+        self._announce(version, bundle)
+        applier.apply(changes)
+        return version
+
+    def promote(self, version: Version) -> Version:
+        return self._advance(replace(version, data={**version.data, "stages": version.data.get("stages", [])[1:]}))
+
+    def roll_back(self, to: Version) -> Version:
+        bundle = self._versions.bundle(to)
+        version = replace(to, data={"bundle": to.data["bundle"]})
+        before_promotion = any(applied.data.get("stages") for applied in self._versions.applied[-1:])
+        self._halt()
+        if before_promotion:  # later, the canaries may be the only pods that serve until the old ones are back
+            self._remove_canaries()
+        self._going_back = True
+        if withheld := [str(ref) for ref, manifest in bundle.items() if WITHHELD in manifest]:
+            cause = f"`state: local` stores no secrets, so this run cannot put back {', '.join(withheld)}"
+            raise Refused("lost-manifests", f"{cause}. Deploy the earlier version's files instead")
+        self._journal.own(ref.id for ref in bundle)
+        self._versions.applying(version)
+        applier = self.applier(bundle, backwards=True)
+        applier.apply(applier.plan())
+        return version
+
+    def withdraw(self) -> None:
+        self._halt()
+        self._remove_canaries()
+        removal.take_back(self._added_since(None), {}, self._cluster, self._owner, passive=False)
+        self._versions.set_applied([])
+
+    def commit(self, version: Version) -> None:
+        bundle = self._versions.bundle(version)
+        applier = self.applier(bundle)
+        for manifest in bundle.values():
+            if is_one_off(manifest) and jobs.is_awaited(manifest, self._journal):
+                jobs.conclude(manifest, self._cluster.find(Ref.of(manifest)), applier, done=True)
+        self._remove_canaries()
+        if self._going_back:
+            removal.take_back(self._added_since(version), bundle, self._cluster, self._owner, passive=True)
+        if version.data.get("as_found"):
+            return
+        self._versions.set_applied([version])
+        self._journal.remember(_ADOPTED, None)
+        jobs.forget_others(self._journal.owned, self._journal)
+        self._versions.bundles.keep_only(self._versions.needed())
+
+    def _advance(self, version: Version) -> Version:
+        """Apply the version's next canary step, or else all of it."""
+        stages = version.data.get("stages")
+        bundle = self._versions.bundles.load(stages[0]) if stages else self._versions.bundle(version)
+        self._add_to_memo(_CANARIES, [ref for ref, manifest in bundle.items() if canary.is_canary(manifest)])
+        self._announce(version, bundle)
+        applier = self.applier(bundle)
+        applier.apply(applier.plan())
+        return version
+
+    def _announce(self, version: Version, bundle: Bundle) -> None:
+        self._journal.own(ref.id for ref in bundle)
+        self._journal.note(version)
+        self._versions.applying(version)
+
+    def _add_to_memo(self, key: str, refs: Sequence[Ref]) -> None:
+        self._journal.remember(key, sorted({*self._journal.memo.get(key, ()), *(ref.id for ref in refs)}) or None)
+
+    def _halt(self) -> None:
+        for version in self._versions.applied[::-1]:
+            applier = self.applier(self._versions.readable(version), backwards=True)
+            for ref, manifest in applier.bundle.items():
+                kind_of(ref).halt(manifest, applier)
+
+    def _added_since(self, kept: Version | None) -> set[Ref]:
+        rejected = [v for v in self._versions.applied if not kept or v.data["bundle"] != kept.data["bundle"]]
+        adopted = set(map(Ref.parse, self._journal.memo.get(_ADOPTED, ())))
+        return {ref for version in rejected for ref in self._versions.readable(version)} - adopted
+
+    def _remove_canaries(self) -> None:
+        found = [self._cluster.find(Ref.parse(id)) for id in self._journal.memo.get(_CANARIES, ())]
+        if twins := [item for item in found if item and canary.is_canary(item) and Owner.of(item) == self._owner]:
+            self._context.say("removing the canaries")
+            canary.remove(twins, self._cluster, (self._settings.canary or Canary()).drain)
+        self._journal.remember(_CANARIES, None)

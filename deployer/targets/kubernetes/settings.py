@@ -1,0 +1,103 @@
+"""The keys of a `kubernetes` step."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from deployer.fields import Duration, Settings, Text, Texts
+
+
+def _namespace(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+        raise ValueError("a namespace's name is at most 63 lower-case letters, digits and inner dashes")
+    return name
+
+
+def _canary_step(step: str) -> str:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}|([1-9][0-9]?|100)%", step):
+        raise ValueError("expected a number of pods such as 1, or a share from 1% to 100%")
+    return step
+
+
+class Match(Settings):
+    """A test of an object: one condition, or one field."""
+
+    condition: Text | None = None
+    """The type of an entry in `status.conditions`."""
+    field: Text | None = None
+    """A dotted path, such as `status.phase`."""
+    equals: Texts = ["True"]
+    """The value or values that match, in any letter case."""
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Self:
+        if (self.condition is None) == (self.field is None):
+            raise ValueError("give either `condition` or `field`")
+        return self
+
+
+class HealthRule(Settings):
+    kind: Text
+    """The kind that the rule is for, as `Database` or `Database.example.com`."""
+    name: Text | None = None
+    """Only the object of this name."""
+    ready: Match | None = None
+    """When it is healthy. Default: as soon as it exists."""
+    failed: Match | None = None
+    """When there is no use in waiting."""
+
+
+class Canary(Settings):
+    steps: Annotated[list[Annotated[Text, AfterValidator(_canary_step)]], Field(min_length=1)] = ["1"]
+    """How many canary pods run at each step: a number, or a share of the Deployment's replicas."""
+    deployments: Texts | None = None
+    """The Deployments that get canaries. Default: each one whose pods change."""
+    drain: Duration = 3.0
+    """How long canary pods go on serving after they have left their Services."""
+
+
+class ClusterSettings(Settings):
+    """What every step on a Kubernetes cluster can say."""
+
+    namespace: Annotated[Text, AfterValidator(_namespace)] | None = None
+    """For objects that name none, and for the record and the lock. Default: the context's."""
+    context: Text | None = None
+    """The kubeconfig's context. Default: its current one."""
+    kubeconfig: Text | None = None
+    """Default: KUBECONFIG, else ~/.kube/config, else the account of the pod that deployer runs in."""
+    health: list[HealthRule] = []
+    """Rules that replace the built-in ones, mostly for custom resources."""
+    cordon: bool = False
+    """Keep the replacement of a recreated pod off its node, by cordoning that meanwhile."""
+    reach: Literal["auto", "direct", "port-forward"] = "auto"
+    """How checks get to a pod. `auto` is direct only with the account of a pod in the cluster."""
+
+
+class KubernetesSettings(ClusterSettings):
+    """Applies manifests to a Kubernetes or OpenShift cluster."""
+
+    manifests: Texts = []
+    """Files, directories and globs, of YAML or JSON. Names that end in .j2 are templates."""
+    kustomize: Text | None = None
+    """A directory with a kustomization, built by `kustomize` or else by `kubectl`."""
+    canary: Canary | None = None
+    """Try changed Deployments on a few extra pods first."""
+    restart_on_config_change: bool = False
+    """Replace a workload's pods when a ConfigMap or Secret of this step that they use changes."""
+
+    @model_validator(mode="after")
+    def _has_input(self) -> Self:
+        if not self.manifests and self.kustomize is None:
+            raise ValueError("give `manifests` or `kustomize`")
+        return self
+
+
+class NamedSettings(KubernetesSettings):
+    """One existing object, named on the command line."""
+
+    name: str
+
+    @model_validator(mode="after")
+    def _has_input(self) -> Self:
+        return self

@@ -1,0 +1,77 @@
+"""One look at the cluster, in which nothing is asked for twice."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from deployer.targets.kubernetes.api import ApiError
+from deployer.targets.kubernetes.cluster import CONFIG_MAPS, EVENTS, PODS, SECRETS, Cluster, Resource
+from deployer.targets.kubernetes.objects import Object, controller_of, dig, moment, selector_text, uid_of
+from deployer.targets.kubernetes.pods import Facts
+from deployer.targets.kubernetes.verdicts import Scene
+
+_FEW = 4  # after this many narrow lists of a kind, one of the whole namespace is cheaper
+_STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
+
+
+def event_time(event: Object) -> float:
+    stamp = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+    return moment(stamp or event["metadata"].get("creationTimestamp"))
+
+
+class Survey:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.facts = Facts(cluster.api.now(), self.events, self._exists, self._binds_late)
+        self.involved: set[str] = set()  # the UIDs whose children or events were asked for
+        self._lists: dict[tuple[Resource, str], dict[str, dict[str, list[Object]]]] = defaultdict(dict)
+
+    def scene(self, item: Object, children: Resource | None = None) -> Scene:
+        """A workload with its pods, which it owns itself or through children of that kind."""
+        selector = selector_text(dig(item, "spec", "selector", default={}))
+        between = self.owned_by(item, children, selector) if children else []
+        pods = [pod for owner in (item, *between) for pod in self.owned_by(owner, PODS, selector)]
+        return Scene(item, self.facts, pods, between)
+
+    def owned_by(self, owner: Object, resource: Resource, labels: str = "") -> list[Object]:
+        """Labels only narrow the search: other workloads' pods may have the same."""
+        return self._related(owner, resource, labels)
+
+    def events(self, item: Object) -> Sequence[Object]:
+        try:
+            found = self._related(item, EVENTS, f"involvedObject.uid={uid_of(item)}")
+        except ApiError as error:
+            self.cluster.context.warn(f"events cannot be read, so some faults show late: {error.cause}")
+            return ()
+        return sorted(found, key=lambda event: (event_time(event), event["metadata"]["resourceVersion"].zfill(20)))
+
+    def _related(self, item: Object, resource: Resource, selector: str) -> list[Object]:
+        place = resource, item["metadata"].get("namespace", "default")
+        self.involved.add(uid_of(item))
+        lists = self._lists[place]
+        if selector not in lists and len(lists) >= _FEW:
+            selector = ""
+        if selector not in lists:
+            index = defaultdict(list)
+            selectors = ("", selector) if resource is EVENTS else (selector, "")
+            for found in self.cluster.items(*place, *selectors):
+                index[dig(found.get("involvedObject") or controller_of(found), "uid")].append(found)
+            lists[selector] = index
+        return lists[selector].get(uid_of(item), [])
+
+    def _exists(self, kind: str, namespace: str, name: str) -> bool:
+        try:
+            return self.cluster.get(SECRETS if kind == "secret" else CONFIG_MAPS, namespace, name) is not None
+        except ApiError:
+            return False
+
+    def _binds_late(self, claim: Object) -> bool:
+        """For when the event that says so has expired. A namespace's token may not read classes."""
+        name = dig(claim, "spec", "storageClassName")
+        if not name or dig(claim, "metadata", "annotations", "volume.kubernetes.io/selected-node"):
+            return False
+        try:
+            return bool(
+                dig(self.cluster.get(_STORAGE_CLASSES, "", name), "volumeBindingMode") == "WaitForFirstConsumer"
+            )
+        except ApiError:
+            return not self.events(claim) and self.facts.now > moment(claim["metadata"]["creationTimestamp"]) + 60

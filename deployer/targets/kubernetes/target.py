@@ -1,0 +1,206 @@
+"""The `kubernetes` target."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from deployer.errors import Invalid, Refused
+from deployer.targets.kubernetes import diffs, jobs, manifests, preflight, removal
+from deployer.targets.kubernetes.applier import Applier
+from deployer.targets.kubernetes.base import ClusterTarget
+from deployer.targets.kubernetes.bundles import Bundle, Bundles, LocalBundles, bundle_of, id_of
+from deployer.targets.kubernetes.catalog import kind_of
+from deployer.targets.kubernetes.kinds import Change
+from deployer.targets.kubernetes.leftovers import Inspection
+from deployer.targets.kubernetes.named import stub_for
+from deployer.targets.kubernetes.objects import Object, Ref
+from deployer.targets.kubernetes.observing import Observer
+from deployer.targets.kubernetes.ownership import Owner, captured
+from deployer.targets.kubernetes.restarts import with_config_digests
+from deployer.targets.kubernetes.rollout import Rollout
+from deployer.targets.kubernetes.settings import KubernetesSettings, NamedSettings
+from deployer.targets.kubernetes.store import ClusterStore, state_name
+from deployer.targets.kubernetes.versions import Versions, label
+from deployer.targets.protocols import Canaries, Destroys, Prunes
+from deployer.targets.store import LocalStore, Location
+from deployer.targets.values import Diff, Finding, Leftover, Observation, Rendered, Signal, Version, digest
+
+
+class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Destroys):
+    settings_type = KubernetesSettings
+    guards = preflight.GUARDS
+
+    _manifests: manifests.Manifests | None = None
+    _planned: tuple[Applier, list[Change]] | None = None  # by the last preflight
+    _rendered: Bundle = {}
+    _live: Version | None = None
+    _just_read = False
+    _prunable: dict[str, Object] = {}
+
+    @classmethod
+    def settings_for_name(cls, name: str, namespace: str | None) -> NamedSettings:
+        return NamedSettings.model_construct(name=name, namespace=namespace)
+
+    @classmethod
+    def recognise(cls, path: Path) -> dict[str, Any] | None:
+        return manifests.recognise(path)
+
+    def render(self) -> Rendered:
+        self._manifests = found = manifests.load(self.settings, self.context)
+        objects = [found.objects[ref] for ref in sorted(found.objects)]
+        for name in (self.settings.canary and self.settings.canary.deployments) or ():
+            if not any((ref.kind, ref.name) == ("Deployment", name) for ref in found.objects):
+                raise Invalid(f"`canary.deployments` names {name}, which is no Deployment in the manifests")
+        return Rendered(found.files, digest([objects, self.settings.restart_on_config_change]), found.advice)
+
+    def locate(self) -> Location:
+        connection, owner = self.cluster.connection, self._owner
+        store = ClusterStore(self.cluster, state_name(owner.plan, owner.step), self._namespace_manifest)
+        what = self.settings.name if isinstance(self.settings, NamedSettings) else f"{owner.plan}/{owner.step}"
+        return Location(self._key, f"{what} in the namespace {connection.namespace} at {connection.server}", store)
+
+    def live(self) -> Version | None:
+        if isinstance(self.settings, NamedSettings):
+            return self._named_version(self.settings.name)
+        if self._manifests is None and not self.context.journal.owned and self.context.sources.complete:
+            with suppress(Invalid):  # with no record, only the files can say what to look for
+                self.render()
+        wanted = self._wanted()
+        applier = self._rollout.applier(wanted)
+        earlier = [item for ref, manifest in wanted.items() for item in kind_of(ref).predecessors(manifest, applier)]
+        self._live, self._just_read, self._rendered = self._versions.live(wanted, earlier), True, wanted
+        return self._live
+
+    def restore_point(self, live: Version) -> Version:
+        return self._versions.restore_point(live)
+
+    def preflight(self) -> Sequence[Finding]:
+        assert self._manifests
+        applier = self._rollout.applier(self._rendered)
+        self._planned = applier, (changes := applier.plan(self._versions.found))
+        placed = self.cluster.placed(self._manifests.objects.values())
+        origins = dict(zip(map(Ref.of, placed), self._manifests.origins.values(), strict=True))
+        return preflight.examine(changes, applier, origins)
+
+    def diff(self) -> Diff:
+        if self._planned is None:
+            self.preflight()
+        assert self._planned
+        (applier, changes), mask = self._planned, self.context.reporter.masker.text
+        lines = [line for change in changes for line in diffs.describe(change, mask)]
+        applied = self._versions.applied[-1:]
+        dropped = [ref for version in applied for ref in self._versions.readable(version) if ref not in applier.bundle]
+        lines += [f"- {ref} (no longer in the manifests)" for ref in dropped]
+        recorded = [version.data["bundle"] for version in applied] == [id_of(dict(applier.bundle))]
+        return Diff(bool(lines) or not recorded, lines)
+
+    def apply(self) -> Version:
+        if self._planned is None:  # again, after a recreate
+            self.live()
+            self.preflight()
+        assert self._planned
+        (applier, changes), self._planned = self._planned, None
+        if unknown := [f.message for change in changes for f in change.findings if f.guard == "unknown-kind"]:
+            raise Refused("unknown-kind", "\n".join(dict.fromkeys(unknown)))
+        return self._applied(self._rollout.start(applier, changes))
+
+    def promote(self, version: Version) -> Version:
+        return self._applied(self._rollout.promote(version))
+
+    def observe(self, version: Version) -> Observation:
+        just_read, self._just_read = self._just_read and version is self._live, False
+        return self._observer.observe(version, just_read=just_read)
+
+    def signals(self, version: Version) -> Sequence[Signal]:
+        return self.monitor.signals(self._observer.manifests(version))
+
+    def commit(self, version: Version) -> None:
+        self._rollout.commit(version)
+
+    def roll_back(self, failed: Version | None, to: Version) -> Version:
+        return self._applied(self._rollout.roll_back(to))
+
+    def withdraw(self, version: Version | None) -> None:
+        self._rollout.withdraw()
+
+    def irreversible(self, version: Version | None) -> Sequence[str]:
+        if version is None or not version.data.get("work"):
+            return ()
+        begun = [m for m in self._versions.readable(version).values() if jobs.note_on(m, self.context.journal)]
+        return [f"whatever {Ref.of(m)} did" for m in begun if str(Ref.of(m)) in version.data["work"]]
+
+    def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
+        bundle, owned = self._versions.bundle(live) if live else self._rendered, self.context.journal.owned
+        applier = self._rollout.applier(bundle)
+        special = [found for ref, manifest in bundle.items() for found in kind_of(ref).leftovers(manifest, applier)]
+        # In a preview, what the live version still has will have been replaced by the time of the prune.
+        inspection = Inspection(self.cluster, self._owner, going=() if live else set(map(Ref.parse, owned)))
+        rest = owned - {leftover.id for leftover, _ in special}
+        found = inspection.leftovers(rest, bundle, map(self._versions.readable, earlier))
+        self._prunable = inspection.objects | {leftover.id: item for leftover, item in special}
+        return [*found, *(leftover for leftover, _ in special)]
+
+    def remove(self, leftover: Leftover) -> None:
+        removal.delete_all([self._prunable[leftover.id]], self.cluster)
+
+    def doomed(self) -> Sequence[str]:
+        return [str(Ref.of(item)) for item in removal.destroyable(self.cluster, self._owner)]
+
+    def destroy(self) -> None:
+        removal.destroy(self.cluster, self._owner, self._versions.bundles)
+
+    def _applied(self, version: Version) -> Version:
+        self._observer.has_applied = True
+        return version
+
+    def _wanted(self) -> Bundle:
+        if self._planned:  # an earlier step may have brought new kinds since
+            self.cluster.rediscover()
+        placed = self.cluster.placed(self._manifests.objects.values()) if self._manifests else []
+        bundle = bundle_of(map(jobs.stamped, placed))
+        return with_config_digests(bundle) if self.settings.restart_on_config_change else bundle
+
+    def _namespace_manifest(self) -> Object | None:
+        """If the manifests have it, or an earlier step may."""
+        ref = Ref("", "Namespace", "", self.cluster.namespace)
+        given = self._manifests.objects.get(ref) if self._manifests else None
+        return given or (ref.stub("v1") if self._manifests and self.context.policy.follows else None)
+
+    def _named_version(self, name: str) -> Version | None:
+        found = self.cluster.fetch([stub_for(name, self.cluster)])
+        if not found:
+            return None
+        id = self._versions.bundles.know(bundle := {ref: captured(item) for ref, item in found.items()})
+        return Version(id, label(bundle, id), {"bundle": id, "as_found": True, "named": True})
+
+    @cached_property
+    def _owner(self) -> Owner:
+        """An object that is named alone shares the record and the lock of the plan that deployed it."""
+        own = Owner(self.context.plan, self.context.step, self.cluster.namespace)
+        if not isinstance(self.settings, NamedSettings):
+            return own
+        ref = Ref.of(stub_for(self.settings.name, self.cluster))
+        theirs = Owner.of(self.cluster.find(ref) or {})
+        return theirs if theirs and theirs.namespace == own.namespace else Owner(ref.kind, ref.name, own.namespace)
+
+    @cached_property
+    def _key(self) -> str:
+        owner = self._owner
+        return f"kubernetes {self.cluster.connection.server} {owner.namespace} {owner.plan!r} {owner.step!r}"
+
+    @cached_property
+    def _versions(self) -> Versions:
+        name = state_name(self._owner.plan, self._owner.step)
+        if self.context.policy.local_state:
+            return Versions(self.cluster, LocalBundles(self.cluster, name, LocalStore(self._key).folder))
+        return Versions(self.cluster, Bundles(self.cluster, name))
+
+    @cached_property
+    def _rollout(self) -> Rollout:
+        return Rollout(self.monitor, self.settings, self._owner, self._versions)
+
+    @cached_property
+    def _observer(self) -> Observer:
+        return Observer(self.monitor, self._versions)

@@ -1,0 +1,1 @@
+"""A real Kubernetes cluster, and the tests that deploy to it."""
