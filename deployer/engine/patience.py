@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from deployer.clock import describe
-from deployer.errors import Failed, NeedsAttention
+from deployer.errors import Failed, NeedsAttention, Unfinished
 from deployer.targets.context import Wait
 from deployer.targets.values import Instance, InstanceState, Observation, State
 
@@ -61,6 +61,14 @@ class Patience:
             self._blocked_since += seconds
 
     def judge(self, observation: Observation, now: float) -> float | None:
+        try:
+            return self._judge(observation, now)
+        except Failed as failure:
+            if observation.blameless:
+                raise Unfinished(observation.reason or failure.reason, failure.cause) from failure
+            raise
+
+    def _judge(self, observation: Observation, now: float) -> float | None:
         if observation.state is State.SUPERSEDED:
             raise NeedsAttention(observation.reason or "superseded", observation.summary)
         if observation.state is State.FAILED:

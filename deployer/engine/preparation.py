@@ -15,21 +15,41 @@ _RESUMABLE = (Status.APPLYING, Status.AWAITING_PROMOTION)
 
 def number_release(session: Session) -> None:
     """Carry on an unfinished release of the same input; otherwise take the next number."""
-    lasts = [last for step in session.steps if (last := step.journal.record.last)]
-    newest = newest_number(session.steps)
-    own = [last for last in lasts if last.number == max(last.number for last in lasts)]
+    newest = newest_entries(session.steps)
     resumes = (
-        any(last.status in (*_RESUMABLE, Status.HEALTHY) for last in own)
-        and all(last.status in (*_RESUMABLE, *GOOD) and last.kind == "run" for last in own)
-        and all(last.plan_digest == session.digest for last in own)
+        any(entry.status in (*_RESUMABLE, Status.HEALTHY) for _, entry in newest)
+        and all(entry.status in (*_RESUMABLE, *GOOD) and entry.kind == "run" for _, entry in newest)
+        and all(entry.plan_digest == session.digest for _, entry in newest)
+        and not any(superseded(step, entry) for step, entry in newest)
     )
+    number = newest[0][1].number if resumes else newest_number(session.steps) + 1
     for step in session.steps:
-        step.journal.release = own[0].number if resumes else newest + 1
-        if resumes and (last := step.journal.record.last) and last.number == own[0].number:
-            step.journal.entry = last
+        step.journal.release = number
     if resumes:
-        session.release = own[0].number
-        session.reporter.emit("note", None, f"carrying on with release {session.release}")
+        session.release = number
+        session.reporter.emit("note", None, f"carrying on with release {number}")
+    half_done = session.plan and session.plan.options.atomic and any(e.status not in GOOD for _, e in newest)
+    for step, entry in newest:
+        if resumes:
+            step.journal.entry = entry
+        elif half_done and entry.status is Status.HEALTHY and entry.previous and not step.target.runs_to_completion:
+            # The rest of its release never became good, so the new release takes it over, and its way back.
+            entry.status = Status.APPLYING
+
+
+def newest_entries(steps: Sequence[StepRun]) -> list[tuple[StepRun, Release]]:
+    """The steps that the newest release touched."""
+    lasts = [(step, last) for step in steps if (last := step.journal.record.last)]
+    number = max((last.number for _, last in lasts), default=0)
+    return [(step, last) for step, last in lasts if last.number == number]
+
+
+def superseded(step: StepRun, entry: Release) -> Observation | None:
+    """What is there now, if someone has deployed over what this entry had verified."""
+    if entry.version is None or entry.status not in (*GOOD, Status.AWAITING_PROMOTION):
+        return None
+    seen = None if step.target.runs_to_completion else step.target.observe(entry.version)
+    return seen if seen and seen.state is State.SUPERSEDED else None
 
 
 def newest_number(steps: Sequence[StepRun]) -> int:

@@ -1,6 +1,6 @@
 """`promote`: check the waiting canaries again and finish their release, from any machine."""
 
-from deployer.engine.preparation import look_before, number_release
+from deployer.engine.preparation import look_before, newest_entries, number_release, superseded
 from deployer.engine.record import GOOD, Status
 from deployer.engine.run import carry_out
 from deployer.engine.session import Session
@@ -8,35 +8,28 @@ from deployer.engine.step import StepRun
 from deployer.engine.verification import impatient, verify
 from deployer.errors import Failed, Refused
 from deployer.report.result import Outcome
-from deployer.targets.values import State
 
 
 def promote(session: Session, release: int | None = None) -> Outcome:
     session.open_recorded(render=True)
     session.lock()
-    lasts = [last for step in session.steps if (last := step.journal.record.last)]
-    newest = max((last.number for last in lasts), default=None)
+    entries = newest_entries(session.steps)
+    newest = entries[0][1].number if entries else None
     if release is not None and release != newest:
         found = f"the newest is release {newest}" if newest else "there is no release"
         raise Refused("other-release", f"asked to promote release {release}, but {found}")
-    entries = [last for last in lasts if last.number == newest]
-    if not any(entry.paused for entry in entries) or all(e.status is Status.DEPLOYED for e in entries):
+    waiting = {step.name for step, entry in entries if entry.paused}
+    statuses = {entry.status for _, entry in entries}
+    if not waiting or statuses == {Status.DEPLOYED} or statuses - {*GOOD, Status.APPLYING, Status.AWAITING_PROMOTION}:
         return _nothing_waits(session)
+    for step, entry in entries:
+        if seen := superseded(step, entry):
+            raise Refused("other-release", seen.summary)
     number_release(session)
     if session.release is None:
-        if not all(entry.status in (*GOOD, Status.APPLYING, Status.AWAITING_PROMOTION) for entry in entries):
-            return _nothing_waits(session)
         advice = "Promote from the same files, variables and secrets, or reject it with `deployer rollback`"
         raise Refused("other-release", f"release {newest} was rendered from other input than this. {advice}")
-    waiting = [step for step in session.steps if step.journal.entry and step.journal.entry.paused]
-    session.each(_require_own_canaries, waiting)
-    return carry_out(session, approved={step.name for step in waiting})
-
-
-def _require_own_canaries(step: StepRun) -> None:
-    version = step.journal.noted
-    if version and (seen := step.target.observe(version)).state is State.SUPERSEDED:
-        raise Refused("other-release", seen.summary)
+    return carry_out(session, approved=waiting)
 
 
 def _nothing_waits(session: Session) -> Outcome:

@@ -40,7 +40,9 @@ def recover(
         _consent(session, chosen, actions)
         session.lock()
     for step in session.steps:
-        if chosen[step.name] and not _cure(session, step, chosen[step.name], whole=not instances):
+        # With its flags lifted, the work of a killed recovery may need only time.
+        settling = step.result.outcome is Outcome.RECOVERED and step.refusal and step.refusal.reason != "bad-version"
+        if (chosen[step.name] or settling) and not _cure(session, step, chosen[step.name], whole=not instances):
             return Outcome.NEEDS_ATTENTION
     return _conclude(session, left)
 
@@ -126,7 +128,7 @@ def _cure(session: Session, step: StepRun, chosen: Sequence[Instance], whole: bo
             step.conclude(Outcome.NEEDS_ATTENTION, failure)
             session.next = session.request.command_line("rollback" if step.journal.record.good else "status")
             return False
-    step.before, step.result.outcome = None, Outcome.RECOVERED
+    step.before, step.refusal, step.result.outcome = None, None, Outcome.RECOVERED
     return True
 
 

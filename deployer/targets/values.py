@@ -94,6 +94,7 @@ class Observation:
     timeout: float | None = None  # the spec's own deadline, or one that suits the target
     stable_for: float | None = None  # the spec's own
     blocked_for: float | None = None  # a longer patience, when help is known to be on its way
+    blameless: bool = False  # what holds it up would hold up a rollback too, so a failure needs attention
     more_canaries: bool = False  # promoting leads to a wider canary, not to the full rollout
 
 

@@ -5,6 +5,7 @@ import pytest
 from integration.harness import ROOT
 from integration.nomad.jobs import CRASH, deploy, jobspec, task
 
+SHIPPED_POLICY = (ROOT / "templates/nomad/deployer.policy.hcl").read_text().replace("apps", "default")
 POSTSTOP = 'lifecycle {\n hook = "poststop"\n}\n'
 
 
@@ -20,7 +21,7 @@ def reading_a_variable(job_id, log):
 def test_a_server_on_which_it_cannot_work_is_refused_with_the_workaround(project, use_nomad, job_id, limited):
     nomad = use_nomad("1.6.3", acl=True)
     if limited:
-        project.env["NOMAD_TOKEN"] = nomad.token_for("writer", 'namespace "default" {\n policy = "write"\n}')
+        project.env["NOMAD_TOKEN"] = nomad.token_for("writer", SHIPPED_POLICY)
     result = deploy(project, reading_a_variable(job_id, "/dev/null")).expect(3, "refused").result
     assert result["reason"] == "poststop-variables"
     assert "app/deregister" in result["cause"]
@@ -41,34 +42,57 @@ def test_the_shipped_workaround_runs_its_teardown(project, use_nomad, version):
 def test_a_newer_server_warns_and_destroy_waits_for_the_teardown_before_it_purges(project, use_nomad, job_id):
     nomad = use_nomad("1.11.3", acl=True)
     nomad.call("PUT", f"var/nomad/jobs/{job_id}", {"Items": {"token": "s3cret"}})
-    project.env["NOMAD_TOKEN"] = nomad.token_for("writer", 'namespace "default" {\n policy = "write"\n}')
+    project.env["NOMAD_TOKEN"] = nomad.token_for("writer", SHIPPED_POLICY)
     log = project.path / "log"
     assert "crashed" in str(deploy(project, reading_a_variable(job_id, log)).expect(0, "deployed").step["warnings"])
     project.deployer("destroy", "plan.yaml", "--yes").expect(0)
     assert (log.read_text(), nomad.get(f"job/{job_id}")) == ("s3cret\n", None)
 
 
-@pytest.mark.parametrize("version", ["1.6.3", "1.11.3"])
-@pytest.mark.parametrize("canary", [0, 1])
-@pytest.mark.parametrize(
-    ("script", "told"), [(CRASH, "no DATABASE_URL"), ("sleep 100", "not finished")], ids=["fails", "hangs"]
-)
-def test_a_bad_teardown_is_reported_and_rolls_nothing_back(project, use_nomad, job_id, version, canary, script, told):
-    nomad = use_nomad(version, acl=True)
+def with_teardown(project, nomad, job_id, script, canary, **step):
+    """Version 1 is live, with this teardown; the plan deploys version 2."""
     teardown = task("deregister", script, extra=POSTSTOP + "restart {\n attempts = 0\n}")
-    nomad.deploy_by_hand(job_id, jobspec(job_id, count=1, group=teardown, extra='kill_timeout = "1s"'))
-    project.write(
-        "job.hcl", jobspec(job_id, count=1, version="2", update={"canary": canary}, extra='kill_timeout = "1s"')
-    )
-    project.plan({"nomad": {"job": "job.hcl", "teardown_timeout": "3s"}})
+    quick = {"count": 1, "extra": 'kill_timeout = "1s"'}
+    nomad.deploy_by_hand(job_id, jobspec(job_id, group=teardown, **quick))
+    project.write("job.hcl", jobspec(job_id, version="2", update={"canary": canary}, **quick))
+    project.plan({"nomad": {"job": "job.hcl", "teardown_timeout": "3s"}, **step})
+
+
+def until(file):
+    """Hangs until the file exists, or its folder is gone."""
+    return f"while [ ! -e {file} ] && [ -d {file.parent} ]; do sleep 0.3; done"
+
+
+@pytest.fixture
+def gate(project):
+    yield project.path / "gate"
+    (project.path / "gate").touch()
+
+
+@pytest.mark.parametrize("version", ["1.6.3", "1.11.3"])
+@pytest.mark.parametrize(("canary", "told"), [(0, "no DATABASE_URL"), (1, "not finished")], ids=["fails", "hangs"])
+def test_a_bad_teardown_is_reported_and_rolls_nothing_back(project, use_nomad, job_id, gate, version, canary, told):
+    nomad = use_nomad(version, acl=True)
+    with_teardown(project, nomad, job_id, until(gate) if canary else CRASH, canary)
     warnings = str(project.run().expect(0, "deployed").step["warnings"])
     assert "deregister" in warnings
     assert told in warnings
     assert nomad.serving(job_id) == ["2"]
 
 
-def test_a_hanging_teardown_keeps_destroy_from_purging(project, nomad, job_id):
-    project.write("job.hcl", jobspec(job_id, count=1, group=task("deregister", "sleep 100", extra=POSTSTOP)))
+def test_a_teardown_that_keeps_the_replacement_from_starting_is_not_blamed_on_it(project, nomad, job_id, gate):
+    with_teardown(project, nomad, job_id, until(gate), canary=0, wait={"timeout": "8s"})
+    step = project.run().expect(4, "needs-attention").step
+    assert step["reason"] == "teardown-stuck"
+    assert "deregister" in step["cause"]
+    gate.touch()
+    project.plan({"nomad": {"job": "job.hcl", "teardown_timeout": "3s"}})
+    assert "hung" in str(project.run().expect(0, "deployed").step["warnings"])
+    assert (nomad.serving(job_id), nomad.get(f"job/{job_id}")["Version"]) == (["2"], 1)
+
+
+def test_a_hanging_teardown_keeps_destroy_from_purging(project, nomad, job_id, gate):
+    project.write("job.hcl", jobspec(job_id, count=1, group=task("deregister", until(gate), extra=POSTSTOP)))
     project.plan({"nomad": {"job": "job.hcl", "teardown_timeout": "1s"}})
     project.run().expect(0)
     assert project.deployer("destroy", "plan.yaml", "--yes").expect(4).step["reason"] == "teardown-stuck"

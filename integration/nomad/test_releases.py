@@ -107,6 +107,8 @@ def test_a_failed_release_of_a_family_leaves_the_old_job_running_and_a_changed_j
     project.run(v=2, program="/bin/nothing").expect(1, "rolled-back")
     assert nomad.get(f"job/{job_id}-2")["Stop"]
     assert [a["ID"] for a in nomad.running(f"{job_id}-1")] == [before["ID"]]
-    nomad.deploy_by_hand(f"{job_id}-1", jobspec(f"{job_id}-1", count=1, version="hotfix"))
-    assert "someone has changed it" in project.run(v=3).expect(0).step["warnings"][0]
-    assert nomad.serving(f"{job_id}-1") == ["hotfix"]
+    project.run(v=3).expect(0)
+    assert nomad.get(f"job/{job_id}-1")["Stop"]
+    nomad.deploy_by_hand(f"{job_id}-1", jobspec(f"{job_id}-1", count=1, version="revived"))
+    project.run(v=4).expect(0)
+    assert nomad.serving(f"{job_id}-1") == ["revived"]

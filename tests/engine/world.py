@@ -12,6 +12,7 @@ from deployer.targets.store import Conflict, Location, Store, Stored
 from deployer.targets.values import (
     Diff,
     Fence,
+    Finding,
     Instance,
     InstanceState,
     Leftover,
@@ -22,6 +23,7 @@ from deployer.targets.values import (
 )
 
 START_SECONDS = 3
+REAL_COMMAND_SECONDS = 300  # the timeout of a command check, which really runs
 ENTRY_POINT = EntryPoint("fake", f"{__name__}:FakeTarget", "deployer.targets")
 
 
@@ -35,7 +37,10 @@ class FakeClock(Clock):
 
     def sleep(self, seconds, wake=None):
         self.check()
-        self.world.now += max(seconds, 0.001)
+        if wake and seconds >= REAL_COMMAND_SECONDS:
+            wake.wait(seconds)
+        else:
+            self.world.now += max(seconds, 0.001)
 
 
 @dataclass
@@ -255,6 +260,9 @@ class FakeTarget(Target, Canaries, Prunes, Recreates, Destroys):
 
         self._change("promote", change)
         return version
+
+    def preflight_rollback(self, to):
+        return [Finding("version-gone", "it was pruned")] * (to.id not in self.service.artifacts)
 
     def roll_back(self, failed, to):
         if to.id not in self.service.artifacts:

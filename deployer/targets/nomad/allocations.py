@@ -80,6 +80,18 @@ def is_working(allocation: Json) -> bool:
     return running and allocation["ClientStatus"] not in ENDED
 
 
+def has_started(allocation: Json) -> bool:
+    return any(seconds(state.get("StartedAt")) for state in tasks(allocation).values())
+
+
+def tearing_down(allocation: Json) -> list[str]:
+    """The tasks of a stopped allocation that go on although they were not among those killed."""
+    states = tasks(allocation)
+    killed = {name for name, state in states.items() if any(event["Type"] == "Killing" for event in events(state))}
+    unfinished = [name for name, state in states.items() if state["State"] != "dead"]
+    return unfinished if len(unfinished) < len(states) and killed.isdisjoint(unfinished) else []
+
+
 def last_start(allocation: Json, group: Json) -> float:
     states = tasks(allocation)
     return max((seconds(states.get(name, {}).get("StartedAt")) for name in lasting_tasks(group)), default=0.0)

@@ -106,7 +106,7 @@ class Api:
             return Transient(f"Nomad answered {status} to {method} /v1/{path}: {text[:300]}")
         if status == 403 and "denied" in text.lower():
             right = _RIGHTS.get(path.partition("/")[0], "read-job and submit-job")
-            cause = f'Nomad refused {method} /v1/{path}. The token needs {right} in the namespace "{self.namespace}"'
+            cause = f'Nomad refused {method} /v1/{path}. In the namespace "{self.namespace}" the token needs {right}'
             return Rejected(status, text, cause)
         return Rejected(status, text, f"Nomad answered {status} to {method} /v1/{path}: {text[:2000]}")
 

@@ -36,6 +36,9 @@ def judge(
         summary = f"someone else {deed} on top of {version.label}; it was left alone"
         return Observation(State.SUPERSEDED, summary, "superseded", rollout.instances)
     state, summary, reason = _verdict(rollout)
+    held_up = _held_up_by_teardown(rollout) if state is State.PROGRESSING or reason == "deployment-failed" else None
+    if held_up:
+        summary, reason = f"{summary}; {held_up}", "teardown-stuck"
     return Observation(
         state,
         summary,
@@ -44,6 +47,7 @@ def judge(
         progress=_progress(rollout),
         timeout=BATCH_TIMEOUT if is_batch(job) else _timeout(rollout),
         stable_for=update_seconds(job, "MinHealthyTime"),
+        blameless=held_up is not None,
     )
 
 
@@ -52,6 +56,20 @@ def reverted_by_nomad(snapshot: Snapshot, version: Version) -> bool:
     deployment = snapshot.deployment_of(version.data["version"], version.data["created"])
     directly_on_top = snapshot.job and snapshot.job["Version"] == version.data["version"] + 1
     return bool(directly_on_top and deployment and " - rolling back to" in deployment["StatusDescription"])
+
+
+def _held_up_by_teardown(rollout: Rollout) -> str | None:
+    """A replacement does not start until the allocation before it has run its poststop tasks."""
+    if any(instance.current and instance.detail for instance in rollout.instances):
+        return None
+    unstarted = {
+        a["Name"]: a for a in rollout.current if a["ClientStatus"] == "pending" and not allocations.has_started(a)
+    }
+    for old in rollout.stopping:
+        if old["Name"] in unstarted and (tasks := allocations.tearing_down(old)):
+            new = allocations.label(unstarted[old["Name"]])
+            return f"{new} cannot start until the task {tasks[0]} of the replaced {allocations.label(old)} ends"
+    return None
 
 
 def _timeout(rollout: Rollout) -> float | None:
@@ -118,15 +136,9 @@ def _ready(rollout: Rollout) -> Verdict | None:
     else:
         complete = len(new) == len(rollout.instances) and all(there[g] >= n for g, n in counts(rollout.job).items())
     if complete and not any(counts(rollout.job).values()):
-        return (
-            None if rollout.stopping and not _tearing_down(rollout) else (State.HEALTHY, "the job is scaled to 0", "")
-        )
+        stopped = all(map(allocations.tearing_down, rollout.stopping))
+        return (State.HEALTHY, "the job is scaled to 0", "") if stopped else None
     return (State.HEALTHY, _tally(rollout), "") if complete else None
-
-
-def _tearing_down(rollout: Rollout) -> bool:
-    """Every stopping allocation has ended its main work, and at most runs a poststop task."""
-    return all(any(state["State"] == "dead" for state in allocations.tasks(a).values()) for a in rollout.stopping)
 
 
 def _canaries_ready(rollout: Rollout) -> Verdict | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from deployer.clock import describe
 from deployer.errors import Failed
 from deployer.targets.context import Context
 from deployer.targets.nomad import allocations
@@ -78,6 +79,10 @@ class Teardown:
     def _report(self, allocation: Json, teardowns: Sequence[str]) -> None:
         states = allocations.tasks(allocation)
         for name in teardowns:
+            began, ended = (allocations.seconds(states[name].get(key)) for key in ("StartedAt", "FinishedAt"))
+            if began and ended - began > self._timeout:
+                took = describe(ended - began)
+                self._context.warn(f"the poststop task {name} of {allocations.label(allocation)} hung for {took}")
             if states.get(name, {}).get("Failed"):
                 told = [f"{e.title}:\n{e.text}" for e in evidence_of(self._jobs.api, allocation, [name])]
                 self._context.warn(
