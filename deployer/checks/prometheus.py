@@ -195,6 +195,8 @@ class PrometheusCheck(Check):
             raise _NoData(str(error)) from error
         except Refused as error:
             raise CheckFailed(error.cause) from error
+        except UnicodeError:
+            raise CheckFailed("a header, user or password has a character that HTTP cannot carry") from None
         if response.status_code >= 500:
             raise _NoData(f"{url} answered {response.status_code}")
         try:

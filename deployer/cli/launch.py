@@ -5,6 +5,7 @@ import signal
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,8 +23,10 @@ _CI_COMMIT = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT")
 
 
 def launch(name: str, command: Command, options: dict[str, Any]) -> NoReturn:
-    request = request_from(_subject(options), options)
-    sys.exit(execute(name, command, request, reporter_for(options), halting_clock()).exit_code)
+    request, reporter = request_from(_subject(options), options), reporter_for(options)
+    if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+        request = replace(request, ask=partial(_ask, reporter))
+    sys.exit(execute(name, command, request, reporter, halting_clock()).exit_code)
 
 
 def poll(options: dict[str, Any], once: bool, listen: tuple[str, int] | None) -> int:
@@ -43,7 +46,7 @@ def poll(options: dict[str, Any], once: bool, listen: tuple[str, int] | None) ->
         options["repo"],
         options["ref"],
         options["plans"],
-        replace(request_from(Path(), options), ask=None),
+        request_from(Path(), options),
         options["interval"],
         options["retry"],
         options["require_signed"] or bool(options["allowed_signers"]),
@@ -81,7 +84,6 @@ def request_from(plan: Path | Named, options: dict[str, Any]) -> Request:
         commit=next(filter(None, map(os.environ.get, _CI_COMMIT)), None),
         local_state=options.get("local_state", False),
         yes=options.get("yes", False),
-        ask=_ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None,
     )
 
 
@@ -94,7 +96,8 @@ def _subject(options: dict[str, Any]) -> Path | Named:
     raise click.UsageError("give either a plan, or --target and --name")
 
 
-def _ask(question: str) -> bool:
+def _ask(reporter: Reporter, question: str) -> bool:
+    reporter.emit("question", None, "")
     click.echo(f"{inert(question)}\nGo ahead? [y/N] ", err=True, nl=False)
     # Unbuffered: a thread that waits in sys.stdin would stop Python from exiting after a signal.
     return os.read(sys.stdin.fileno(), 1024).strip().lower() in (b"y", b"yes")

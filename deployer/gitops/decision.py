@@ -25,15 +25,19 @@ class Decision:
 
 def decide(records: Sequence[Record], plan_digest: str, watched: Mapping[str, str]) -> Decision:
     """`watched` has two digests: of the `input` that is deployed, and of the `rules` by which it is judged."""
-    runs = [r for record in records for r in record.releases if r.kind == "run" and r.status is not Status.REFUSED]
+    runs = [release for record in records for release in record.releases if is_attempt(release)]
     newest, polled = _newest(runs), _newest([release for release in runs if release.watched])
     if polled and polled[0].watched["input"] == watched["input"]:
         if polled[0].number == newest[0].number:
-            return _after_same_input(records, polled, polled[0].watched["rules"] == watched["rules"])
+            return _after_same_input(records, newest, polled[0].watched["rules"] == watched["rules"])
         if newest[0].plan_digest != plan_digest or not _held_by_hand(records, runs, plan_digest):
             why = f"nothing has changed since release {polled[0].number}; release {newest[0].number} was made by hand"
             return Decision(Action.SKIP, newest[0].number, why)
     return _held_by_hand(records, runs, plan_digest) or Decision(Action.DEPLOY)
+
+
+def is_attempt(release: Release) -> bool:
+    return release.kind == "run" and release.status is not Status.REFUSED
 
 
 def is_fault(part: Release | None) -> bool:

@@ -14,7 +14,7 @@ _WORD = re.compile(r"""[^\s=;|&<>()'"]+""")
 def fingerprint(session: Session, repository: Repository) -> dict[str, str]:
     def files(step: StepRun, section: Any) -> list[str]:
         """A command renders to its words alone, yet a change to a script or file that it names counts too."""
-        folder = step.spec.sources.path(getattr(section, "cwd", "."))
+        folder = step.spec.sources.path(getattr(section, "cwd", None) or ".")
         words = [word for argument in getattr(section, "run", ()) for word in (argument, *_WORD.findall(argument))]
         return repository.content_ids([folder / word for word in words if word and "\0" not in word])
 

@@ -93,8 +93,6 @@ class Poller:
         for plan in self._plans:
             if plan not in self._handled or self._handled[plan].due <= self._clock.monotonic():
                 self._run(plan)
-                if self._clock.halted_by:
-                    return
 
     def _move_to(self, commit: str) -> None:
         if self._watch.require_signed:

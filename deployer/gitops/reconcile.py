@@ -9,7 +9,7 @@ from deployer.engine.run import carry_out
 from deployer.engine.session import Session
 from deployer.engine.step import StepRun
 from deployer.errors import Refused
-from deployer.gitops.decision import Action, Decision, decide, is_fault
+from deployer.gitops.decision import Action, Decision, decide, is_attempt, is_fault
 from deployer.gitops.fingerprint import fingerprint
 from deployer.gitops.repository import Repository
 from deployer.report.result import Outcome
@@ -35,7 +35,9 @@ def reconcile(session: Session, repository: Repository, retry: bool) -> Outcome:
         decision = _decide(session, retry)  # another run may have ended since the first look
     if decision.action is Action.DEPLOY:
         number_release(session)
-        return carry_out(session)
+        if (outcome := carry_out(session)) is Outcome.UNCHANGED:
+            _adopt(session)
+        return outcome
     if decision.action is Action.FINISH_ROLLBACK:
         return _finish_rollback(session, decision)
     return _stand_still(session, decision)
@@ -52,6 +54,16 @@ def _require_data_outside(session: Session, repository: Repository) -> None:
 def _decide(session: Session, retry: bool) -> Decision:
     decision = decide([step.journal.record for step in session.steps], session.digest, session.watched)
     return Decision(Action.DEPLOY) if session.request.force or (retry and decision.action in _HOLDS) else decision
+
+
+def _adopt(session: Session) -> None:
+    """The input is live already, as when a fix by hand is committed. Noted, so that reverting it is a change."""
+    runs = [(step, r) for step in session.steps for r in step.journal.record.releases if is_attempt(r)]
+    newest = max((release.number for _, release in runs), default=0)
+    for step, release in runs:
+        if release.number == newest and (release.status is Status.DEPLOYED or not release.watched):
+            with step.tolerating("write the record"), step.journal.changing():
+                release.watched = session.watched
 
 
 def _finish_rollback(session: Session, decision: Decision) -> Outcome:

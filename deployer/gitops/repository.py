@@ -17,7 +17,7 @@ from deployer.errors import Invalid, Refused, Unreachable
 _ASK_SECONDS = 60.0
 _WORK_SECONDS = 900.0
 _FETCHED = "refs/deployer/watched"
-_OBJECT_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_OBJECT_ID = re.compile(r"[0-9a-f]{40}")
 _USER_INFO = re.compile(r"(?<=://)([^/]*)@")
 _SETTINGS = (
     "--config-env=remote.origin.url=DEPLOYER_GIT_URL",  # it may hold a token, so it is in no file or argument

@@ -1,50 +1,98 @@
 """The view on a terminal: finished lines scroll up, and each step under way has a table below them."""
 
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
-from rich.table import Table
 from rich.text import Text
 
+from deployer.clock import describe
 from deployer.report.events import Event
 from deployer.report.masking import inert
 from deployer.report.streams import progress_lines
 
-_SHOWN_INSTANCES = 12
-_EVENT_STYLES = {"warning": "yellow", "log": "dim", "phase": "bold", "failure": "red"}
+_MOST_INSTANCES = 12
+_EVENT_STYLES = {"warning": "yellow", "log": "dim", "phase": "bold", "failure": "red", "check": "green"}
+_DIFF_STYLES = {"+": "green", "-": "red"}
 _STATE_STYLES = {"healthy": "green", "done": "green", "sick": "red", "starting": "yellow"}
 
 
+@dataclass(frozen=True)
+class _Activity:
+    line: str
+    instances: Sequence[dict[str, Any]] = ()
+    since: float = field(default_factory=time.monotonic)
+    spinner: Spinner = field(default_factory=lambda: Spinner("dots"))
+
+
 class LiveProgress:
-    def __init__(self) -> None:
-        self._console = Console(stderr=True, highlight=False)
-        self._live = Live(console=self._console, transient=True, redirect_stdout=False, redirect_stderr=False)
-        self._waiting: dict[str, Event] = {}
+    def __init__(self, console: Console | None = None) -> None:
+        self._console = console or Console(stderr=True, highlight=False)
+        self._steps: dict[str, _Activity] = {}
+        self._live = Live(
+            console=self._console,
+            get_renderable=lambda: Group(*self._panels()),
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
 
     def __call__(self, event: Event) -> None:
-        if event["event"] == "progress":
-            self._waiting[event["step"]] = event
-        elif event["event"] == "result":
-            self._waiting.clear()
-        elif event["event"] != "waiting":
-            if event["event"] in ("phase", "step", "failure"):
-                self._waiting.pop(event["step"], None)
-            for line in progress_lines(event):
-                self._console.print(Text(line, _EVENT_STYLES.get(event["event"], "")))
-        self._live.update(Group(*map(_panel, self._waiting.values())))
-        if self._waiting:
+        kind, step, lines = event["event"], event.get("step") or "", progress_lines(event)
+        if kind in ("result", "question"):
+            self._steps.clear()
+        elif kind == "step":
+            self._steps.pop(step, None)
+        elif kind == "progress" and lines:
+            self._steps[step] = replace(
+                self._steps.get(step, _Activity("")), line=lines[0], instances=event["instances"]
+            )
+        elif kind == "phase" and lines and event["phase"] != "preflight":
+            self._steps[step] = _Activity(lines[0])
+        if kind != "progress" and not (kind == "waiting" and self._steps):
+            for line in lines:
+                sign = line.removeprefix(f"[{step}] ")[:1] if kind == "diff" else ""
+                self._console.print(Text(line, _DIFF_STYLES.get(sign) or _EVENT_STYLES.get(kind, "")), soft_wrap=True)
+        if self._steps:
             self._live.start(refresh=True)
         else:
             self._live.stop()
 
+    def _panels(self) -> Iterator[RenderableType]:
+        """Steps share the screen's height, so that each keeps at least its own line."""
+        activities = list(self._steps.values())
+        room = min(_MOST_INSTANCES, (self._console.height - 2) // max(len(activities), 1) - 1)
+        for activity in activities:
+            now = time.monotonic()
+            elapsed = (f" {describe(int(now - activity.since)):>3} ", "dim")
+            frame = activity.spinner.render(now)
+            assert isinstance(frame, Text)
+            yield Text.assemble(frame, elapsed, activity.line, no_wrap=True, overflow="ellipsis")
+            if activity.instances and room > 1:
+                yield from _rows(activity.instances, room)
 
-def _panel(event: Event) -> RenderableType:
-    table = Table.grid(padding=(0, 2))
-    instances = sorted(event["instances"], key=lambda instance: instance["state"] in ("healthy", "done"))
-    for instance in instances[:_SHOWN_INSTANCES]:
+
+def _rows(instances: Sequence[dict[str, Any]], room: int) -> Iterator[Text]:
+    """The unwell first."""
+    shown = sorted(instances, key=lambda instance: instance["state"] in ("healthy", "done"))
+    shown = shown if len(shown) <= room else shown[: room - 1]
+    width = max(len(instance["label"]) for instance in shown)
+    for instance in shown:
         role = "canary" if instance["canary"] else "new" if instance["current"] else "old"
-        state = Text(instance["state"], _STATE_STYLES.get(instance["state"], ""))
-        table.add_row("", Text(inert(instance["label"])), role, state, Text(inert(instance["detail"]), "dim"))
-    if len(instances) > _SHOWN_INSTANCES:
-        table.add_row("", f"and {len(instances) - _SHOWN_INSTANCES} more")
-    return Group(Spinner("dots", Text(" ".join(progress_lines(event)))), table)
+        yield Text.assemble(
+            f"      {_one_line(instance['label']):{width}}  {role:6}  ",
+            (f"{instance['state']:8}  ", _STATE_STYLES.get(instance["state"], "")),
+            (_one_line(instance["detail"]), "dim"),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
+    if len(shown) < len(instances):
+        yield Text(f"      and {len(instances) - len(shown)} more", "dim")
+
+
+def _one_line(text: str) -> str:
+    return inert(text).replace("\n", " ")

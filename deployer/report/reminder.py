@@ -25,6 +25,8 @@ class Reminder:
             self._reporter.emit("waiting", self._last["step"], message)
 
     def _hear(self, event: Event) -> None:
-        if event["event"] != "waiting" and self._news(event):
+        if event["event"] == "question":  # the wait is for a person now
+            self._last = None
+        elif event["event"] != "waiting" and self._news(event):
             self._last = event
             self._last_at = self._spoke_at = self._clock.monotonic()

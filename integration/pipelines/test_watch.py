@@ -112,6 +112,20 @@ def test_a_poller_killed_during_a_rollback_finishes_it_and_does_not_try_the_bad_
     assert log.read_text().split() == ["good", "bad", "undone"]
 
 
+def test_manual_promotion_is_left_to_a_person_with_their_own_checkout(project, nomad, job_id, remote):
+    spec = jobspec(job_id, count=1, version="[[ commit ]]", update={"canary": 1})
+    step = {"nomad": {"job": "job.hcl.j2"}, "promote": "manual"}
+    first = remote.commit({"plan.yaml": {"name": "shop", "steps": [step]}, "job.hcl.j2": spec})
+    watch(project, remote, "--once").finish().expect(0, "deployed")
+    second = remote.commit({})
+    for _ in range(2):
+        watch(project, remote, "--once").finish().expect(0, "awaiting-promotion")
+    assert nomad.serving(job_id) == sorted([first, second])
+    project.deployer("promote", remote.path / "plan.yaml").expect(0, "deployed")
+    assert watch(project, remote, "--once").finish().expect(0, "unchanged").step["reason"] == "nothing-new"
+    assert nomad.serving(job_id) == [second]
+
+
 def touching_plan(remote, marker):
     remote.commit({"plan.yaml": {"name": "shop", "steps": [{"command": {"run": ["touch", str(marker)]}}]}})
 

@@ -1,5 +1,6 @@
 """`watch --once` on real git. Each call is a new poller, so each is a restart too."""
 
+import json
 import shutil
 import subprocess
 
@@ -86,6 +87,32 @@ def test_a_fix_by_hand_stays_until_a_commit_changes_the_plan(site):
     site.by_hand("run").expect(0)
     site.poll().expect(0, "unchanged")
     assert site.deployed == ["bad", "fix"]
+
+
+def test_a_fix_by_hand_that_is_committed_and_then_reverted_is_undone(site):
+    def plan(version):
+        return {"plan.yaml": {"name": "shop", "steps": [shell(f"echo {version} >> {site.log}", when="changed")]}}
+
+    site.poll(**plan("1")).expect(0, "deployed")
+    site.remote.commit(plan("fix"))
+    site.by_hand("run").expect(0, "deployed")
+    site.poll().expect(0, "unchanged")
+    site.poll(**plan("1")).expect(0, "deployed")
+    assert site.deployed == ["1", "fix", "1"]
+
+
+@pytest.mark.parametrize(("status", "undone"), [("rolled-back", 1), ("rolling-back", 2)])
+def test_after_a_kill_only_the_failed_release_is_rolled_back(site, tmp_path, status, undone):
+    steps = [shell("cat version", "migrate"), shell("grep -v bad version", rollback=f"echo undone >> {site.log}")]
+    site.poll(**{"plan.yaml": {"name": "shop", "steps": steps}}).expect(0)
+    site.poll(version="bad").expect(1)
+    for file in tmp_path.glob("state/*/record"):
+        record = json.loads(file.read_text()) | {"hold": None}
+        record["releases"][-1]["status"] = status if record["step"] == "web" else "healthy"
+        file.write_text(json.dumps(record))
+    site.poll().expect(1)
+    assert site.poll().expect(1).result["reason"] == "held"
+    assert site.deployed == ["undone"] * undone
 
 
 def test_the_commit_counts_only_for_a_plan_that_uses_it(site):
