@@ -1,5 +1,6 @@
 """Reading users' files as text and as YAML, within limits that refuse a runaway input quickly."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,31 +11,36 @@ import yaml
 from deployer.errors import Invalid, Problem
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
+MAX_PLAN_BYTES = 4 * 1024 * 1024  # plans and var files
 MAX_NESTING = 100
 MAX_ALIASED_VALUES = 1_000_000
+
+_STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|seq|map)")
 
 KeyPath = tuple[str | int, ...]
 # Gives a scalar its value from its text, whether it was unquoted, and its explicit tag.
 ScalarRule = Callable[[str, bool, str | None], Any]
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    hint = "Save it with the UTF-8 encoding"
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
+            text = file.read(limit + 1)
     except UnicodeDecodeError as error:
-        hint = "Save it with the UTF-8 encoding"
         raise Invalid(Problem(f"is not UTF-8 text ({error.reason})", str(path), hint=hint)) from None
     except (OSError, ValueError) as error:
         raise Invalid(Problem(f"cannot be read: {getattr(error, 'strerror', error)}", str(path))) from None
-    if len(text) > MAX_FILE_BYTES:
-        raise Invalid(Problem(f"is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", str(path)))
+    if len(text) > limit:
+        raise Invalid(Problem(f"is larger than the limit of {limit >> 20} MiB", str(path)))
+    if "\0" in text:
+        raise Invalid(Problem("is not UTF-8 text (it has NUL bytes, as UTF-16 does)", str(path), hint=hint))
     return text
 
 
 def lossless_scalar(text: str, plain: bool, tag: str | None = None) -> Any:
     """A number only when printing it gives the same text, so `1.10` and `0755` stay as typed."""
-    if not plain or tag:
+    if (tag or "").endswith(":str") or not (plain or tag):
         return text
     if text in ("", "~", "null", "Null", "NULL"):
         return None
@@ -56,6 +62,7 @@ class Document:
     file: str
     line: int
     lines: dict[KeyPath, int] = field(default_factory=dict)
+    mistakes: list[Problem] = field(default_factory=list)  # those that did not stop the reading
 
     def problem(self, path: KeyPath, message: str, hint: str | None = None) -> Problem:
         """A problem at the line of `path`, or of its nearest parent that the file has."""
@@ -67,9 +74,16 @@ def parse_yaml(
     text: str, file: str, scalar: ScalarRule = lossless_scalar, *, with_lines: bool = True
 ) -> list[Document]:
     """Every document that is not blank. Keys are text, and a repeated key is an error."""
-    parser = yaml.CSafeLoader(text)
+    documents = _parse(text, file, scalar, with_lines)
+    if mistakes := [mistake for document in documents for mistake in document.mistakes]:
+        raise Invalid(*mistakes)
+    return documents
+
+
+def _parse(text: str, file: str, scalar: ScalarRule, with_lines: bool) -> list[Document]:
     documents = []
     try:
+        parser = yaml.CSafeLoader(text)
         parser.get_event()
         while not isinstance(parser.get_event(), yaml.StreamEndEvent):
             document = _Builder(parser, file, scalar, with_lines).document()
@@ -80,15 +94,24 @@ def parse_yaml(
         line = error.problem_mark.line + 1 if error.problem_mark else None
         message = " ".join(filter(None, ("not valid YAML:", error.problem, error.context)))
         raise Invalid(Problem(message, file, line, _syntax_hint(text, line))) from None
-    except yaml.YAMLError as error:
-        reason = getattr(error, "reason", error)
-        raise Invalid(Problem(f"not valid YAML: {reason}", file, hint="Is it UTF-8 text?")) from None
+    except (yaml.YAMLError, UnicodeError) as error:
+        position = getattr(error, "position", None)  # in bytes
+        line = None if position is None else text.encode()[:position].count(b"\n") + 1
+        raise Invalid(Problem(f"not valid YAML: {getattr(error, 'reason', error)}", file, line)) from None
     return documents
 
 
-def read_mapping(path: Path) -> Document:
-    """A file that holds one YAML mapping; a blank file holds an empty one."""
-    documents = parse_yaml(read_text(path), str(path)) or [Document({}, str(path), 1)]
+def read_mapping(path: Path, problems: list[Problem] | None = None) -> Document:
+    """A file that holds one YAML mapping; a blank file holds an empty one.
+
+    Mistakes that leave the rest readable go to `problems`, if it is given.
+    """
+    documents = _parse(read_text(path, MAX_PLAN_BYTES), str(path), lossless_scalar, with_lines=True)
+    documents = documents or [Document({}, str(path), 1)]
+    if problems is not None:
+        problems += documents[0].mistakes
+    elif documents[0].mistakes:
+        raise Invalid(*documents[0].mistakes)
     if len(documents) > 1:
         raise Invalid(documents[1].problem((), "a second YAML document starts here; expected one"))
     if not isinstance(documents[0].value, dict):
@@ -100,7 +123,9 @@ def _syntax_hint(text: str, line: int | None) -> str | None:
     source = "".join(text.split("\n")[line - 1 : line]) if line else ""
     if "\t" in source:
         return "Indent with spaces, not tabs"
-    return 'Put quotes around a value that has "{{ }}" in it' if "{{" in source else None
+    if "{{" in source or "{%" in source:
+        return 'Put quotes around a value that has "{{ }}" in it'
+    return "Replace the no-break space with a plain one" if "\xa0" in source else None
 
 
 class _Builder:
@@ -113,10 +138,12 @@ class _Builder:
         self._lines: dict[KeyPath, int] | None = {} if with_lines else None
         self._anchors: dict[str, Any] = {}
         self._aliased = 0
+        self._mistakes: list[Problem] = []
 
     def document(self) -> Document:
         event = self._parser.get_event()
-        return Document(self._value(event, ()), self._file, event.start_mark.line + 1, self._lines or {})
+        value = self._value(event, ())
+        return Document(value, self._file, event.start_mark.line + 1, self._lines or {}, self._mistakes)
 
     def _refuse(self, event: Any, message: str, hint: str | None = None) -> Invalid:
         return Invalid(Problem(message, self._file, event.start_mark.line + 1, hint))
@@ -126,6 +153,9 @@ class _Builder:
             if event.anchor not in self._anchors:
                 raise self._refuse(event, f"the alias *{event.anchor} has no finished anchor above it")
             return self._copy(self._anchors[event.anchor], event, len(path))
+        # Plans have no tags of their own, so `!env X` or a password that starts with ! would be misread.
+        if self._scalar is lossless_scalar and event.tag and not _STANDARD_TAG.fullmatch(event.tag):
+            raise self._refuse(event, "YAML tags are not supported", "Put quotes around a value that starts with !")
         if isinstance(event, yaml.ScalarEvent):
             value = self._scalar(event.value, not event.style, event.tag)
         elif len(path) >= MAX_NESTING:
@@ -173,7 +203,7 @@ class _Builder:
                         raise self._refuse(event, "`<<` merges mappings only")
                     merged = {**source, **merged}
             elif key in own:
-                raise self._refuse(event, f"the key `{key}` appears twice", "Remove one of them")
+                self._mistakes += self._refuse(event, f"the key `{key}` appears twice", "Remove one of them").problems
             else:
                 own[key] = value
         return {**merged, **own} if merged else own

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 _UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_LONGEST_DAYS = 3650
 _PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?")
 
 
@@ -25,9 +26,12 @@ def parse_duration(value: Any) -> float:
     text = str(value).strip().lower()
     if text == "0":
         return 0.0
-    if not text or _PART.sub("", text):
+    if not 0 < len(text) < 100 or _PART.sub("", text):
         raise ValueError("expected a duration with its unit, such as 30s, 10m or 1h30m")
-    return sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(text))
+    seconds = sum(float(amount) * _UNITS[unit] for amount, unit in _PART.findall(text))
+    if seconds > _LONGEST_DAYS * _UNITS["d"]:
+        raise ValueError(f"longer than the limit of {_LONGEST_DAYS}d")
+    return seconds
 
 
 def as_text(value: Any) -> Any:
@@ -35,6 +39,12 @@ def as_text(value: Any) -> Any:
     if isinstance(value, bool):
         return "true" if value else "false"
     return str(value) if isinstance(value, int | float) else value
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("must not hold a NUL character")
+    return as_text(value)
 
 
 def _argument_list(value: Any) -> Any:
@@ -46,7 +56,7 @@ def _argument_list(value: Any) -> Any:
 def _pattern(value: str) -> str:
     try:
         re.compile(value)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"not a regular expression: {error}") from None
     return value
 
@@ -58,7 +68,7 @@ def one_or_many(value: Any) -> Any:
 Duration = Annotated[
     float, BeforeValidator(parse_duration), WithJsonSchema({"type": "string", "examples": ["30s", "10m"]})
 ]
-Text = Annotated[str, BeforeValidator(as_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Texts = Annotated[
     list[Text],
     BeforeValidator(one_or_many),

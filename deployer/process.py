@@ -1,10 +1,12 @@
 """Child processes whose whole group ends with them, and with deployer, even when that is killed."""
 
 import os
+import selectors
 import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,8 +17,11 @@ from typing import Any
 from deployer.clock import Clock
 from deployer.errors import Refused
 
-# Leads the group and waits on a pipe from deployer; when the pipe closes it kills the group.
-_WARDEN = ["/bin/sh", "-c", "trap '' TERM INT HUP; read _; kill -KILL 0"]
+# Leads the group and waits on a pipe from deployer; when the pipe closes it kills the group. It is told the
+# child's ID, since some programs, such as timeout(1), move to a group of their own.
+_WARDEN = ["/bin/sh", "-c", "trap '' TERM INT HUP; read child && { read _; kill -KILL -$child; }; kill -KILL 0"]
+_LINGER_SECONDS = 0.5
+_WHOLE_PIPE = 1 << 20
 _GRACE_SECONDS = 2.0
 _KEPT_LINES = 2000
 _LONGEST_LINE = 65536
@@ -29,7 +34,7 @@ def spawn(
     """Start a command; on the way out its group gets SIGTERM, then SIGKILL. `env` adds to ours."""
     streams.setdefault("stdin", subprocess.DEVNULL)
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(_WARDEN, stdin=subprocess.PIPE, process_group=0, **quiet) as warden:
+    with subprocess.Popen(_WARDEN, stdin=subprocess.PIPE, bufsize=0, process_group=0, **quiet) as warden:
         try:
             child = subprocess.Popen(
                 argv, cwd=cwd, env={**os.environ, **(env or {})}, process_group=warden.pid, **streams
@@ -37,15 +42,23 @@ def spawn(
         except (OSError, ValueError) as error:
             raise Refused("cannot-start", f"cannot start {argv[0]}: {error}") from error
         try:
+            assert warden.stdin
+            with suppress(BrokenPipeError):  # the child has already killed its own group
+                warden.stdin.write(b"%d\n" % child.pid)
             yield child
         finally:
             if child.poll() is None:
-                os.killpg(warden.pid, signal.SIGTERM)
+                _signal_groups(signal.SIGTERM, warden.pid, child.pid)
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(_GRACE_SECONDS)
-            os.killpg(warden.pid, signal.SIGKILL)
-            child.kill()  # in case it moved to a group of its own
+            _signal_groups(signal.SIGKILL, warden.pid, child.pid)
             child.wait()
+
+
+def _signal_groups(number: int, *groups: int) -> None:
+    for group in groups:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
 
 
 class Running:
@@ -57,9 +70,7 @@ class Running:
         self.changed = threading.Event()
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._on_line = on_line
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
-        threading.Thread(target=self._await_exit, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def code(self) -> int | None:
@@ -69,18 +80,32 @@ class Running:
     def output(self) -> str:
         return "\n".join(self._lines.copy())
 
-    def _read(self) -> None:
-        assert self.child.stdout
+    def _watch(self) -> None:
+        """The exit code is given only after the last line, which may be the one that shows a failure."""
         pending = b""
-        with self.child.stdout as stream:
-            # In chunks, so that dots or a progress bar with no line break count as life too.
-            while chunk := os.read(stream.fileno(), _LONGEST_LINE):
-                self.bytes_read += len(chunk)
-                *lines, pending = (pending + chunk).split(b"\n")
-                if len(pending) > _LONGEST_LINE:
-                    lines, pending = [*lines, pending], b""
-                self._take(lines)
+        for chunk in self._chunks():
+            self.bytes_read += len(chunk)
+            *lines, pending = (pending + chunk).split(b"\n")
+            if len(pending) > _LONGEST_LINE:
+                lines, pending = [*lines, pending], b""
+            self._take(lines)
         self._take([pending] if pending else [])
+        self.child.wait()
+        self.changed.set()
+
+    def _chunks(self) -> Iterator[bytes]:
+        """Not lines, so that dots or a progress bar with no line break count as life too."""
+        assert self.child.stdout
+        end = None
+        with self.child.stdout as stream, selectors.DefaultSelector() as selector:
+            selector.register(stream, selectors.EVENT_READ)
+            while end is None or time.monotonic() < end:  # a grandchild may hold the pipe open
+                if end is None and self.child.poll() is not None:
+                    end = time.monotonic() + _LINGER_SECONDS
+                if selector.select(0.1):
+                    if not (chunk := os.read(stream.fileno(), _WHOLE_PIPE)):
+                        return
+                    yield chunk
 
     def _take(self, lines: Sequence[bytes]) -> None:
         for raw in lines:
@@ -88,11 +113,6 @@ class Running:
             self._lines.append(line)
             if self._on_line:
                 self._on_line(line)
-
-    def _await_exit(self) -> None:
-        self.child.wait()
-        self._reader.join(0.5)  # a grandchild may hold the pipe open
-        self.changed.set()
 
 
 @contextmanager
@@ -130,7 +150,7 @@ def capture(
             ended = threading.Event()
 
             def feed() -> None:
-                child.communicate(stdin.encode())
+                child.communicate(stdin.encode(errors="replace"))
                 ended.set()
 
             threading.Thread(target=feed, daemon=True).start()

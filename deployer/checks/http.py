@@ -1,6 +1,8 @@
 """The `http` check."""
 
 import re
+import threading
+from concurrent.futures import Future
 from typing import Annotated, Literal, Self
 
 import requests
@@ -8,11 +10,14 @@ import urllib3
 from pydantic import BeforeValidator, model_validator
 
 from deployer.checks.base import Check, CheckFailed, Subject
+from deployer.clock import Clock, describe
 from deployer.fields import Duration, Pattern, Text, one_or_many
+from deployer.report.masking import MASK
 from deployer.web import Session, root_cause
 
 _READ_BYTES = 1024 * 1024
 _SHOWN_CHARACTERS = 1000
+_PHASES = 3
 
 
 class HttpCheck(Check):
@@ -39,7 +44,7 @@ class HttpCheck(Check):
     verify: bool = True
     """Whether to verify TLS certificates."""
     timeout: Duration = 5.0
-    """For each attempt."""
+    """For each of connecting, the headers and the body."""
 
     @model_validator(mode="after")
     def _one_address(self) -> Self:
@@ -56,7 +61,7 @@ class HttpCheck(Check):
         return self.port is not None
 
     def describe(self) -> str:
-        return f"http {self.url}" if self.url else f"http {self.path} on port {self.port}"
+        return f"http {_without_password(self.url)}" if self.url else f"http {self.path} on port {self.port}"
 
     def attempt(self, subject: Subject) -> None:
         if self.port is None:
@@ -67,36 +72,55 @@ class HttpCheck(Check):
             self._get(f"{self.scheme}://{host}:{port}/{self.path.removeprefix('/')}", subject)
 
     def _get(self, url: str, subject: Subject) -> None:
+        shown_url, clock = _without_password(url), subject.context.clock
         verify = str(subject.context.sources.path(self.ca_file)) if self.ca_file else self.verify
-        try:
-            with Session() as session:
-                session.trust_env = self.port is None  # an instance is called directly, never by proxy
-                # The plain request: here a 503 is an answer to judge, not a fault to retry.
-                response = requests.Session.request(
-                    session,
-                    "GET",
-                    url,
-                    headers=self.headers,
-                    verify=verify,
-                    timeout=self.timeout,
-                    stream=True,
-                )
-                with response:
-                    body = self._read(response, subject)
-        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-            raise CheckFailed(f"no answer from {url}: {root_cause(error)}") from error
-        shown = subject.context.reporter.masker.text(body)[:_SHOWN_CHARACTERS]
-        if response.status_code not in (self.status or range(200, 300)):
-            raise CheckFailed(f"{url} answered {response.status_code}", shown)
-        if self.body and not re.search(self.body, body):
-            raise CheckFailed(f"the body of {url} does not match `{self.body}`", shown)
+        answer: Future[tuple[int, str]] = Future()
+        done = threading.Event()
 
-    def _read(self, response: requests.Response, subject: Subject) -> str:
-        clock = subject.context.clock
-        end = clock.monotonic() + self.timeout
-        body = b""
-        while len(body) < _READ_BYTES and clock.monotonic() < end:  # a body may never end
-            if not (chunk := response.raw.read1(65536, decode_content=True)):
-                break
-            body += chunk
-        return body.decode(errors="replace")
+        def call() -> None:
+            try:
+                answer.set_result(self._call(url, verify, clock))
+            except Exception as error:
+                answer.set_exception(error)
+            done.set()
+
+        # A socket's timeout starts again with each byte, so headers that trickle in need another limit.
+        threading.Thread(target=call, daemon=True).start()
+        clock.sleep(self.timeout * _PHASES, done)
+        if not done.is_set():
+            raise CheckFailed(f"no answer from {shown_url} within {describe(self.timeout * _PHASES)}")
+        try:
+            status, body = answer.result()
+        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+            raise CheckFailed(f"no answer from {shown_url}: {_without_password(str(root_cause(error)))}") from error
+        shown = subject.context.reporter.masker.text(body)[:_SHOWN_CHARACTERS]
+        if status not in (self.status or range(200, 300)):
+            raise CheckFailed(f"{shown_url} answered {status}", shown)
+        if self.body and not re.search(self.body, body):
+            raise CheckFailed(f"the body of {shown_url} does not match `{self.body}`", shown)
+
+    def _call(self, url: str, verify: str | bool, clock: Clock) -> tuple[int, str]:
+        login = requests.utils.get_auth_from_url(url)
+        with Session() as session:
+            session.trust_env = self.port is None  # an instance is called directly, never by proxy
+            # The plain request: here a 503 is an answer to judge, not a fault to retry.
+            with requests.Session.request(
+                session,
+                "GET",
+                url,
+                headers=self.headers,
+                auth=login if any(login) else None,
+                verify=verify,
+                timeout=self.timeout,
+                stream=True,
+            ) as response:
+                end, body = clock.monotonic() + self.timeout, b""
+                while len(body) < _READ_BYTES and clock.monotonic() < end:  # a body may never end
+                    if not (chunk := response.raw.read1(65536, decode_content=True)):
+                        break
+                    body += chunk
+                return response.status_code, body.decode(errors="replace")
+
+
+def _without_password(text: str) -> str:
+    return re.sub(r"(://[^/:@\s]*:)[^/\s]*@", rf"\1{MASK}@", text)

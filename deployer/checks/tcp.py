@@ -1,6 +1,9 @@
 """The `tcp` check."""
 
 import socket
+from typing import Any, Self
+
+from pydantic import model_validator
 
 from deployer.checks.base import Check, CheckFailed, Subject
 from deployer.fields import Duration, Text
@@ -12,15 +15,27 @@ class TcpCheck(Check):
     shorthand = "port"
 
     port: Text
-    """A port's name or number; a number, with `host`."""
+    """A port's name or number; a number, with `host`. `host:port` gives both."""
     host: Text | None = None
     """Connect once to this host instead of to each instance."""
     timeout: Duration = 5.0
     """For each attempt."""
 
-    def model_post_init(self, context: object) -> None:
+    @model_validator(mode="before")
+    @classmethod
+    def _host_and_port(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "host" not in value and ":" in (address := str(value.get("port"))):
+            host, _, port = address.rpartition(":")
+            return {**value, "host": host.strip("[]"), "port": port} if isinstance(value["port"], str) else value
+        return value
+
+    @model_validator(mode="after")
+    def _whole_address(self) -> Self:
+        if self.host == "":
+            raise ValueError("`host` must not be empty")
         if self.host and not (self.port.isdecimal() and 0 < int(self.port) < 65536):
             raise ValueError("with `host`, `port` must be a number from 1 to 65535")
+        return self
 
     @property
     def on_each_instance(self) -> bool:

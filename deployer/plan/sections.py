@@ -1,7 +1,8 @@
 """Turning one section of a plan into settings: render its strings, validate it, and place each mistake."""
 
+import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -10,8 +11,9 @@ from pydantic import BaseModel, ValidationError
 from deployer.checks.base import Check, check_names, check_type
 from deployer.documents import Document, KeyPath
 from deployer.errors import Invalid, Problem
-from deployer.plan.suggest import suggest
-from deployer.plan.templates import render_string
+from deployer.plan.budget import MAX_RENDERED_CHARACTERS, size_of
+from deployer.plan.suggest import closest, suggest
+from deployer.plan.templates import TooCostly, render_string
 from deployer.plan.unset import Unset, unset_names
 
 M = TypeVar("M", bound=BaseModel)
@@ -30,6 +32,7 @@ class Sections:
     document: Document
     problems: list[Problem] = field(default_factory=list)
     lines: dict[str, int] = field(default_factory=dict)
+    _room: int = 4 * MAX_RENDERED_CHARACTERS  # for all of a plan's strings together
 
     def complain(self, path: KeyPath, message: str, hint: str | None = None) -> None:
         self.problems.append(self.document.problem(path, message, hint))
@@ -42,9 +45,16 @@ class Sections:
             return [self.render(item, (*path, at), values, True) for at, item in enumerate(value)]
         if not isinstance(value, str):
             return value
+        if self._room < 0:
+            return str(Unset("error"))
         try:
             rendered = render_string(value, values, keep_type)
+            self._room -= size_of(rendered)
+            if self._room < 0:
+                raise TooCostly("the plan's strings render to more text than the limit")
         except Invalid as error:
+            if isinstance(error, TooCostly):  # or each entry of a `for_each` would cost the same again
+                self._room = -1
             for problem in error.problems:
                 self.complain(path, problem.message, problem.hint)
             return str(Unset("error"))
@@ -64,7 +74,7 @@ class Sections:
             for found in errors:
                 # A stand-in's mistake was reported where it arose, or is none at all.
                 stand_in = found["type"] not in ("missing", "extra_forbidden") and unset_names(found["input"])
-                if not stand_in and not reported:
+                if not stand_in and not reported and not _misspelt(found, errors):
                     self._report(model, value, path, found)
             reported = True
             wrong = {found["loc"][0] for found in errors if found["loc"]}
@@ -91,10 +101,19 @@ class Sections:
         if error["type"] == "extra_forbidden":
             self.complain(where, f"unknown key `{key}`", suggest(key, _keys_at(model, error["loc"][:-1])))
         elif error["type"] == "missing":
-            self.complain(where, f"`{key}` is missing")
+            self.complain(where, f"`{key}` is missing", "Add it here")
         else:
             message = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")
-            self.complain(where, f"`{key}`: {message.replace('Input should be', 'expected')}")
+            choices = re.findall(r"'([^']+)'", message) if error["type"] == "literal_error" else []
+            match = closest(str(error["input"]), choices)
+            hint = f"Did you mean `{match}`?" if match else None
+            self.complain(where, f"`{key}`: {message.replace('Input should be', 'expected')}", hint)
+
+
+def _misspelt(error: Any, errors: Sequence[Any]) -> bool:
+    """A missing key that is there under a wrong name, which is reported once as unknown."""
+    extra = (e["loc"] for e in errors if e["type"] == "extra_forbidden" and e["loc"][:-1] == error["loc"][:-1])
+    return error["type"] == "missing" and any(closest(str(loc[-1]), [str(error["loc"][-1])]) for loc in extra)
 
 
 def _in_input(value: Any, location: KeyPath, keep_last: bool) -> Iterator[str | int]:

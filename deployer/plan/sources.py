@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,8 @@ class StepSources:
             raise Invalid(*problems)
 
     def _missing(self, name: str, path: Path) -> Problem:
-        match = closest(path.name, (sibling.name for sibling in path.parent.glob("*")))
+        match = None
+        with suppress(OSError, ValueError):
+            match = closest(path.name, (sibling.name for sibling in path.parent.iterdir()))
         hint = f"Did you mean `{Path(name).with_name(match)}`?" if match else "Paths are relative to the plan"
         return Problem(f"{name} does not exist", str(self.plan_file), self.lines.get(name, self.line), hint)

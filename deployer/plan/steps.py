@@ -12,7 +12,7 @@ from deployer.plan.schema import MAX_STEPS, StepOptions
 from deployer.plan.sections import Sections
 from deployer.plan.sources import StepSources
 from deployer.plan.suggest import closest, suggest
-from deployer.plan.unset import unset_names
+from deployer.plan.unset import Unset, unset_names
 from deployer.targets.protocols import Canaries, Recreates
 from deployer.targets.registry import target_names, target_type
 
@@ -49,10 +49,18 @@ def read_entry(
         return "", []
     kind = _target_key(sections, source, path)
     written = {key: value for key, value in source.items() if key in StepOptions.model_fields}
+    # A section whose lines are all commented out is as good as absent.
+    written = {key: value for key, value in written.items() if value is not None or key not in ("checks", "wait")}
+    written_checks = written["checks"] if isinstance(written.get("checks"), list) else []
     rendered = {
-        key: value if key == "checks" else sections.render(value, (*path, key), sources.values, key != "wait")
+        # The name goes into records, so it may not hold a secret.
+        key: sections.render(value, (*path, key), sources.variables if key == "name" else sources.values, key != "wait")
         for key, value in written.items()
+        if key != "checks"
     }
+    rendered["checks"] = (
+        [c for c in written_checks if isinstance(c, dict)] if written_checks else written.get("checks", [])
+    )
     if unset_names([rendered.get("name"), rendered.get("for_each")]) and not sections.problems:
         sources.require_known(repr([rendered.get("name"), rendered.get("for_each")]))
     options = sections.validate(StepOptions, rendered, path) or StepOptions()
@@ -60,6 +68,8 @@ def read_entry(
     if name in earlier and name:
         sections.complain((*path, "name"), f"two steps are named `{name}`", "Give each its own `name`")
     if kind is None:
+        for position, check in enumerate(written_checks):
+            sections.check(check, (*path, "checks", position), {**sources.values, "item": Unset("item")})
         return name, []
     _check_abilities(sections, kind, options, path)
     needs = _needs(sections, options, path, earlier)
@@ -69,7 +79,7 @@ def read_entry(
         own = replace(sources, variables={**sources.variables, **item}, lines=sections.lines)
         body = sections.render(source[kind], (*path, kind), own.values)
         settings = sections.validate(target_type(kind).settings_type, body, (*path, kind))
-        checks = list(_checks(sections, kind, options, path, own.values))
+        checks = list(_checks(sections, kind, written_checks, path, own.values))
         if settings is not None:
             steps.append(Step(name + label, name, kind, settings, options, own, checks, needs))
         elif not sections.problems:
@@ -126,7 +136,7 @@ def _items(sections: Sections, options: StepOptions, path: KeyPath) -> list[tupl
     labels = [label for label, _ in named]
     if not 0 < len(labels) <= MAX_STEPS:
         sections.complain((*path, "for_each"), f"`for_each` needs from 1 to {MAX_STEPS} entries")
-    elif not all(isinstance(label, str) for label in labels) or len(set(labels)) < len(labels):
+    elif not all(isinstance(label, str) and label.isprintable() for label in labels) or len(set(labels)) < len(labels):
         sections.complain((*path, "for_each"), "each entry must be unique text, or a mapping with a unique `name`")
     else:
         return [(f"[{label}]", {"item": value}) for label, value in named]
@@ -134,9 +144,9 @@ def _items(sections: Sections, options: StepOptions, path: KeyPath) -> list[tupl
 
 
 def _checks(
-    sections: Sections, kind: str, options: StepOptions, path: KeyPath, values: Mapping[str, Any]
+    sections: Sections, kind: str, written: Sequence[Any], path: KeyPath, values: Mapping[str, Any]
 ) -> Iterator[Check]:
-    for position, source in enumerate(options.checks):
+    for position, source in enumerate(written):
         if check := sections.check(source, (*path, "checks", position), values):
             if why := check.unsupported_by(target_type(kind)):
                 sections.complain((*path, "checks", position), why)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {name.lower(): name for name in known}
-    matches = difflib.get_close_matches(word.lower(), by_lower_case, 1, cutoff)
+    matches = difflib.get_close_matches(word[:200].lower(), by_lower_case, 1, cutoff)
     return by_lower_case[matches[0]] if matches else None
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-_MARK = re.compile(r"unset0(\w+?)0unset")
+_MARK = re.compile(r"unset0(\w+?)0unset", re.IGNORECASE)
 
 
 class Unset(str):

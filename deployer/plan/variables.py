@@ -1,6 +1,7 @@
 """A plan's variables and secrets, from every source in order of precedence."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,12 @@ from deployer.errors import Invalid, Problem
 from deployer.plan.schema import Secret
 from deployer.plan.suggest import closest, suggest
 from deployer.plan.unset import Unset
+
+_SWITCHES = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "n", "0"), False
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_TEMPLATE = re.compile(r"\{\{-? *(\w+)")
 
 
 @dataclass(frozen=True)
@@ -24,19 +31,32 @@ class Inputs:
     lenient: bool = False  # a missing value gets a stand-in, and is no mistake
 
 
+def _switch(value: Any, default: Any) -> Any:
+    """To a template the text "no" is true, so where the plan expects a boolean it becomes one."""
+    return _SWITCHES.get(str(value).strip().lower(), value) if isinstance(default, bool) else value
+
+
 def _typed(value: Any, default: Any) -> Any:
     """Text from the command line is a number or a boolean only where the plan expects one."""
     if not isinstance(value, str) or isinstance(default, str):
         return value
-    scalar = lossless_scalar(value, plain=True)
+    scalar = _switch(lossless_scalar(value, plain=True), default)
     expects_number = isinstance(default, int | float)
     return scalar if isinstance(scalar, bool) or (expects_number and scalar is not None) else value
+
+
+def _is_utf8(value: Any) -> bool:
+    """Python passes other bytes in arguments and the environment on as lone surrogates."""
+    return not isinstance(value, str) or not _SURROGATE.search(value)
 
 
 def resolve_variables(
     plan: Document, declared: Mapping[str, Any], inputs: Inputs, problems: list[Problem], warnings: list[str]
 ) -> dict[str, Any]:
     values = {**declared, **inputs.recorded}
+    for name, default in declared.items():
+        if isinstance(default, str) and any(used in declared for used in _TEMPLATE.findall(default)):
+            warnings.append(str(plan.problem(("vars", name), f"`{name}` is used as typed: values are not templates")))
     for path in inputs.var_files:
         try:
             values.update(_read_var_file(path, declared, problems, warnings))
@@ -56,6 +76,9 @@ def resolve_variables(
     for name, value in values.items():
         if not name.isidentifier():
             problems.append(plan.problem(("vars", name), f"`{name}` is not a name", "Use letters, digits and _"))
+        elif not _is_utf8(value):
+            values[name] = Unset(name)
+            problems.append(plan.problem(("vars", name), f"the value given for `{name}` is not UTF-8 text"))
         elif value is None or (value == "" and declared.get(name, "") is None):
             values[name] = Unset(name)
             if not inputs.lenient:
@@ -67,7 +90,7 @@ def resolve_variables(
 def _read_var_file(
     path: Path, declared: Mapping[str, Any], problems: list[Problem], warnings: list[str]
 ) -> dict[str, Any]:
-    file = read_mapping(path)
+    file = read_mapping(path, problems)
     for name in (name for name in file.value if name not in declared):
         # Several plans may share a var file, so only a likely typing error is a mistake.
         match = closest(name, declared.keys() - file.value.keys(), cutoff=0.65)
@@ -76,14 +99,20 @@ def _read_var_file(
             problems.append(file.problem((name,), problem.message, f"Did you mean `{match}`?"))
         else:
             warnings.append(f"{problem}, and is ignored")
-    return {name: value for name, value in file.value.items() if name in declared}
+    return {name: _switch(value, declared[name]) for name, value in file.value.items() if name in declared}
 
 
 def resolve_secrets(
-    plan: Document, declared: Mapping[str, Secret], base: Path, lenient: bool, problems: list[Problem]
+    plan: Document, declared: Mapping[str, Secret | None], base: Path, lenient: bool, problems: list[Problem]
 ) -> dict[str, str]:
+    """A source of None could not be read from the plan, which has been reported."""
     values: dict[str, str] = {}
     for name, source in declared.items():
+        if not name.isidentifier():
+            problems.append(plan.problem(("secrets", name), f"`{name}` is not a name", "Use letters, digits and _"))
+        if source is None:
+            values[name] = Unset(name)
+            continue
         trouble = f"{f'${source.env}' if source.env else source.file} is empty or not set"
         try:
             if source.file:
@@ -92,6 +121,8 @@ def resolve_secrets(
                 value = os.environ.get(source.env or "", "")
         except Invalid as error:
             value, trouble = "", error.cause
+        if not _is_utf8(value):
+            value, trouble = "", f"${source.env} is not UTF-8 text"
         values[name] = value or Unset(name)
         if not value and not lenient:
             problems.append(plan.problem(("secrets", name), f"the secret `{name}` has no value: {trouble}"))

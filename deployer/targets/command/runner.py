@@ -10,6 +10,7 @@ import tenacity
 from deployer import process
 from deployer.clock import describe
 from deployer.errors import Evidence, Failed, Refused
+from deployer.report.masking import without_escapes
 from deployer.targets.command.settings import CommandSettings, Repair
 from deployer.targets.context import Context
 from deployer.targets.values import Observation, State
@@ -19,7 +20,7 @@ class AttemptFailed(Failed):
     def __init__(self, failure: Failed, output: str) -> None:
         evidence = [Evidence("its last output", process.tail(output))] if output.strip() else []
         super().__init__(failure.reason, failure.cause, evidence)
-        self.output = output
+        self.output = without_escapes(output)
 
 
 class Runner:
@@ -29,6 +30,7 @@ class Runner:
         self._cwd = cwd
         self._env = env
         self._repaired: list[Repair] = []
+        self._last_failure: Failed | None = None
 
     def run(self, argv: Sequence[str]) -> None:
         """Raises `Failed` once the attempts and repairs are used up."""
@@ -36,18 +38,25 @@ class Runner:
         deadline = self._context.policy.wait.deadline
         end = clock.monotonic() + (float("inf") if deadline is None else deadline)
         backoff = tenacity.wait_exponential(multiplier=policy.delay, max=policy.max_delay)
-        tenacity.Retrying(
+        retrying = tenacity.Retrying(
             retry=self._should_retry,
             wait=lambda state: max(0, min(backoff(state), end - clock.monotonic())),
             before_sleep=lambda state: self._context.say(f"trying again in {describe(state.upcoming_sleep)}"),
             sleep=clock.sleep,
-        )(self._attempt, argv, end)
+        )
+        try:
+            retrying(self._attempt, argv, end)
+        except Refused as error:
+            if self._last_failure is None:
+                raise
+            # A refusal would say that nothing was touched, but an earlier attempt ran.
+            raise Failed(error.reason, error.cause, self._last_failure.evidence) from error
 
     def _should_retry(self, state: tenacity.RetryCallState) -> bool:
         failure = state.outcome.exception() if state.outcome else None
         if not isinstance(failure, AttemptFailed) or failure.reason == "deadline":
             return False
-        policy = self._settings.retry
+        policy, self._last_failure = self._settings.retry, failure
         self._context.say(f"attempt {state.attempt_number}: {failure.cause}")
         for repair in policy.repairs:
             if repair not in self._repaired and re.search(repair.match, failure.output, re.MULTILINE):
@@ -69,12 +78,13 @@ class Runner:
         context, limit = self._context, self._settings.timeout
         started, name = context.clock.monotonic(), f"`{shlex.join(argv)}`"
         if started >= end:
-            raise Failed("deadline", f"wait.deadline passed before {name} succeeded")
+            evidence = self._last_failure.evidence if self._last_failure else []
+            raise Failed("deadline", f"wait.deadline passed before {name} succeeded", evidence)
         bad_lines: list[str] = []
 
         def on_line(line: str) -> None:
             context.log(line)
-            if self._settings.fail_on and not bad_lines and re.search(self._settings.fail_on, line):
+            if self._settings.fail_on and not bad_lines and re.search(self._settings.fail_on, without_escapes(line)):
                 bad_lines.append(line)
 
         def look() -> Observation:

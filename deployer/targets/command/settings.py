@@ -37,7 +37,7 @@ class CommandSettings(Settings):
     run: Command
     """The argument list. No shell reads it."""
     rollback: Command | None = None
-    """Undoes `run`. The earlier release's variables are in its environment as DEPLOYER_PREVIOUS_name."""
+    """Undoes `run`. It gets DEPLOYER_PREVIOUS_RELEASE, and that release's variables as DEPLOYER_PREVIOUS_name."""
     destroy: Command | None = None
     """Run by `deployer destroy`."""
     retry: Annotated[CommandRetry, BeforeValidator(_attempts, json_schema_input_type=CommandRetry | int)] = (

@@ -37,7 +37,7 @@ class CommandTarget(Target[CommandSettings], Destroys):
         arguments = " ".join([*settings.run, *(settings.rollback or ())])
         exposed = self.context.reporter.masker.text(arguments) != arguments
         advice = ["a secret is in an argument list, where other users can see it; pass it in `env`"] * exposed
-        inputs = [self._content(name) for name in settings.inputs]
+        inputs = self._inputs()
         return Rendered({"run": line}, digest([settings.run, settings.env, settings.cwd, inputs]), advice)
 
     def locate(self) -> Location:
@@ -67,14 +67,15 @@ class CommandTarget(Target[CommandSettings], Destroys):
             return journal.noted
         self._run(self.settings.run, {})
         label = f"release {journal.release} of `{mask.text(shlex.join(self.settings.run))[:200]}`"
-        return Version(journal.attempt, label, {"variables": mask.value(dict(self.context.sources.variables))})
+        variables = mask.value(dict(self.context.sources.variables))
+        return Version(journal.attempt, label, {"variables": variables, "release": journal.release})
 
     def observe(self, version: Version) -> Observation:
         return Observation(State.HEALTHY, "only checks can tell more than the exit code")
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         assert self.settings.rollback
-        earlier = to.data.get("variables", {})
+        earlier = to.data.get("variables", {}) | ({"RELEASE": to.data["release"]} if "release" in to.data else {})
         self._run(self.settings.rollback, {f"DEPLOYER_PREVIOUS_{k}": _text(v) for k, v in earlier.items()})
         return to
 
@@ -97,12 +98,20 @@ class CommandTarget(Target[CommandSettings], Destroys):
         own = {"DEPLOYER_RELEASE": str(self.context.journal.release), **env, **self.settings.env}
         Runner(self.settings, self.context, sources.path(self.settings.cwd), own).run(argv)
 
-    def _content(self, name: str) -> str:
-        try:
-            with self.context.sources.path(name).open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise Invalid(f"the input {name} cannot be read: {error.strerror}") from None
+    def _inputs(self) -> list[str]:
+        digests, problems = [], []
+        for name in self.settings.inputs:
+            try:
+                with self.context.sources.path(name).open("rb") as file:
+                    digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+            except OSError as error:
+                trouble = (
+                    "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read: {error.strerror}"
+                )
+                problems.append(f"the input {name} {trouble}")
+        if problems:
+            raise Invalid(*problems)
+        return digests
 
 
 def _text(value: object) -> str:
