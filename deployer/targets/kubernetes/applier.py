@@ -31,7 +31,7 @@ from deployer.targets.kubernetes.ownership import (
     was_applied,
 )
 from deployer.targets.kubernetes.settings import KubernetesSettings
-from deployer.targets.kubernetes.traits import CUSTOM_TIER, WORKLOAD_TIER, holds_data, tier
+from deployer.targets.kubernetes.traits import WORKLOAD_TIER, holds_data, tier
 from deployer.targets.values import Finding
 
 _AUTOSCALERS = Resource("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
@@ -108,7 +108,7 @@ class Applier:
             self._remove(live)
             live = None
         try:
-            self.send(change.manifest, live)
+            self.monitor.applied(self.send(change.manifest, live))
         except ApiError as error:
             if not (live and error.code == 422):
                 raise
@@ -120,7 +120,7 @@ class Applier:
             if not (refusals.is_immutable(error) and (self.backwards or allowed)):
                 raise
             self._remove(live)
-            self.send(change.manifest, None)
+            self.monitor.applied(self.send(change.manifest, None))
 
     def send(self, manifest: Object, live: Object | None, dry_run: bool = False, body: Object | None = None) -> Object:
         """Apply a manifest under our marks. `body` is sent in its place, and still counts as that manifest."""
@@ -163,7 +163,7 @@ class Applier:
 
     def _is_in_place(self, manifest: Object, live: Object) -> bool:
         ref = Ref.of(manifest)
-        shared = ref.kind == "Namespace"  # which several plans may name alike
+        shared = not ref.namespace  # several plans may need the same namespace or definition
         if not was_applied(manifest, live) or is_terminating(live) or not (shared or Owner.of(live) == self.owner):
             return False
         kind = self.kind_of(ref)
@@ -180,9 +180,6 @@ class Applier:
             if "failed calling webhook" in error.cause or "has no kind" in error.cause:  # the server itself answers
                 raise Refused("rejected", f"{change.ref}: {error.cause}", retryable=True) from error
             raise
-        resource = self.cluster.resource(change.manifest)
-        if tier(change.ref) == CUSTOM_TIER and resource and resource.has_status:
-            self.monitor.changed.add(change.ref)
 
     def _dry_run(self, manifest: Object, live: Object | None) -> Object:
         try:

@@ -58,7 +58,8 @@ class ClusterTarget(Target[C], Recreates):
 
     def fences_for(self, instance: Instance, observation: Observation) -> Sequence[Fence]:
         pod = self.monitor.pods.get(instance.id)
-        if not (self.settings.cordon and instance.node and pod) or dig(controller_of(pod), "kind") == "DaemonSet":
+        asked = self.settings.cordon or self.context.allows("cordon")
+        if not (asked and instance.node and pod) or dig(controller_of(pod), "kind") == "DaemonSet":
             return ()
         node = self.cluster.get(NODES, "", instance.node)
         if node is None or dig(node, "spec", "unschedulable"):
@@ -79,8 +80,9 @@ class ClusterTarget(Target[C], Recreates):
             self.cluster.patch(node, {"metadata": marks, "spec": {"unschedulable": raised or None}})
 
     def data_at_risk(self, instance: Instance) -> str | None:
+        """A Deployment's pods lose their scratch space in every rollout; a StatefulSet's may have no other."""
         pod = self.monitor.pods.get(instance.id, {})
-        volumes = entries(pod, "spec", "volumes")
+        volumes = entries(pod, "spec", "volumes") if dig(controller_of(pod), "kind") == "StatefulSet" else []
         local = [volume["name"] for volume in volumes if "emptyDir" in volume or "ephemeral" in volume]
         return f"{instance.label} loses what is in its volume {', '.join(local)}" if local else None
 

@@ -17,7 +17,7 @@ from deployer.targets.values import digest
 
 Bundle = dict[Ref, Object]
 
-WITHHELD = "withheld"  # a key that marks a manifest of which only the name was kept
+WITHHELD = "withheld"  # in a manifest of which only the name was kept: the digest of the whole
 _CHUNK_BYTES = 750_000
 _BUNDLE_LABEL = "deployer/bundle"
 _PARTS = "deployer/parts"
@@ -106,7 +106,7 @@ class LocalBundles(Bundles):
             text = json.dumps(manifest)
             if manifest["kind"] != "Secret" and mask(text) == text:
                 return manifest
-            return {**Ref.of(manifest).stub(manifest["apiVersion"]), WITHHELD: True}
+            return {**Ref.of(manifest).stub(manifest["apiVersion"]), WITHHELD: digest(manifest)}
 
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)

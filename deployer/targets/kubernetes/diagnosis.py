@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from deployer.errors import Evidence, Refused
 from deployer.retry import Retry
 from deployer.targets.kubernetes import pods
 from deployer.targets.kubernetes.cluster import PODS, Cluster
 from deployer.targets.kubernetes.manifests import hide_secret
-from deployer.targets.kubernetes.monitor import Monitor
 from deployer.targets.kubernetes.objects import Object, Ref, controller_of, dig, explain, name_of, uid_of
 from deployer.targets.kubernetes.references import config_of
 from deployer.targets.kubernetes.survey import Survey
 from deployer.targets.values import InstanceState, State
+
+if TYPE_CHECKING:
+    from deployer.targets.kubernetes.monitor import Monitor
 
 _OBJECTS = 5
 _PODS = 3
@@ -21,7 +24,7 @@ _EVENTS = 12
 _LOG = {"tailLines": 30, "limitBytes": 64_000}
 
 
-def diagnose(monitor: Monitor, suspects: Sequence[str]) -> list[Evidence]:
+def diagnose(monitor: "Monitor", suspects: Sequence[str]) -> list[Evidence]:
     """For what was wrong at the monitor's last look. One pod speaks for the others of its workload."""
     blamed: dict[Ref, Object | None] = {}
     for ref, verdict in sorted(monitor.verdicts.items(), key=lambda pair: pair[1].state is State.PROGRESSING):
@@ -35,7 +38,9 @@ def diagnose(monitor: Monitor, suspects: Sequence[str]) -> list[Evidence]:
         scene = monitor.scenes[ref]
         makers = [c for c in scene.children if dig(c, "spec", "replicas") or (pod and _owns(c, pod))]
         evidence += events_of(survey, [scene.item, *makers] * (pod is None or ref.kind != "Pod"), str(ref))
-        if pod and position < _PODS:
+        if ref in monitor.saved:
+            evidence += monitor.saved[ref]
+        elif pod and position < _PODS:
             evidence += pod_evidence(survey, pod)
     return evidence
 
@@ -57,10 +62,16 @@ def events_of(survey: Survey, items: Sequence[Object], title: str) -> list[Evide
 def pod_evidence(survey: Survey, pod: Object) -> list[Evidence]:
     cluster = survey.cluster
     pod = cluster.get(PODS, pod["metadata"]["namespace"], name_of(pod)) or pod
+    logs = log_evidence(cluster, pod)
+    return events_of(survey, [pod], f"pod {name_of(pod)}") + logs
+
+
+def log_evidence(cluster: Cluster, pod: Object) -> list[Evidence]:
     _hide_secrets_of(cluster, pod)
-    evidence = events_of(survey, [pod], f"pod {name_of(pod)}")
-    statuses = pods.statuses(pod)
-    for status in [s for s in statuses if _has_crashed(s)] or [s for s in statuses if dig(s, "state", "running")]:
+    evidence, statuses = [], pods.statuses(pod)
+    running = [status for status in statuses if dig(status, "state", "running")]
+    unready = [s for s in statuses if not s.get("ready") and (s in running or _has_crashed(s))]
+    for status in unready + [s for s in statuses if _has_crashed(s) and s not in unready] or running:
         if text := _log(cluster, pod, status) or dig(status, "lastState", "terminated", "message"):
             evidence.append(Evidence(f"log of container {status['name']} in pod {name_of(pod)}", text))
     return evidence

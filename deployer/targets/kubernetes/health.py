@@ -16,13 +16,14 @@ from deployer.targets.kubernetes.objects import (
     is_true,
     labels_of,
     name_of,
+    pod_template,
+    replaced,
     uid_of,
 )
 from deployer.targets.kubernetes.traits import is_one_off
 from deployer.targets.kubernetes.verdicts import Scene, Verdict, creation_trouble, judge_pods, refused_pods
 from deployer.targets.values import InstanceState, State
 
-_REVISION = "deployment.kubernetes.io/revision"
 _DEFAULT_BACKOFF_LIMIT = 6
 _LAGGING = Verdict(State.PROGRESSING, "its controller has not seen this version yet")
 
@@ -56,9 +57,14 @@ def surge_deadlock(count: int, surge: int) -> str:
     )
 
 
+def template_of_set(replica_set: Object) -> Object:
+    return replaced(pod_template(replica_set), ("metadata", "labels", "pod-template-hash"), None)
+
+
 def newest_set(scene: Scene) -> Object | None:
-    revision = annotation(scene.item, _REVISION)
-    return next((child for child in scene.children if annotation(child, _REVISION) == revision), None)
+    """By its template. While the controller only scales, or stops old pods first, the revision is still the old one."""
+    alike = [child for child in scene.children if template_of_set(child) == template_of_set(scene.item)]
+    return min(alike, key=lambda child: child["metadata"].get("creationTimestamp", ""), default=None)
 
 
 def _lagging(scene: Scene) -> Verdict:
@@ -136,13 +142,11 @@ def daemon_set(scene: Scene) -> Verdict:
     if dig(scene.item, "spec", "updateStrategy", "type") == "OnDelete":
         return _not_rolling(scene, wanted, "it updates OnDelete")
     generation = annotation(scene.item, "deprecated.daemonset.template.generation")
-    newest = max(scene.children, key=lambda revision: revision["revision"], default=None)
-    hashed = labels_of(newest).get("controller-revision-hash", "")
+    all_updated = scene.count("updatedNumberScheduled") == wanted
 
     def is_current(pod: Object) -> bool:
-        # After a rollback, pods that were never replaced have the right hash and an old generation.
-        labels = labels_of(pod)
-        return labels.get("pod-template-generation") == generation or labels.get("controller-revision-hash") == hashed
+        # After a rollback, pods that were never replaced are up to date with an old generation.
+        return all_updated or labels_of(pod).get("pod-template-generation") == generation
 
     complete = scene.count("updatedNumberScheduled") == scene.count("numberAvailable") == wanted
     verdict = judge_pods(scene, is_current, wanted, complete=complete, refusal=_missing_pods(scene, wanted))

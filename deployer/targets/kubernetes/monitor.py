@@ -3,11 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from deployer.errors import Evidence
 from deployer.targets.kubernetes import pods
 from deployer.targets.kubernetes.cluster import Cluster, Resource
 from deployer.targets.kubernetes.conditions import by_rule, rule_for
+from deployer.targets.kubernetes.diagnosis import log_evidence
 from deployer.targets.kubernetes.kinds import Kind
-from deployer.targets.kubernetes.objects import Object, Ref, controller_of, is_terminating, name_of, uid_of
+from deployer.targets.kubernetes.objects import (
+    Object,
+    Ref,
+    controller_of,
+    dig,
+    is_built_in,
+    is_terminating,
+    name_of,
+    pod_template,
+    uid_of,
+)
 from deployer.targets.kubernetes.settings import HealthRule
 from deployer.targets.kubernetes.survey import Survey
 from deployer.targets.kubernetes.traits import is_one_off
@@ -25,7 +37,10 @@ class Monitor:
         self.scenes: dict[Ref, Scene] = {}  # the latest of each object
         self.verdicts: dict[Ref, Verdict] = {}  # of the last look
         self.pods: dict[str, Object] = {}  # by instance ID
-        self.changed: set[Ref] = set()  # custom resources that were just applied, whose status may lag
+        self.saved: dict[Ref, list[Evidence]] = {}  # of pods that their controller may delete at any moment
+        self._changed: set[Ref] = set()  # custom resources that were just applied, whose status may lag
+        self._pod_specs: dict[Ref, Object] = {}  # as the server answered our apply
+        self._saved_at: set[tuple[str, int]] = set()
         self._rules = rules
         self._kind_of = kind_of
         self._settled: set[tuple[str, int]] | None = None
@@ -33,6 +48,14 @@ class Monitor:
         self._involved: set[str] = set()
         self._names: set[str] = set()
         self._watches: dict[tuple[Resource, str], Watch] = {}
+
+    def applied(self, answer: Object) -> None:
+        """Learn of an object that this run has just written."""
+        ref, resource = Ref.of(answer), self.cluster.resource(answer)
+        if ref.group == "apps":
+            self._pod_specs[ref] = dig(pod_template(answer), "spec")
+        elif not is_built_in(ref.group) and resource and resource.has_status:
+            self._changed.add(ref)
 
     def judges(self, manifest: Object) -> bool:
         """Whether there is more to its health than that it exists."""
@@ -73,7 +96,8 @@ class Monitor:
     def _matters(self, item: Object) -> bool:
         if "involvedObject" in item:
             uid = item["involvedObject"].get("uid")
-            return uid in self._involved or uid in self.pods
+            repeated = item.get("reason") in ("Unhealthy", "BackOff") and item.get("count", 1) > 1
+            return not repeated and (uid in self._involved or uid in self.pods)
         owner = controller_of(item) or {"uid": None, "name": ""}
         # By name too, for the pods of a ReplicaSet that no look has seen yet.
         names = (name_of(item), owner["name"], owner["name"].rpartition("-")[0])
@@ -84,17 +108,30 @@ class Monitor:
             return Verdict(State.BLOCKED, "it does not exist", "missing")
         if is_terminating(live):
             return Verdict(State.BLOCKED, "it is being deleted", "missing")
+        if ref in self._pod_specs and self._pod_specs[ref] != dig(pod_template(live), "spec"):
+            return Verdict(State.SUPERSEDED, "someone else has changed its pods since", "superseded")
         kind, rule = self._kind_of(ref), rule_for(ref, self._rules)
         scene = kind.scene(live, survey)
         if ref not in self.scenes and not is_one_off(live):  # evictions before we came are nobody's crashes
             self._dead |= {uid_of(pod) for pod in scene.pods if pods.has_ended(pod)}
         self.scenes[ref] = scene = replace(scene, pods=[pod for pod in scene.pods if uid_of(pod) not in self._dead])
         self.pods |= {uid_of(pod): pod for pod in scene.pods}
+        if ref.kind == "Job":
+            self._save_logs(scene, survey)
         verdict = by_rule(scene, rule) if rule else kind.judge(scene)
-        if ref in self.changed and verdict.state is State.HEALTHY and not verdict.instances:
+        if ref in self._changed and verdict.state is State.HEALTHY and not verdict.instances:
             # As an instance it must stay healthy for a while, in which its controller can object.
             return replace(verdict, instances=[Instance(uid_of(live), str(ref), InstanceState.HEALTHY, ref.name)])
         return verdict
+
+    def _save_logs(self, scene: Scene, survey: Survey) -> None:
+        """A Job that restarts its containers in place deletes their pod when it gives up."""
+        for pod in scene.pods[:1]:
+            crash = uid_of(pod), pods.crashes(pod)
+            if crash[1] and dig(pod, "spec", "restartPolicy") == "OnFailure" and crash not in self._saved_at:
+                self._saved_at.add(crash)
+                if logs := log_evidence(survey.cluster, pod):
+                    self.saved[scene.ref] = logs
 
     def _timed_here(self, seen: Observation) -> Observation:
         """A node's clock may be wrong, so it vouches only for pods that were healthy before we came."""

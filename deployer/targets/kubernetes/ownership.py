@@ -131,7 +131,7 @@ def taken_over(live: Object) -> list[Object] | None:
     Otherwise it would stay co-owner, and a field dropped from the manifest would never leave the object.
     """
     managers = entries(live, "metadata", "managedFields")
-    theirs = [m for m in managers if m.get("manager") in KUBECTL_APPLY and not m.get("subresource")]
+    theirs = [m for m in managers if _is_kubectl_apply(m)]
     if not theirs:
         return None
     ours = [m for m in managers if m.get("manager") == MANAGER and m.get("operation") == "Apply"]
@@ -140,6 +140,14 @@ def taken_over(live: Object) -> list[Object] | None:
         fields = _union(fields, entry.get("fieldsV1", {}))
     folded = {**(ours or theirs)[0], "manager": MANAGER, "operation": "Apply", "fieldsV1": fields}
     return [folded, *(m for m in managers if m not in (*ours, *theirs))]
+
+
+def _is_kubectl_apply(entry: Object) -> bool:
+    """What `kubectl create` or `edit` set, `kubectl apply` would leave alone, and so do we."""
+    if entry.get("operation") == "Apply":
+        return entry.get("manager") == "kubectl" and not entry.get("subresource")
+    declares = dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{LAST_APPLIED}") is not None
+    return declares or entry.get("manager") == "kubectl-client-side-apply"
 
 
 def _union(one: Object, other: Object) -> Object:

@@ -19,6 +19,7 @@ GUARDS = {
     "no-room-to-surge": "starts a rollout that a quota will not let finish",
     "not-rolled-out": "reports success while the pods still run the earlier version",
     "selects-nothing": "points a Service that has pods at none",
+    "cordon": "cordons the node of a pod while it is recreated, as `cordon: true` in a plan does",
 }
 _SHOWN = 20
 
@@ -71,8 +72,9 @@ def _trespass(change: Change, applier: Applier) -> list[Finding]:
     if asked and ref.namespace not in ("", asked):
         findings.append(Finding("other-namespace", f"{ref} is for the namespace {ref.namespace}, not {asked}"))
     other = Owner.of(change.live) if change.live else None
-    if other and other.plan != applier.owner.plan:
-        findings.append(Finding("other-owner", f"{ref} belongs to the plan `{other.plan}`"))
+    if other and (other.plan, other.namespace) != (applier.owner.plan, applier.owner.namespace):
+        message = f"{ref} belongs to the plan `{other.plan}` in the namespace {other.namespace}"
+        findings.append(Finding("other-owner", message))
     elif release := not other and dig(change.live, "metadata", "annotations", "meta.helm.sh/release-name"):
         findings.append(Finding("other-owner", f"{ref} belongs to the Helm release `{release}`"))
     return findings

@@ -10,8 +10,8 @@ from deployer.targets.kubernetes.bundles import WITHHELD, Bundle
 from deployer.targets.kubernetes.catalog import kind_of
 from deployer.targets.kubernetes.kinds import Action, Change
 from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Ref
-from deployer.targets.kubernetes.ownership import Owner
+from deployer.targets.kubernetes.objects import Ref, annotation
+from deployer.targets.kubernetes.ownership import APPLIED, Owner
 from deployer.targets.kubernetes.settings import Canary, KubernetesSettings
 from deployer.targets.kubernetes.traits import is_one_off
 from deployer.targets.kubernetes.versions import Versions, label
@@ -67,14 +67,22 @@ class Rollout:
         if before_promotion:  # later, the canaries may be the only pods that serve until the old ones are back
             self._remove_canaries()
         self._going_back = True
-        if withheld := [str(ref) for ref, manifest in bundle.items() if WITHHELD in manifest]:
-            cause = f"`state: local` stores no secrets, so this run cannot put back {', '.join(withheld)}"
-            raise Refused("lost-manifests", f"{cause}. Deploy the earlier version's files instead")
+        if obstacle := self.obstacle_to(to):
+            raise Refused("lost-manifests", obstacle)
         self._journal.own(ref.id for ref in bundle)
         self._versions.applying(version)
-        applier = self.applier(bundle, backwards=True)
+        applier = self.applier({ref: m for ref, m in bundle.items() if WITHHELD not in m}, backwards=True)
         applier.apply(applier.plan())
         return version
+
+    def obstacle_to(self, version: Version) -> str | None:
+        """Why it cannot be put back. An object whose manifest was withheld must still be as it was."""
+        withheld = {ref: m for ref, m in self._versions.bundle(version).items() if WITHHELD in m}
+        live = self._cluster.fetch(withheld.values())
+        if changed := [str(ref) for ref, m in withheld.items() if annotation(live.get(ref), APPLIED) != m[WITHHELD]]:
+            cause = f"`state: local` stores no secrets, so {', '.join(changed)} cannot be put back"
+            return f"{cause}. Deploy the earlier version's files instead"
+        return None
 
     def withdraw(self) -> None:
         self._halt()
@@ -102,6 +110,8 @@ class Rollout:
         """Apply the version's next canary step, or else all of it."""
         stages = version.data.get("stages")
         bundle = self._versions.bundles.load(stages[0]) if stages else self._versions.bundle(version)
+        if withheld := [str(ref) for ref, manifest in bundle.items() if WITHHELD in manifest]:
+            raise Refused("lost-manifests", f"`state: local` stores no secrets, and so lacks {', '.join(withheld)}")
         self._add_to_memo(_CANARIES, [ref for ref, manifest in bundle.items() if canary.is_canary(manifest)])
         self._announce(version, bundle)
         applier = self.applier(bundle)

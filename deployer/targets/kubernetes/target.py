@@ -119,6 +119,10 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     def commit(self, version: Version) -> None:
         self._rollout.commit(version)
 
+    def preflight_rollback(self, to: Version) -> Sequence[Finding]:
+        obstacle = self._rollout.obstacle_to(to)
+        return [Finding("lost-manifests", obstacle)] if obstacle else []
+
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         return self._applied(self._rollout.roll_back(to))
 

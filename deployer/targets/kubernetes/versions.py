@@ -64,6 +64,7 @@ class Versions:
     def live(self, wanted: Bundle, extra: Sequence[Object] = ()) -> Version | None:
         """`wanted` is what is about to be applied, and `extra` the live objects that it will replace."""
         newest = next(reversed(self.applied), None)
+        self.bundles.know(wanted)  # if nothing changed, there is nothing to load
         self._base = self.readable(newest) if newest else {}
         self.found = self._cluster.fetch({**self._base, **wanted}.values()) | bundle_of(extra)
         for item in self.found.values():

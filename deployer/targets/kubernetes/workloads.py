@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from deployer.targets.kubernetes import health, pods, surge
-from deployer.targets.kubernetes.cluster import EVENTS, PODS, QUOTAS, REPLICA_SETS, Cluster, Resource
+from deployer.targets.kubernetes.cluster import EVENTS, PODS, QUOTAS, REPLICA_SETS, Cluster
 from deployer.targets.kubernetes.kinds import Change, Judged, Workload
 from deployer.targets.kubernetes.objects import (
     Object,
@@ -25,8 +25,6 @@ from deployer.targets.values import Finding, Observation, State
 
 if TYPE_CHECKING:
     from deployer.targets.kubernetes.applier import Applier
-
-_REVISIONS = Resource("apps/v1", "ControllerRevision", "controllerrevisions")
 
 
 def _not_rolled_out(change: Change) -> list[Finding]:
@@ -74,8 +72,7 @@ class Deployment(Workload):
             serving, "status", "availableReplicas"
         ):
             return captured(live)
-        template = replaced(pod_template(serving), ("metadata", "labels", "pod-template-hash"), None)
-        return replaced(captured(live), ("spec", "template"), template)
+        return replaced(captured(live), ("spec", "template"), health.template_of_set(serving))
 
     def _rolls_first(self, change: Change, applier: "Applier") -> bool:
         if not (change.live and change.replaces_pods) or applier.is_autoscaled(change.ref):
@@ -91,7 +88,7 @@ def _quotas(change: Change, applier: "Applier") -> list[Object]:
 
 class DaemonSet(Workload):
     def __init__(self) -> None:
-        super().__init__(health.daemon_set, _REVISIONS)
+        super().__init__(health.daemon_set)
 
     def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
         return _not_rolled_out(change)
