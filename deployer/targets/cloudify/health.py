@@ -1,0 +1,94 @@
+"""From a look at a deployment to a verdict. The states are the manager's bookkeeping, not probes."""
+
+from deployer.targets.cloudify.model import BUILDING, LIFECYCLE, UPDATES, Deployment, Execution, NodeInstance, some
+from deployer.targets.cloudify.versions import runs
+from deployer.targets.values import Instance, InstanceState, Observation, State, Version
+
+# The manager retries a failing operation for 15 minutes by default, and its own error explains most.
+TIMEOUT = 20 * 60.0
+
+
+def failed_update(deployment: Deployment, update_state: str | None) -> Execution | None:
+    """An update stores the new blueprint first, so after a failed one `started` may mean the old version."""
+    last = deployment.last(*UPDATES, "uninstall")
+    if last and last.workflow == "uninstall" and (last.parameters.get("node_instance_ids") or not last.succeeded):
+        last = deployment.last(*UPDATES)
+    return last if last and last.workflow in UPDATES and (not last.succeeded or update_state == "failed") else None
+
+
+def judge(deployment: Deployment | None, version: Version, bad_update: Execution | None = None) -> Observation:
+    if deployment is None:
+        return Observation(State.FAILED, "the deployment does not exist", "missing")
+    instances = describe_instances(deployment)
+    progress = tuple((i.id, i.state) for i in deployment.instances)
+
+    def verdict(state: State, summary: str, reason: str = "") -> Observation:
+        return Observation(state, summary, reason, instances, progress, TIMEOUT)
+
+    if working := [e for e in deployment.active if e.workflow in LIFECYCLE]:
+        return verdict(State.PROGRESSING, f"{working[0].describe()}; {tally(deployment)}")
+    if not runs(version, deployment):
+        now = f"the blueprint {deployment.blueprint}" if deployment.blueprint != version.data["blueprint"] else None
+        return verdict(State.SUPERSEDED, f"someone has updated {deployment.id} to {now or 'other inputs'}")
+    if creation := deployment.broken_creation:
+        return verdict(State.FAILED, creation.failure(), "creation-failed")
+    if not instances:
+        return verdict(State.BLOCKED, "the deployment has no node instances", "no-instances")
+    if unwell := [i for i in instances if i.state is not InstanceState.HEALTHY]:
+        unwell.sort(key=lambda instance: instance.state is InstanceState.STARTING)
+        names = some([f"{i.id} is {i.detail}" for i in unwell])
+        return verdict(State.FAILED, f"no execution is active, and {names}", "not-started")
+    if bad_update:
+        summary = f"{bad_update.failure()}. Some instances may still run the version before it"
+        return verdict(State.FAILED, summary, "update-failed")
+    return verdict(State.HEALTHY, tally(deployment))
+
+
+def tally(deployment: Deployment) -> str:
+    started = sum(instance.state == "started" for instance in deployment.instances)
+    return f"{started} of {len(deployment.instances)} node instances are started"
+
+
+def describe_instances(deployment: Deployment) -> list[Instance]:
+    addresses = {i.id: ip for i in deployment.instances if isinstance(ip := i.properties.get("ip"), str)}
+    working = any(execution.workflow in LIFECYCLE for execution in deployment.active)
+    any_stuck = any(instance.halfway for instance in deployment.instances)
+    last = deployment.last(*LIFECYCLE)
+
+    def condition(instance: NodeInstance) -> tuple[InstanceState, str]:
+        if instance.id in deployment.halted:
+            return InstanceState.STOPPED, "stopped by the stop workflow"
+        if instance.state == "started":
+            return InstanceState.HEALTHY, ""
+        if working:
+            return InstanceState.STARTING, instance.state
+        if stopped_on_purpose(instance, last):
+            return InstanceState.STOPPED, f"stuck in {instance.state}" if instance.halfway else instance.state
+        if not instance.live and any_stuck:
+            return InstanceState.STARTING, f"{instance.state}, waiting for another"
+        return InstanceState.SICK, f"stuck in {instance.state}" if instance.halfway else instance.state
+
+    conditions = ((instance, *condition(instance)) for instance in deployment.instances)
+    return [
+        Instance(i.id, i.id, state, i.node, detail=detail, host=addresses.get(i.id) or addresses.get(i.host or ""))
+        for i, state, detail in conditions
+    ]
+
+
+def stopped_on_purpose(instance: NodeInstance, last: Execution | None) -> bool:
+    """`last` is the newest lifecycle execution. Only a failed one explains why an instance is down."""
+    if last and last.workflow in BUILDING and not last.succeeded:
+        return False
+    going_down = instance.state in ("stopping", "deleting") and last is not None and last.workflow == "uninstall"
+    return going_down or instance.state in ("stopped", "deleted")
+
+
+def heal_risk(deployment: Deployment, instance_id: str) -> str | None:
+    """Healing an instance reinstalls its host too, with whatever else runs there."""
+    taken = [i for i in deployment.healed_with(instance_id) if i.id != instance_id]
+    bystanders = [i for i in taken if i.state == "started" and i.id != i.host]
+    if not bystanders or instance_id in deployment.halted:
+        return None
+    spared = {i.node for i in deployment.instances if i.state == "started" and i not in taken}
+    names = [i.id + ("" if i.node in spared else f" (the last started instance of {i.node})") for i in bystanders]
+    return f"healing {instance_id} reinstalls its host, and with it {some(names)}; the data on that host is lost"

@@ -1,0 +1,161 @@
+"""Taking a deployment from wherever it stands to a goal. A deploy, a resumed deploy and a rollback all do this.
+
+The memo holds what the manager cannot show:
+  origin     the version that our last update started from
+  spared     instances that were stuck before our first change; present until a version is verified
+  withdrawn  we stopped the instances, so starting them needs no consent
+"""
+
+from dataclasses import asdict
+
+from deployer.errors import Failed
+from deployer.targets.cloudify.client import ApiError
+from deployer.targets.cloudify.health import failed_update
+from deployer.targets.cloudify.holdings import Holdings
+from deployer.targets.cloudify.manager import Manager
+from deployer.targets.cloudify.model import BUILDING, UPDATES, Deployment, Execution, some
+from deployer.targets.cloudify.preflight import FIRST_WITH_UPDATES, stopped_ids
+from deployer.targets.cloudify.teardown import delete_records
+from deployer.targets.cloudify.versions import Goal, as_stored, identify
+from deployer.targets.cloudify.workflows import Workflows
+from deployer.targets.context import Context
+from deployer.targets.values import Version
+
+_FIRST_THAT_SKIPS_STARTED = (4, 5, 5)  # before it, install creates every instance again
+
+
+class Rollout:
+    def __init__(self, manager: Manager, workflows: Workflows, holdings: Holdings, context: Context) -> None:
+        self._manager = manager
+        self._workflows = workflows
+        self._holdings = holdings
+        self._context = context
+        self._journal = context.journal
+
+    def identify(self, deployment: Deployment) -> Version:
+        return identify(deployment, self._journal.versions)
+
+    def bad_update(self, deployment: Deployment) -> Execution | None:
+        """The failed update that the deployment has not got over, unless it failed before changing anything."""
+        last, origin = deployment.last(*UPDATES), self._origin()
+        if last is None or (origin and origin.id == self.identify(deployment).id):
+            return None
+        return failed_update(deployment, self._manager.update_state(last))
+
+    def converge(self, deployment: Deployment | None, goal: Goal, *, again: bool = False) -> Version:
+        """`deployment` is idle. `again` updates it although it has the goal already."""
+        if "spared" not in self._journal.memo:
+            self._journal.remember("spared", [i.id for i in deployment.instances if i.halfway] if deployment else [])
+        if deployment is None or deployment.broken_creation:
+            deployment = self._create(goal)
+        else:
+            deployment = self._start_stopped(deployment)
+            bad_update = self.bad_update(deployment)
+            if bad_update:
+                deployment = self._get_over_failed_update(deployment, goal)
+            if (
+                bad_update
+                or not goal.is_stored_in(deployment)
+                or (again and self._manager.release >= FIRST_WITH_UPDATES)
+            ):
+                deployment = self._update(deployment, goal)
+        return as_stored(goal, self._install(self._reset_stuck(deployment)))
+
+    def stop(self, deployment: Deployment) -> None:
+        """Uninstalling would delete volumes and databases, so this only stops."""
+        started = [i.id for i in deployment.instances if i.state == "started" and i.id not in deployment.halted]
+        if started and "stop" in deployment.workflows:
+            self._journal.remember("withdrawn", True)
+            self._workflows.run("stop", self._only(deployment, "stop", started))
+        elif started:
+            self._context.warn(f"the deployment has no stop workflow, so {some(started)} still run")
+
+    def start(self, deployment: Deployment, ids: list[str]) -> Deployment:
+        parameters = self._only(deployment, "start", ids)
+        try:
+            return self._workflows.run("start", parameters)
+        except ApiError as error:
+            if error.code != "unavailable_workflow_error":
+                raise
+            # `stop` leaves every state at started, and from 6.4 that makes `start` unavailable.
+            return self._workflows.run("start", parameters, force=True)
+
+    def heal(self, deployment: Deployment, instance_id: str) -> Deployment:
+        parameters: dict[str, object] = {"node_instance_id": instance_id}
+        if deployment.takes("heal", "force_reinstall"):  # or a passing status check would leave it stuck
+            parameters["force_reinstall"] = True
+        return self._workflows.run("heal", parameters)
+
+    def finish(self) -> None:
+        for key in ("withdrawn", "spared"):
+            self._journal.remember(key, None)
+
+    def _origin(self) -> Version | None:
+        stored = self._journal.memo.get("origin")
+        return Version(**stored) if stored else None
+
+    def _create(self, goal: Goal) -> Deployment:
+        self._context.say(f"creating the deployment {self._manager.name}")
+        try:
+            execution = self._manager.create(goal.blueprint, goal.inputs)
+        except ApiError as error:
+            found = self._manager.look() if error.code == "conflict_error" else None
+            if found is None or not found.broken_creation or found.live_instances:
+                raise
+            delete_records(self._manager, self._workflows, override=False)  # old managers do not replace it
+            execution = self._manager.create(goal.blueprint, goal.inputs)
+        return self._workflows.watch(execution)
+
+    def _update(self, deployment: Deployment, goal: Goal, *, skip_reinstall: bool = False) -> Deployment:
+        origin = self.identify(deployment)
+        self._holdings.save_inputs(origin, deployment.inputs)
+        self._journal.remember("origin", asdict(origin))
+        self._context.say(f"updating {deployment.id} to {goal.version.label}")
+        return self._workflows.watch(self._manager.update(goal.blueprint, goal.inputs, skip_reinstall=skip_reinstall))
+
+    def _get_over_failed_update(self, deployment: Deployment, goal: Goal) -> Deployment:
+        """A failed update has stored its version, so the next would see no difference and skip what is left to do.
+
+        Either undo it, or set the stored version back and do it again.
+        """
+        origin, stored, good = self._origin(), self.identify(deployment), self._journal.last_good
+        last = deployment.last(*UPDATES)
+        ours = last is not None and "spared" in self._journal.memo and stored in self._journal.versions
+        if origin is None or origin.id == goal.version.id or not ours:
+            return deployment
+        redo = stored.id == goal.version.id or (good is not None and stored.id == good.id)
+        attempted = Goal(stored, deployment.inputs)
+        deployment = self._update(deployment, self._holdings.goal_for(origin, deployment), skip_reinstall=redo)
+        return self._update(deployment, attempted) if redo and stored.id != goal.version.id else deployment
+
+    def _start_stopped(self, deployment: Deployment) -> Deployment:
+        stopped = stopped_ids(deployment)
+        if stopped and not (self._journal.memo.get("withdrawn") or self._context.allows("start-stopped")):
+            cause = f"{some(stopped)} may have been stopped on purpose. To start them: --allow start-stopped"
+            raise Failed("start-stopped", cause)
+        return self.start(deployment, stopped) if stopped and "start" in deployment.workflows else deployment
+
+    def _reset_stuck(self, deployment: Deployment) -> Deployment:
+        """Updates skip instances that are not started, and install would finish what another version half made."""
+        last, spared = deployment.last(*BUILDING), self._journal.memo["spared"]
+        outdated = last is not None and last.workflow in UPDATES and last.succeeded
+        stuck = [
+            i.id
+            for i in deployment.instances
+            if i.halfway and i.id not in spared and (outdated or i.state in ("stopping", "deleting"))
+        ]
+        if stuck and deployment.takes("uninstall", "node_instance_ids"):
+            return self._workflows.run("uninstall", {"node_instance_ids": stuck})
+        return deployment
+
+    def _install(self, deployment: Deployment) -> Deployment:
+        unfinished = [instance for instance in deployment.instances if instance.state != "started"]
+        if unfinished and deployment.live_instances and self._manager.release < _FIRST_THAT_SKIPS_STARTED:
+            cause = f"{some([i.describe() for i in unfinished])} are not started, and on a manager older than 4.5.5"
+            raise Failed("half-installed", f"{cause} install would create the others again. Destroy it, or recover")
+        return self._workflows.run("install") if unfinished else deployment
+
+    @staticmethod
+    def _only(deployment: Deployment, workflow: str, ids: list[str]) -> dict[str, object]:
+        assert ids, "an empty list would select every instance"
+        return {"node_instance_ids": ids} if deployment.takes(workflow, "node_instance_ids") else {}

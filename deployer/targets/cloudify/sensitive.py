@@ -1,0 +1,42 @@
+"""Inputs and runtime properties can hold secrets that no plan declared. Their names give them away."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_SECRET_NAME = re.compile(
+    r"(password|passwd|passphrase|(^|_)pass|secret|token|credentials?|(api|access|secret|private)_?key)$", re.IGNORECASE
+)
+_IDENTIFIER_NAME = re.compile(r"(^|[_-])(id|arn|uuid|name|ip|host|hostname|address|zone|region)$|[a-z]Id$")
+_SHORTEST_SECRET = 6  # masking `admin` or `true` everywhere would shred the output
+
+
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            if key != "get_secret":  # a reference, which holds only the secret's name
+                yield from _leaves(item, (*path, str(key)))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, path)
+    elif path:
+        yield path, value
+
+
+def is_secret(name: str, value: Any) -> bool:
+    return any(_SECRET_NAME.search(path[-1]) for path, _ in _leaves({name: value}))
+
+
+def secrets_in(values: Mapping[str, Any]) -> list[str]:
+    named = (value for path, value in _leaves(values) if _SECRET_NAME.search(path[-1]))
+    return [value for value in named if isinstance(value, str) and len(value) >= _SHORTEST_SECRET]
+
+
+def identifiers_in(properties: Mapping[str, Any]) -> str:
+    """The runtime properties by which someone can find the real resource."""
+    found = [
+        f"{'.'.join(path)}={str(value)[:120]}"
+        for path, value in sorted(_leaves(properties), key=lambda leaf: len(leaf[0]))
+        if value and _IDENTIFIER_NAME.search(path[-1]) and not any(map(_SECRET_NAME.search, path))
+    ]
+    return ", ".join(found[:8])

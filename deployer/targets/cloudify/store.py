@@ -1,0 +1,85 @@
+"""The record and the lock, each in a manager secret.
+
+Creating a secret is the manager's only atomic write. Replacing and deleting one are a read and then a write.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from deployer.clock import Clock
+from deployer.errors import Refused
+from deployer.targets.cloudify.client import ApiError, Client, path
+from deployer.targets.cloudify.model import fit_id
+from deployer.targets.store import Conflict, Slot, Store, Stored
+from deployer.targets.values import digest
+
+RIVAL_SECONDS = 1.5
+
+
+def secret_route(kind: str, deployment: str) -> str:
+    return path("secrets", fit_id(f"deployer-{kind}-{deployment}"))
+
+
+class SecretStore(Store):
+    capacity = 250_000
+
+    def __init__(self, client: Client, deployment: str, clock: Clock) -> None:
+        self._client = client
+        self._deployment = deployment
+        self._clock = clock
+        self._own_lock: str | None = None
+
+    def read(self, slot: Slot) -> Stored | None:
+        with self._needing("secret_get"):
+            secret = self._client.find(self._route(slot))
+        if secret is None:
+            return None
+        if not secret.get("value"):
+            raise Refused("forbidden", f"the value of /{self._route(slot)} is hidden from this user; unhide it")
+        return Stored(str(secret["value"]), digest(secret["value"]))
+
+    def write(self, slot: Slot, text: str, replaces: Stored | None) -> Stored:
+        written = Stored(text, digest(text))
+        if replaces is None:
+            with self._needing("secret_create"):
+                body = {"value": text, "update_if_exists": False, "is_hidden_value": False}
+                self._client.call("PUT", self._route(slot), json=body)
+        else:
+            if self.read(slot) != replaces:
+                raise Conflict
+            with self._needing("secret_update"):
+                self._client.call("PATCH", self._route(slot), json={"value": text})
+            if slot == "lock" and replaces.text != self._own_lock:
+                # Others may be taking the same expired lock. The last to write wins, so let them all write.
+                self._clock.sleep(RIVAL_SECONDS)
+                if self.read(slot) != written:
+                    raise Conflict
+        if slot == "lock":
+            self._own_lock = text
+        return written
+
+    def delete(self, slot: Slot, stored: Stored) -> None:
+        found = self.read(slot)
+        if found not in (stored, None):
+            raise Conflict
+        if found:
+            with self._needing("secret_delete"):
+                self._client.call("DELETE", self._route(slot))
+
+    def now(self) -> float:
+        return self._client.session.server_time()
+
+    def _route(self, slot: Slot) -> str:
+        return secret_route(slot, self._deployment)
+
+    @contextmanager
+    def _needing(self, right: str) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            if error.code in ("conflict_error", "not_found_error"):
+                raise Conflict from error
+            if error.status == 403 and "tenant name" not in error.cause:
+                advice = f"The record and the lock need the right {right}. Grant it, or set `state: local` in the plan"
+                raise Refused("forbidden", f"{error.cause}\n{advice}") from error
+            raise
