@@ -3,6 +3,10 @@
 import base64
 import json
 import re
+import select
+import socket
+import socketserver
+import threading
 import zlib
 
 import pytest
@@ -49,6 +53,29 @@ def test_each_way_of_being_turned_away(bosh, auth, login, reason):
     with pytest.raises(Refused) as refusal:
         ConfigStore(client(bosh, **login), "shop").write("lock", "mine", None)
     assert refusal.value.reason == reason and ("state: local" in refusal.value.cause) == (reason == "forbidden")
+
+
+def test_calls_go_through_the_socks_proxy(bosh):
+    asked = []
+
+    class Socks(socketserver.BaseRequestHandler):
+        """Whatever address is asked for, it connects to the simulator."""
+
+        def handle(self):
+            near = self.request
+            near.recv(16)
+            near.sendall(b"\5\0")
+            asked.append(int.from_bytes(near.recv(262)[-2:]))
+            near.sendall(b"\5\0\0\1" + bytes(6))
+            with socket.create_connection(("127.0.0.1", bosh.port)) as far:
+                while data := (ready := select.select([near, far], [], [])[0][0]).recv(65536):
+                    (far if ready is near else near).sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        assert client(bosh, proxy=f"socks5h://127.0.0.1:{proxy.server_address[1]}").get("/deployments") == []
+    assert asked == [bosh.port]
 
 
 def test_the_store_lets_one_of_two_writers_win(bosh):

@@ -114,6 +114,9 @@ def test_a_leftover_ignore_flag_does_not_hide_an_instance(project, bosh):
     late = project.run(version=3)
     assert late.code != 0 and late.step["reason"] == "ignored-instances"
 
+    assert bosh.deploy(shop.manifest("4")).state == "done"  # what the raw command says
+    assert project.run(version=4).expect(3).result["reason"] == "ignored-instances"
+
 
 def test_an_empty_diff_after_a_failed_deploy_is_not_unchanged(project, bosh):
     bosh.deploy(shop.manifest("1"))
@@ -165,6 +168,19 @@ def test_a_stuck_task_is_cancelled_before_the_rollback(project, bosh, late):
     assert project.run(version=2).expect(1, "rolled-back").step["reason"] == "timeout"
     stuck = [task for task in bosh.director.tasks.values() if task.description == "create deployment"][1]
     assert stuck.state == ("done" if late else "cancelled") and shop.is_serving(bosh, 1)
+
+
+def test_a_task_whose_worker_went_silent_is_no_success(project, bosh):
+    bosh.deploy(shop.manifest("1"))
+    faults = bosh.director.faults
+    faults.pause_at, faults.dead_workers = "starting jobs", True
+    shop.write_plan(project)
+    running = project.start("run", "plan.yaml", "--var", "version=2").await_output("starting jobs")
+    bosh.director.longest_silence = 0.5
+    running.await_output("holds the director's lock")
+    bosh.director.longest_silence, faults.pause_at = 180, None
+    assert "ended in `timeout`" in running.finish().expect(1, "rolled-back").step["cause"]
+    assert shop.is_serving(bosh, 1)
 
 
 def test_the_resurrector_is_waited_for(project, bosh):

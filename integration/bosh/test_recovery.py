@@ -25,7 +25,9 @@ def replaced(deployment, vms):
 
 
 def recover(project, *args):
-    return shop.without_plan(project, "recover", *args)
+    """With a plan, only because that can shorten the wait for stability."""
+    shop.write_plan(project)
+    return project.deployer("recover", "plan.yaml", *args)
 
 
 def test_sick_instances_are_recreated_one_at_a_time(project, bosh, deployment):
@@ -93,9 +95,9 @@ def test_a_signal_lifts_the_flags(project, bosh, deployment):
     running.finish().expect(143, "interrupted")
     assert deployment.ignored == {"db/0"}
 
-    second = project.start("recover", "--target", "bosh", "--name", "shop").await_output("waiting for shop")
     bosh.director.faults.pause_at = None
-    second.finish().expect(0)
+    bosh.idle()
+    recover(project).expect(0)
     assert len(bosh.sent("POST /deployments/shop/instance_groups")) == 1
 
 
@@ -106,7 +108,8 @@ def test_a_kill_at_each_write_of_a_recovery(project, bosh, when):
     bosh.deploy(content)
     deployment = bosh["shop"]
     deployment["db/0"].ignore = True
-    arguments = ("recover", "--target", "bosh", "--name", "shop", "--allow", "start-stopped")
+    arguments = ("recover", "plan.yaml", "--allow", "start-stopped")
+    shop.write_plan(project, content=content)
     killed_at = []
     while True:
         shop.hollow_out(bosh)

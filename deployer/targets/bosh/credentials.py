@@ -7,6 +7,7 @@ credentials rightly are: the manifest that the director holds, and the plan's ow
 import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from deployer.targets.bosh.variables import PLACEHOLDER, scalars
@@ -15,7 +16,11 @@ from deployer.targets.values import digest
 _NAMED = re.compile(r"(pass(word|wd|phrase)?|pwd?|secret|token|key|cred(ential)?|salt|auth|dsn)s?$", re.IGNORECASE)
 _NAMED_PARENT = re.compile(r"(password|secret|cred|credential)s?$|(token|key)s$", re.IGNORECASE)
 _NAMED_WITHIN = re.compile(r"password|passwd|secret|private", re.IGNORECASE)
-_URL_PART = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=\?)\S*=\S+")  # a login, or a signed query
+_URL_PARTS = (
+    re.compile(r"://([^/@\s]+)@"),  # a login
+    re.compile(r"[?&][\w-]*(?:sig|token|key|secret|pass|cred|auth)[\w-]*=([^&\s]+)", re.IGNORECASE),
+    re.compile(r"/(?=[a-z0-9]*[A-Z])(?=[A-Z0-9]*[a-z])([A-Za-z0-9]{20,})"),  # a webhook's token
+)
 _ASSIGNED = re.compile(r"PRIVATE KEY|(password|passwd|secret|token)\w*[\"']?\s*[=:]", re.IGNORECASE)
 _FREE_FORM = {"properties", "cloud_properties", "env", "options"}
 _MARK = re.compile(r"\(\(withheld:(\w+)\)\)")
@@ -38,8 +43,8 @@ class Judge:
             return [value]
         if not isinstance(value, str) or PLACEHOLDER.fullmatch(value):
             return []
-        in_url = _URL_PART.findall(value) if "://" in value else []
-        if self.is_masked(_URL_PART.sub("", value) if in_url else value):
+        in_url = _in_url(value)
+        if self.is_masked(reduce(lambda rest, part: rest.replace(part, ""), in_url, value)):
             return [value]
         if in_url or not free_form or value in self.public:
             return in_url
@@ -62,9 +67,14 @@ def to_mask(node: Any) -> set[str]:
     for keys, value in scalars(node):
         if isinstance(value, str) and is_plainly_secret(keys, value):
             found.add(value)
-        elif isinstance(value, str) and "://" in value:
-            found.update(part.rpartition(":")[2] for part in _URL_PART.findall(value))
+        found.update(part.rpartition(":")[2] for part in _in_url(value))
     return {value for value in found if len(value) >= _SHORTEST_UNNAMED or not value.isalpha()}
+
+
+def generated(values: Any) -> set[str]:
+    """The values in vars files that look like generated passwords, whatever they are called."""
+    texts = (value for _, value in scalars(values) if isinstance(value, str))
+    return {text for text in texts if text.isalnum() and _looks_random(text)}
 
 
 def withhold(content: Any, judge: Judge) -> Any:
@@ -79,7 +89,7 @@ def withhold(content: Any, judge: Judge) -> Any:
 def put_back(content: Any, places: Iterable[Any]) -> tuple[Any, list[str]]:
     """The whole manifest, and the keys of the credentials that none of the places has."""
     values = [value for place in places for _, value in scalars(place)]
-    parts = [part for value in values if isinstance(value, str) and "://" in value for part in _URL_PART.findall(value)]
+    parts = [part for value in values for part in _in_url(value)]
     known = {_mark(value): value for value in (*values, *parts)}
     lacking = []
 
@@ -92,6 +102,11 @@ def put_back(content: Any, places: Iterable[Any]) -> tuple[Any, list[str]]:
         return known[value] if _MARK.fullmatch(value) else _MARK.sub(lambda found: str(known[found[0]]), value)
 
     return _each(content, (), change), list(dict.fromkeys(lacking))
+
+
+def _in_url(value: Any) -> list[str]:
+    patterns = _URL_PARTS if isinstance(value, str) and "://" in value else ()
+    return [part for pattern in patterns for part in pattern.findall(value)]
 
 
 def _looks_random(value: str) -> bool:

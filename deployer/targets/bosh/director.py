@@ -64,6 +64,9 @@ class Director:
             raise Refused("not-a-director", f"{self.url}/info answered {response.status_code}, unlike a director")
         return info
 
+    def has_config_server(self) -> bool:
+        return bool(self.info.get("features", {}).get("config_server", {}).get("status"))
+
     def now(self) -> float:
         return self._session.server_time()
 

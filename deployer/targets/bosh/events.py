@@ -79,12 +79,20 @@ class Task:
 
     @property
     def failed_post_deploy(self) -> bool:
-        """It failed after its last update, by when the director has stored the manifest."""
-        if self.state != "error":
-            return False
-        clean = not any(event.get("state") == "failed" for event in self.events)
-        all_updated = bool(self.installed) and self.updates("started").keys() <= self.updates("finished").keys()
-        return bool(re.search(r"post[-_ ]deploy script", self.error)) or (clean and all_updated)
+        words = " ".join([self.error, *(line(event) for event in self.events if event.get("state") == "failed")])
+        return self._updated_all and bool(re.search(r"post[-_ ]?deploy", words, re.IGNORECASE))
+
+    @property
+    def missed_post_deploy(self) -> bool:
+        """It failed or was cancelled after an update and outside any step, as it does at the post-deploy scripts."""
+        between_steps = self._updated_all and not any(event.get("state") == "failed" for event in self.events)
+        return between_steps or self.failed_post_deploy
+
+    @property
+    def _updated_all(self) -> bool:
+        """It did not end well, although every update that it began did."""
+        finished = self.updates("finished").keys()
+        return self.state != "done" and bool(finished) and self.updates("started").keys() <= finished
 
 
 def line(event: Event) -> str:

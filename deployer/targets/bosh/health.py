@@ -119,7 +119,8 @@ def judge(sight: Sight) -> Observation:
     faults = [(instance, fault) for instance, fault in judged if fault]
     healthy = sum(instance.state is InstanceState.HEALTHY for instance in instances)
     tally = f"{healthy} of {len(instances)} instances are healthy"
-    seen = Observation(State.HEALTHY, tally, instances=instances, timeout=_STARTUP_SECONDS)
+    mixed = f", but task {sight.half_applied.id} left a deploy half applied" if sight.half_applied else ""
+    seen = Observation(State.HEALTHY, tally + mixed, instances=instances, timeout=_STARTUP_SECONDS)
     miscount = _miscount(sight)
     if sight.busy_with is not None and (faults or miscount):
         in_transit = [replace(i, state=InstanceState.STARTING) if fault else i for i, fault in judged]

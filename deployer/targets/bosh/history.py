@@ -27,12 +27,12 @@ class History:
         return next((self.read(task.id) for task in self._deploys() if task.state == "done"), None)
 
     def owed_post_deploy(self) -> Task | None:
-        """A deploy whose post-deploy scripts failed. They run again only in one that updates something."""
+        """A deploy whose post-deploy scripts did not pass. They run again only in one that updates something."""
         deploys = list(self._deploys())
-        while deploys and deploys[-1].state != "error":
+        while deploys and deploys[-1].state == "done":
             deploys.pop()
         for task in (self.read(listed.id) for listed in deploys):
-            if task.failed_post_deploy:
+            if task.missed_post_deploy:
                 return task
             if task.state == "done" and task.updates("finished"):
                 return None

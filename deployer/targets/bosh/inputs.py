@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from deployer.errors import Invalid, Problem
-from deployer.targets.bosh.credentials import Judge, to_mask
+from deployer.targets.bosh.credentials import Judge, generated, to_mask
 from deployer.targets.bosh.manifest import Manifest, build, read_variables
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.variables import scalars
@@ -26,7 +26,7 @@ class Inputs:
     @cached_property
     def manifest(self) -> Manifest:
         manifest = build(self._settings, self._context.sources, self._from_files)
-        self._hide(manifest.content)
+        self._hide(to_mask(manifest.content))
         # The director goes by the manifest's name alone.
         if self._chosen_name not in (None, manifest.name) and self._context.sources.complete:
             chooser = "`deployment`" if self._settings.deployment else "BOSH_DEPLOYMENT"
@@ -55,9 +55,9 @@ class Inputs:
     @cached_property
     def _from_files(self) -> dict[str, Any]:
         values = read_variables(self._settings, self._context.sources)
-        self._hide([values, self._settings.variables])
+        self._hide(to_mask([values, self._settings.variables]) | generated(values))
         return values
 
-    def _hide(self, content: Any) -> None:
-        for secret in to_mask(content):
+    def _hide(self, secrets: set[str]) -> None:
+        for secret in secrets:
             self._context.hide(secret)

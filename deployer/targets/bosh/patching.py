@@ -95,8 +95,8 @@ def _replace(node: Any, steps: list[_Step], value: Any) -> None:
             return node.append(value)
         try:
             place = _find(node, step)
-        except _Absent:
-            if not step.optional or _INDEX.fullmatch(step.text):
+        except _Absent as absent:
+            if not absent.step.optional:
                 raise
             if step.in_list:
                 place = len(node)

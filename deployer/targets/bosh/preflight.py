@@ -13,21 +13,28 @@ GUARDS = {
     "ignored-instances": "deploys although ignored instances keep the old version, and leaves them out of the verdict",
     "leave-stopped": "deploys although stopped instances stay down, and leaves them out of the verdict",
     "post-deploy-failed": "calls the deployment healthy although its post-deploy scripts last failed",
-    "missing-artifact": "goes ahead without a release or stemcell, which an earlier step must then upload",
     "force-delete": "destroys the deployment despite errors, which can leave VMs and disks behind",
 }
 
 
-def inputs(manifest: Manifest, absent: Sequence[Need], has_config_server: bool) -> list[Finding]:
-    findings = []
-    if not has_config_server and (names := unresolved(manifest.content)):
-        message = f"the director has no config server, and these variables have no value: {', '.join(names)}"
-        findings.append(Finding("missing-variable", f"{message}. Give them in `vars_files` or `variables`"))
-    for need in absent:
-        if not need.url:
-            advice = f"Run `bosh upload-{need.kind}`, or give its entry in the manifest an http(s) `url`"
-            findings.append(Finding("missing-artifact", f"the director does not have the {need.label}. {advice}"))
-    return findings
+def variables(manifest: Manifest, has_config_server: bool) -> list[Finding]:
+    if has_config_server or not (names := unresolved(manifest.content)):
+        return []
+    message = f"the director has no config server, and these variables have no value: {', '.join(names)}"
+    return [Finding("missing-variable", f"{message}. Give them in `vars_files` or `variables`")]
+
+
+def supplies(absent: Sequence[Need], may_yet_come: bool = False) -> list[Finding]:
+    return [
+        Finding(
+            "missing-artifact",
+            f"the director does not have the {need.label}. "
+            f"Run `bosh upload-{need.kind}`, or give its entry in the manifest an http(s) `url`",
+            warning=may_yet_come,
+        )
+        for need in absent
+        if not need.url
+    ]
 
 
 def ignored(rows: Sequence[Row], new: Manifest, old: Manifest | None, everything: bool = False) -> list[Finding]:

@@ -9,7 +9,7 @@ from deployer.targets.bosh import artifacts, preflight
 from deployer.targets.bosh.deployment import Deployment, new_label
 from deployer.targets.bosh.director import Rejected
 from deployer.targets.bosh.events import Task
-from deployer.targets.bosh.health import condition
+from deployer.targets.bosh.health import condition, should_run
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.tasks import OURS, require_done
@@ -61,7 +61,7 @@ class Rollout:
                 raise
         self._own(manifest)
         self._require_none_hidden(task, manifest, base, everything=self._settings.recreate)
-        self._start_withdrawn()
+        self._start_withdrawn(manifest)
 
     def back(self, manifest: Manifest, known: Collection[str | None]) -> None:
         """`known` are the versions that may be replaced."""
@@ -124,11 +124,14 @@ class Rollout:
         if hidden or not any(row.ignored for row in rows):
             raise Failed("ignored-instances", "\n".join([f"task {task.id} skipped ignored instances", *hidden]))
 
-    def _start_withdrawn(self) -> None:
+    def _start_withdrawn(self, manifest: Manifest) -> None:
         if not (ours := self._context.journal.memo.get(STOPPED)):
             return
-        for row in self._deployment.rows():
-            if row.id in ours and row.desired == "stopped":
-                self._context.say(f"starting {row.label}, which a failed release left stopped")
-                require_done(self._deployment.converge(row.name, "started", new_label()), "deploy-failed")
+        errands = {name for name, group in manifest.groups.items() if group.get("lifecycle") == "errand"}
+        down = [row for row in self._deployment.rows() if row.desired != "started" and row.group not in errands]
+        chosen = [row.name for row in down if row.id in ours and should_run(row, manifest)]
+        # Together if possible, since the post-deploy scripts run after each task.
+        for name in ["*"] if chosen and len(chosen) == len(down) else chosen:
+            self._context.say("starting what a failed release left stopped")
+            require_done(self._deployment.converge(name, "started", new_label()), "deploy-failed")
         self._context.journal.remember(STOPPED, None)

@@ -48,6 +48,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         self._seen: dict[str, Manifest] = {}  # whole, with their credentials, so only ever in memory
         self._base: Manifest | None = None  # what was live before this run
         self._applying: Manifest | None = None  # until its task has succeeded
+        self._deploys = False  # this command renders the manifest, and can deploy it
         self._configs: dict[str, Any] | None = None
 
     @classmethod
@@ -65,7 +66,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         return None
 
     def render(self) -> Rendered:
-        manifest = self._inputs.manifest
+        manifest, self._deploys = self._inputs.manifest, True
         return Rendered({"manifest.yml": manifest.text}, digest([manifest.id, self.settings.recreate]))
 
     def locate(self) -> Location:
@@ -95,13 +96,15 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
     def preflight(self) -> Sequence[Finding]:
         stock = self._deployment.stock()
         wanted = artifacts.pinned(self._inputs.manifest, stock)
-        config_server = self.context.retry.read(lambda: self._director.info).get("features", {}).get("config_server")
-        findings = preflight.inputs(wanted, artifacts.missing(wanted, stock), bool((config_server or {}).get("status")))
+        findings = preflight.variables(wanted, self.context.retry.read(self._director.has_config_server))
+        findings += preflight.supplies(artifacts.missing(wanted, stock), self.context.policy.follows)
         rows = self._operators_view(self._watcher.rows if self._base else self._deployment.rows())
         same = self._base is not None and self._base.id == wanted.id
         configs_changed = same and bool(self._director_diff(wanted))
         changes = not same or configs_changed or self.context.policy.force
-        findings += preflight.ignored(rows, wanted, self._base, configs_changed or (changes and self.settings.recreate))
+        everything = configs_changed or (changes and self.settings.recreate)
+        if any(row.ignored for row in rows):
+            findings += preflight.ignored(rows, wanted, self._on_ignored_instances(), everything)
         if changes and not self.context.allows("leave-stopped"):
             findings += preflight.skipped(preflight.stopped(rows, wanted, self.context.journal.memo.get(STOPPED, ())))
         return findings
@@ -148,7 +151,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         manifest = self._earlier(to)
         absent = artifacts.missing(manifest, self._deployment.stock())
         rows = self._operators_view(self._watcher.rows)
-        return [*preflight.inputs(manifest, absent, True), *preflight.ignored(rows, manifest, self._base)]
+        return [*preflight.supplies(absent), *preflight.ignored(rows, manifest, self._base)]
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         self._applying = None
@@ -190,7 +193,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
     def recreate(self, instance: Instance, version: Version) -> None:
         repair.recreate(self._deployment, self._row(instance))
         last = self._deployment.history().last_complete()
-        if last and instance.id in last.hollow and not self.settings.manifest:
+        if last and instance.id in last.hollow and not self._deploys:
             cause = f"task {last.id} skipped {instance.label}, so it may run the jobs of an earlier manifest"
             self.context.warn(f"{cause}. Deploy again to bring it up to date")
 
@@ -231,6 +234,16 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
             places = [*(manifest.content for manifest in self._seen.values()), *self._inputs.places()]
             self._seen[version.id] = archive.load(self.context.journal, version, places)
         return self._seen[version.id]
+
+    def _on_ignored_instances(self) -> Manifest | None:
+        """What they run, as far as is known: not the stored manifest, if that came by a deploy that skipped them."""
+        journal, last = self.context.journal, self._deployment.history().last_complete()
+        verified = journal.last_good or next(reversed(journal.versions), None)
+        if not (last and last.skipped_ignored and verified):
+            return self._base
+        with suppress(Refused):
+            return self._earlier(verified)
+        return None
 
     def _director_diff(self, wanted: Manifest) -> list[str]:
         """It covers the cloud and runtime configs too."""

@@ -26,6 +26,7 @@ _EVIDENCE_LINES = 30
 class Tasks:
     def __init__(self, director: Director, context: Context, deployment: str) -> None:
         self.changes = 0  # how many tasks this run has started on the deployment
+        self.changed_at: float | None = None  # when the last of them ended
         self._director = director
         self._context = context
         self._deployment = deployment
@@ -91,7 +92,9 @@ class Tasks:
                 lambda: self._director.call(method, path, headers, **request),
                 lambda: [task for task in self._find(context_id=label, verbose=2) if task.context_id == label],
             )
-            if not (task := self._follow(number)).lost_the_lock_race:
+            task = self._follow(number)
+            self.changed_at = self._context.clock.monotonic()
+            if not task.lost_the_lock_race:
                 break
         return task
 
@@ -130,12 +133,12 @@ class Tasks:
         if number is None:
             return None
         task = next((self.read(t.id) for t in active if t.id == number), None)
-        if task is None:
-            ours = number in self._known and self._known[number].context_id.startswith(OURS)
-            seen = Observation(State.PROGRESSING, f"task {number} holds the director's lock on {self._deployment}")
-        else:
-            ours, seen = task.context_id.startswith(OURS), _progress(task, f"waiting for {self._deployment}: ")
-        return seen if ours else replace(seen, state=State.BLOCKED, reason="director-busy")
+        held = Observation(State.PROGRESSING, f"task {number} holds the director's lock on {self._deployment}")
+        seen = _progress(task, f"waiting for {self._deployment}: ") if task else held
+        if task and task.context_id.startswith(OURS):
+            return seen
+        # Giving up costs nothing before the first change. Later it would cost the rollback.
+        return replace(seen, state=State.PROGRESSING if self.changes else State.BLOCKED, timeout=None)
 
     def _start(self, send: Callable[[], requests.Response], candidates: Callable[[], list[Task]]) -> int:
         earlier = max((task.id for task in self._context.retry.read(candidates)), default=0)

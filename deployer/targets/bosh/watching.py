@@ -29,8 +29,9 @@ class Watcher:
         holder = deployment.tasks.lock_holder()  # first: a task that ends during the listing has still spoilt it
         self._update(deployment.rows(), calm=holder is None)
         rows, history = self.rows, deployment.history()
-        if deployment.tasks.changes:  # what this run changed is watched for the whole of `stable_for`
-            rows = [replace(row, uptime=None) for row in rows]
+        if (changed_at := deployment.tasks.changed_at) is not None:  # uptime from before a change proves nothing
+            since = self._context.clock.monotonic() - changed_at
+            rows = [replace(row, uptime=min(row.uptime or 0, since)) for row in rows]
         return Sight(
             manifest,
             rows,

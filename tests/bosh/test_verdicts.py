@@ -1,0 +1,131 @@
+"""Health, history and preflight, as data."""
+
+from dataclasses import replace
+
+import pytest
+
+from deployer.targets.bosh import preflight
+from deployer.targets.bosh.events import Task
+from deployer.targets.bosh.health import Row, Sight, judge
+from deployer.targets.bosh.history import FENCED, History
+from deployer.targets.bosh.manifest import Manifest
+from integration.bosh import shop
+
+WELL = Row("web", "a", 0, processes={"web": "running"})
+
+
+def sight(group=None, without_processes=(), **second):
+    manifest = Manifest({"name": "shop", "instance_groups": [{"name": "web", "instances": 2, **(group or {})}]})
+    return Sight(manifest, [WELL, replace(WELL, id="b", index=1, **second)], without_processes)
+
+
+@pytest.mark.parametrize(
+    ("seen", "state", "reason"),
+    [
+        (sight(), "healthy", ""),
+        (sight(ignored=True), "healthy", ""),
+        (sight(processes={}), "failed", "no-jobs"),
+        (sight(processes={}, without_processes=["web"]), "healthy", ""),
+        (sight(processes={}, without_processes=["web"], desired="stopped"), "failed", "stopped"),
+        (sight(desired="stopped"), "failed", "stopped"),
+        (sight(desired="detached", job_state=None, expects_vm=False), "failed", "stopped"),
+        (sight({"instance_states": {"1": "stopped"}}, desired="stopped"), "healthy", ""),
+        (replace(sight(desired="stopped"), excused=["b"]), "healthy", ""),
+        (sight(job_state=None, processes={}), "blocked", "no-vm"),
+        (sight(job_state="unresponsive agent", processes={}), "blocked", "unresponsive-agent"),
+        (sight(processes={"web": "running", "proxy": "failing"}), "blocked", "failing"),
+        (sight(job_state="unknown"), "blocked", "failing"),
+        (sight(job_state="stopped", processes={}), "blocked", "failing"),
+        (sight(job_state="starting", processes={"web": "starting"}), "progressing", ""),
+        (sight({"instances": 3}), "failed", "instance-count"),
+        (replace(sight(), rows=[]), "failed", "instance-count"),
+        (sight({"instances": 1}), "failed", "instance-count"),
+        (sight({"lifecycle": "errand"}, job_state=None, expects_vm=False), "healthy", ""),
+        (replace(sight(desired="detached"), busy_with=7), "progressing", ""),
+        (replace(sight(), stored=False), "failed", "unapplied"),
+        (replace(sight(), owed_post_deploy=Task(7, "error")), "failed", "post-deploy-failed"),
+    ],
+)
+def test_health(seen, state, reason):
+    verdict = judge(seen)
+    assert (verdict.state, verdict.reason) == (state, reason)
+
+
+def deploy(state, *steps, error=None, label=""):
+    """Each step is an instance and how its update went."""
+    events = []
+    for instance, outcome in steps:
+        step = {"stage": "Updating instance", "task": f"web/{instance} (0) (canary)", "time": 50}
+        events.append({**step, "state": "started"})
+        if outcome != "hollow":
+            events.append({**step, "state": "in_progress", "data": {"status": "installing packages"}})
+        events.append({**step, "state": "failed" if outcome == "failed" else "finished"})
+    events += [{"error": {"code": 100, "message": error}}] * bool(error)
+    return Task(0, state, "create deployment", label, events=events)
+
+
+def history(*oldest_first):
+    tasks = {number: replace(task, id=number) for number, task in enumerate(oldest_first, 1)}
+    return History(list(tasks.values())[::-1], tasks.__getitem__)
+
+
+GOOD, NO_OP = deploy("done", ("a", "ok"), ("b", "ok")), deploy("done")
+CANARY, SCRIPT = deploy("error", ("b", "failed")), deploy("error", ("a", "ok"), error="a script failed")
+LOCKED_OUT = deploy("error", error="Failed to acquire lock")
+
+
+@pytest.mark.parametrize(
+    ("tasks", "half_applied", "owed"),
+    [
+        ([], None, None),
+        ([GOOD, LOCKED_OUT], None, None),
+        ([GOOD, CANARY, LOCKED_OUT], 2, None),
+        ([GOOD, CANARY, replace(GOOD, context_id=FENCED + "x")], 2, None),
+        ([GOOD, CANARY, replace(NO_OP, description="create deployment (dry run)")], 2, None),
+        ([CANARY, GOOD], None, None),
+        ([SCRIPT, NO_OP, NO_OP], None, 1),
+        ([SCRIPT, CANARY], 2, 1),
+        ([deploy("cancelled", ("a", "ok")), NO_OP], None, 1),
+        ([SCRIPT, NO_OP, GOOD], None, None),
+    ],
+)
+def test_what_earlier_deploys_left(tasks, half_applied, owed):
+    found = history(*tasks).half_applied(), history(*tasks).owed_post_deploy()
+    assert tuple(task and task.id for task in found) == (half_applied, owed)
+
+
+def test_instances_on_the_old_version_do_not_vouch_for_a_failed_canary():
+    failing = replace(sight(job_state="failing"), half_applied=CANARY)
+    assert [i.current for i in judge(replace(failing, stored=False)).instances] == [False, True]
+    assert [i.current for i in judge(failing).instances] == [True, False]
+    second_of_two = replace(failing, half_applied=deploy("error", ("a", "ok"), ("b", "failed")))
+    assert all(instance.current for instance in judge(second_of_two).instances)
+
+
+def test_only_an_update_since_the_vm_was_made_proves_that_its_jobs_are_installed():
+    past = history(GOOD, deploy("done", ("b", "hollow")))
+    assert [past.installed_since("b", 40), past.installed_since("b", 60), past.installed_since("c", 0)] == [1, 0, 0]
+
+
+def test_a_skipped_instance_needs_another_deploy_once_that_can_help():
+    past = history(deploy("done", ("a", "hollow")))
+    assert "installed nothing" in preflight.unconverged(past, [WELL])
+    assert preflight.unconverged(past, [replace(WELL, desired="stopped")]) is None
+    assert preflight.unconverged(history(GOOD), [WELL]) is None
+
+
+@pytest.mark.parametrize(
+    ("new", "refused"),
+    [
+        (shop.manifest(), []),
+        (shop.manifest(web=4), []),
+        (shop.manifest("2"), ["web"]),
+        (shop.manifest(greeting="hi"), ["web"]),
+        ({**shop.manifest(), "stemcells": []}, ["db", "web"]),
+        ({**shop.manifest(), "addons": []}, ["db", "web"]),
+    ],
+)
+def test_an_ignored_instance_refuses_only_a_change_that_it_would_miss(new, refused):
+    rows = [Row(group, "a", ignored=True) for group in ("db", "web")]
+    findings = preflight.ignored(rows, Manifest(new), Manifest(shop.manifest()))
+    assert [row.group for row, found in zip(rows, findings, strict=True) if not found.warning] == refused
