@@ -1,5 +1,6 @@
 """Reading users' files as text and as YAML, within limits that refuse a runaway input quickly."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ MAX_PLAN_BYTES = 4 * 1024 * 1024  # plans and var files
 MAX_NESTING = 100
 MAX_ALIASED_VALUES = 1_000_000
 
+# JSON escapes an emoji as two halves, which YAML refuses.
+_JSON_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|seq|map)")
 
 KeyPath = tuple[str | int, ...]
@@ -83,7 +86,7 @@ def parse_yaml(
 def _parse(text: str, file: str, scalar: ScalarRule, with_lines: bool) -> list[Document]:
     documents = []
     try:
-        parser = yaml.CSafeLoader(text)
+        parser = yaml.CSafeLoader(_JSON_PAIR.sub(_one_character, text) if text.lstrip()[:1] in "{[" else text)
         parser.get_event()
         while not isinstance(parser.get_event(), yaml.StreamEndEvent):
             document = _Builder(parser, file, scalar, with_lines).document()
@@ -99,6 +102,10 @@ def _parse(text: str, file: str, scalar: ScalarRule, with_lines: bool) -> list[D
         line = None if position is None else text.encode()[:position].count(b"\n") + 1
         raise Invalid(Problem(f"not valid YAML: {getattr(error, 'reason', error)}", file, line)) from None
     return documents
+
+
+def _one_character(found: re.Match[str]) -> str:
+    return str(json.loads(f'"{found[0]}"')) if found[1] else found[0]
 
 
 def read_mapping(path: Path, problems: list[Problem] | None = None) -> Document:
@@ -125,7 +132,9 @@ def _syntax_hint(text: str, line: int | None) -> str | None:
         return "Indent with spaces, not tabs"
     if "{{" in source or "{%" in source:
         return 'Put quotes around a value that has "{{ }}" in it'
-    return "Replace the no-break space with a plain one" if "\xa0" in source else None
+    if source.startswith("```"):
+        return "Remove the Markdown fence"
+    return "The file has no-break spaces; replace them with plain ones" if "\xa0" in text else None
 
 
 class _Builder:

@@ -27,12 +27,12 @@ class Budget:
         self._made = 0
         self._end = time.thread_time() + MAX_CPU_SECONDS
 
-    def turn(self) -> None:
-        """For each round of a loop, call and include."""
-        self._turns += 1
+    def turn(self, weight: int = 1) -> None:
+        """For each round of a loop, filter and call."""
+        self._turns += weight
         if self._turns > MAX_TURNS:
             raise Runaway(f"it loops or calls more often than the limit of {MAX_TURNS:,} times")
-        if self._turns % 64 == 0:
+        if self._turns % 64 < weight:
             self.check_time()
 
     def check_time(self) -> None:
@@ -84,6 +84,8 @@ def size_of_operation(operator: str, left: Any, right: Any) -> int:
         for repeated, times in ((left, right), (right, left)):
             if isinstance(repeated, str | bytes | list | tuple) and isinstance(times, int):
                 return size_of(repeated) * times
+    if operator == "+" and isinstance(left, list):  # a loop that collects entries must not measure them all each time
+        return 8 * len(left) + size_of(right)
     return size_of(left) + size_of(right)
 
 

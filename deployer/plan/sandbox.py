@@ -9,6 +9,7 @@ import jinja2
 from jinja2 import nodes
 from jinja2.compiler import CodeGenerator
 from jinja2.loaders import split_template_path
+from jinja2.runtime import Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
@@ -16,6 +17,8 @@ from deployer import quoting
 from deployer.documents import read_text
 from deployer.fields import as_text
 from deployer.plan.budget import MAX_RENDERED_CHARACTERS, current, size_of, size_of_call, size_of_operation
+
+_MACRO_TURNS = 10
 
 
 def shown(value: Any) -> str:
@@ -148,7 +151,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def call(__self, __context: Any, __obj: Any, *args: Any, **kwargs: Any) -> Any:
         budget = current.get()
-        budget.turn()
+        budget.turn(_MACRO_TURNS if isinstance(__obj, Macro) else 1)
         if isinstance(subject := getattr(__obj, "__self__", None), str | bytes | int):
             args = tuple(list(_turns(arg)) if isinstance(arg, Iterator) else arg for arg in args)
             budget.make(size_of_call(__obj.__name__, subject, args, kwargs))

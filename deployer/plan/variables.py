@@ -99,7 +99,13 @@ def _read_var_file(
             problems.append(file.problem((name,), problem.message, f"Did you mean `{match}`?"))
         else:
             warnings.append(f"{problem}, and is ignored")
-    return {name: _switch(value, declared[name]) for name, value in file.value.items() if name in declared}
+    if not file.value:
+        warnings.append(f"{path} sets no variable")
+    return {
+        name: _switch(_typed(value, default), default) if isinstance(default := declared[name], int | float) else value
+        for name, value in file.value.items()
+        if name in declared
+    }
 
 
 def resolve_secrets(

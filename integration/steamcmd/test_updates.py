@@ -180,6 +180,17 @@ def test_a_server_that_will_not_stop_is_not_updated(steam):
     assert (steam.build, steam.servers, steam.calls("update")) == ("100", server, [])
 
 
+def test_commands_that_come_with_the_game(steam):
+    script = str(steam.folder / "control")
+    steam.publish("100", files={"control": "#!/bin/sh\n"})
+    invoke("run", steam.plan(stop=[script], start=[script], running=[script])).expect(0, "deployed")
+
+
+def test_a_start_command_that_never_returns(steam):
+    plan = steam.plan(start=["sleep", "600"], command_timeout="200ms")
+    assert "in the background" in invoke("run", plan).expect(1, "failed", "start-failed").step.cause
+
+
 def test_a_check_by_port_goes_to_this_machine(steam):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         plan = steam.plan(step={"checks": [{"tcp": listener.getsockname()[1]}]})

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from deployer.errors import Invalid
@@ -42,6 +44,12 @@ def test_a_value_stays_one_piece_of_text(write, value):
     assert arguments(plan_with(write, "{ a: null }", "{{ a }}"), {"a": value}) == [value]
 
 
+def test_json_as_programs_write_it(write):
+    plan = plan_with(write, "{ count: 1, text: x }", "{{ count + 1 }}", "{{ text }}")
+    file = write(json.dumps({"count": "2", "text": "😀 \\ud83d\\ude00"}), "vars.json")
+    assert arguments(plan, {}, file) == ["3", "😀 \\ud83d\\ude00"]
+
+
 def test_one_expression_keeps_its_list(write):
     plan = write("name: shop\nvars: { self: 1, flags: [a, 1.10] }\nsteps:\n  - command: { run: '{{ flags + [2] }}' }")
     assert arguments(plan) == ["a", "1.10", "2"]
@@ -64,8 +72,9 @@ def test_wrong_values(write, given, file, words):
 
 def test_warnings_for_what_has_no_effect(write):
     plan = plan_with(write, "{ tag: 1, image: 'web:{{ tag }}' }", "x")
-    text = invoke("validate", plan, {}, [write("unrelated: 1", "vars.yaml")]).expect(0).text
+    text = invoke("validate", plan, {}, [write("unrelated: 1", "vars.yaml"), write("", "empty.yaml")]).expect(0).text
     assert "`image` is used as typed" in text and "`unrelated` is not a variable" in text
+    assert "empty.yaml sets no variable" in text
 
 
 @pytest.mark.parametrize("name", ["{{ env | upper }}", "{{ env[:2] }}", "{{ 'a' if env == 'live' else 'b' }}"])

@@ -41,10 +41,12 @@ class Server:
     def stop(self, may_be_down: bool) -> None:
         """Many stop commands fail when there is nothing to stop, which `may_be_down` excuses."""
         argv, self.started = self._settings.stop, False
-        if not argv or self.is_running() is False:
+        if not argv:
             return
-        self._context.say(f"stopping the game server: {shlex.join(argv)}")
         try:
+            if self.is_running() is False:
+                return
+            self._context.say(f"stopping the game server: {shlex.join(argv)}")
             ended = self._context.retry.write(lambda: self._run(argv))
         except Refused as error:
             if may_be_down and error.reason == "cannot-start":  # it may be one of the game's own files
