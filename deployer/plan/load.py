@@ -45,7 +45,7 @@ def read_plan(path: Path, inputs: Inputs) -> Plan:
     secrets = resolve_secrets(document, secret_sources, path.parent, inputs.lenient, problems)
     for name in secrets.keys() & variables.keys():
         sections.complain(("secrets", name), f"`{name}` is both a variable and a secret")
-    sources = StepSources(path, variables, secrets)
+    sources = StepSources(path, variables, secrets, lenient=inputs.lenient)
 
     # The name goes into records, so it may not hold a secret.
     rendered = {

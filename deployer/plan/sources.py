@@ -11,7 +11,7 @@ from deployer.documents import read_text
 from deployer.errors import Invalid, Problem
 from deployer.plan.suggest import closest
 from deployer.plan.templates import render_file
-from deployer.plan.unset import unset_names
+from deployer.plan.unset import Unset, unset_names
 from deployer.targets.context import Delimiters
 
 
@@ -22,6 +22,7 @@ class StepSources:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     delimiters: Delimiters | None = None
     line: int | None = None
+    lenient: bool = False  # a template may use `commit`, which only a poller provides
     lines: Mapping[str, int] = field(default_factory=dict, repr=False)  # where the plan says each string
 
     @property
@@ -48,7 +49,8 @@ class StepSources:
         text = read_text(shown)
         if path.suffix != ".j2":
             return text
-        return render_file(text, shown, self.base, self.delimiters or delimiters, self.values)
+        values = {"commit": Unset("commit"), **self.values} if self.lenient else self.values
+        return render_file(text, shown, self.base, self.delimiters or delimiters, values)
 
     def require_known(self, text: str) -> None:
         problems = [

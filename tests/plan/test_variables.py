@@ -107,3 +107,10 @@ def test_a_file_that_is_missing_gets_a_suggestion(write):
     for name, words in (("files/wbe.yaml", "Did you mean `files/web.yaml`"), ("x" * 300 + "/y", "does not exist")):
         with pytest.raises(Invalid, match=words):
             sources.read(name)
+
+
+def test_a_file_may_use_the_pollers_commit_when_nothing_is_deployed(write):
+    plan, file = plan_with(write, "{}", "x"), write("image: web:{{ commit }}", "web.yaml.j2")
+    assert read_plan(plan, Inputs(lenient=True)).steps[0].sources.read(file).startswith("image: web:")
+    with pytest.raises(Invalid, match="`commit` is not defined"):
+        read_plan(plan, Inputs()).steps[0].sources.read(file)
