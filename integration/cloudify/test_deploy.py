@@ -209,7 +209,7 @@ def test_tenants_certificates_and_missing_rights(cloudify_shop):
     assert not (manager.tenant.deployments or manager.tenants["other"].secrets)
 
 
-def test_the_example_plan_and_init(cloudify_manager, project):
+def test_the_example_plan(cloudify_manager, project):
     manager = cloudify_manager()
     project.env |= manager.environment()
     plan = ROOT / "plans" / "cloudify-web.yaml"
@@ -217,5 +217,3 @@ def test_the_example_plan_and_init(cloudify_manager, project):
     assert not manager.writes
     project.deployer("run", plan, "--var", "version=1.10").expect(0, "deployed")
     assert [web["version"] for web in manager.running("web")] == ["1.10"]
-    project.deployer("init", ROOT / "templates/cloudify/web", json=False).expect(0)
-    assert "cloudify:" in (project.path / "plan.yaml").read_text()

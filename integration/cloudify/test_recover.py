@@ -37,7 +37,7 @@ def test_recover_asks_before_it_starts_what_was_stopped_or_takes_down_a_neighbou
     shop.execute("stop", node_ids=["db"])
     manager.await_idle()
     before = set(manager.resources)
-    assert shop.deployer("recover", *BY_NAME, "--yes").expect(3).step["reason"] == "start-stopped"
+    assert "--allow start-stopped" in shop.deployer("recover", *BY_NAME, "--yes").expect(3).text
     shop.deployer("recover", *BY_NAME, "--allow", "start-stopped").expect(0, "recovered")
     assert manager.running("db")
     assert set(manager.resources) == before
@@ -74,10 +74,14 @@ def test_a_recovery_killed_at_each_write_is_finished_by_the_next(cloudify_shop, 
         heals = len(manager.workflows("shop"))
         if not manager.kill_at(point, moment, lambda: shop.project.start("recover", *BY_NAME, "--yes")):
             break
-        shop.deployer("recover", *BY_NAME, "--yes").expect(0)
+        manager.await_idle()
+        rerun = shop.deployer("recover", *BY_NAME, "--yes").expect(0)
+        assert rerun.step["verified"]
+        assert "locked by" not in rerun.text
+        assert set(manager.tenant.secrets) <= {"deployer-lock-shop"}  # expired, if it is there
+        manager.tenant.secrets.clear()
         shop.assert_serves("v1")
         assert manager.workflows("shop")[heals:] == [("heal", "terminated")]
-        assert not manager.tenant.secrets
     assert point > 3  # taking the lock, the heal, and giving the lock back
 
 

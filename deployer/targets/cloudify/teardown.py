@@ -51,8 +51,7 @@ class Teardown:
             if live:
                 live = self._uninstall(live, {})
         if live and self._context.allows("ignore-failure"):
-            self._report_leaks([i for i in live if i.halfway] or live)
-            live = self._uninstall(live, {"ignore_failure": True})
+            live = self._uninstall_past_failures(live)
         if live and self._context.allows("mark-deleted"):
             live = self._mark_deleted(live)
         if live and not self._context.allows("force-delete"):
@@ -77,6 +76,14 @@ class Teardown:
                 self._workflows.cancel_own()
             self._failure = failure
         return self._live()
+
+    def _uninstall_past_failures(self, live: Sequence[NodeInstance]) -> list[NodeInstance]:
+        self._report_leaks([instance for instance in live if instance.halfway] or live)
+        left = self._uninstall(live, {"ignore_failure": True})
+        for execution in self._manager.executions()[-1:]:
+            ignored = "\n".join(self._workflows.events.follow(execution.id).ignored)
+            self._report_leaks([instance for instance in live if instance.id in ignored])
+        return left
 
     def _mark_deleted(self, live: list[NodeInstance]) -> list[NodeInstance]:
         """Forget only what is stuck, and let the uninstall go on to what lies beneath it."""
