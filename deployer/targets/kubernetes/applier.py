@@ -27,6 +27,7 @@ from deployer.targets.kubernetes.ownership import (
     Owner,
     is_by_hand,
     our_fields,
+    strategy_switch,
     taken_over,
     was_applied,
 )
@@ -126,6 +127,8 @@ class Applier:
         """Apply a manifest under our marks. `body` is sent in its place, and still counts as that manifest."""
         ref, marked = Ref.of(manifest), self.owner.mark(manifest)
         marked = {**body, "metadata": marked["metadata"]} if body else marked
+        if live and not dry_run and (switch := strategy_switch(manifest, live)):
+            live = self.cluster.patch(live, switch)
         if live and not dry_run and (taken_over(live) or self.is_autoscaled(ref)):
             live = self._take_over(live)
         if live and self.is_autoscaled(ref):
@@ -185,9 +188,10 @@ class Applier:
         try:
             return self.send(manifest, live, dry_run=True)
         except ApiError as error:
-            if error.code != 422 or not live or not taken_over(live) or refusals.is_immutable(error):
+            in_two_steps = live and (taken_over(live) or strategy_switch(manifest, live))
+            if error.code != 422 or not in_two_steps or refusals.is_immutable(error):
                 raise
-        # What kubectl applied is still merged in, such as the other handler of a probe. The takeover drops it.
+        # Something is still merged in that the real apply drops first, such as the other handler of a probe.
         whole = replaced(self.owner.mark(manifest), ("metadata", "uid"), uid_of(live))
         path, query = self.cluster.path_of(manifest), {"dryRun": "All", "fieldValidation": "Strict"}
         return self.context.retry.read(lambda: self.cluster.api.call("PUT", path, whole, query))

@@ -5,7 +5,7 @@ from deployer.targets.kubernetes.cluster import EVENTS
 from deployer.targets.kubernetes.jobs import Job, Pod
 from deployer.targets.kubernetes.kinds import Judged, Kind, Workload
 from deployer.targets.kubernetes.objects import Ref, is_built_in
-from deployer.targets.kubernetes.workloads import DaemonSet, Deployment, Service, StatefulSet
+from deployer.targets.kubernetes.workloads import DaemonSet, Deployment, ReplicaSet, Service, StatefulSet
 
 _PLAIN = Kind()
 _CUSTOM = Judged(conditions.by_conditions)
@@ -13,7 +13,7 @@ _KINDS: dict[tuple[str, str], Kind] = {
     ("apps", "Deployment"): Deployment(),
     ("apps", "StatefulSet"): StatefulSet(),
     ("apps", "DaemonSet"): DaemonSet(),
-    ("apps", "ReplicaSet"): Workload(health.replica_set),
+    ("apps", "ReplicaSet"): ReplicaSet(),
     ("", "ReplicationController"): Workload(health.replica_set),
     ("batch", "Job"): Job(),
     ("batch", "CronJob"): Judged(health.cron_job),

@@ -81,7 +81,8 @@ class _Tunnel:
                 channel, data = message[:1], message[1 if message[:1] in greeted else 3 :]
                 greeted.add(channel)
                 if data and channel == _ERROR and not self.settled.is_set():
-                    self.refusal = data.decode(errors="replace").strip().rpartition(": ")[2]
+                    said = data.decode(errors="replace").strip()
+                    self.refusal = "connection refused" if "connection refused" in said else said
                 elif data and channel == _DATA:
                     self.settled.set()
                     if self._joined.wait() and self._client:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from deployer.targets.context import Journal
 from deployer.targets.kubernetes import health, pods
 from deployer.targets.kubernetes.kinds import Action, Change, Workload
-from deployer.targets.kubernetes.objects import Object, Ref, annotation, dig, is_true, replaced, uid_of
+from deployer.targets.kubernetes.objects import Object, Ref, annotation, dig, entries, is_true, replaced, uid_of
 from deployer.targets.kubernetes.survey import Survey
 from deployer.targets.kubernetes.traits import is_one_off
 from deployer.targets.values import Observation, State, digest
@@ -152,3 +152,13 @@ class Job(OneOff):
 class Pod(OneOff):
     def __init__(self) -> None:
         super().__init__(health.pod)
+
+    def apply(self, change: Change, applier: "Applier") -> None:
+        """A pod that is given another image in place goes on reporting the health of the old one."""
+        wanted, running = (
+            [container.get("image") for container in entries(pod, "spec", "containers")]
+            for pod in (change.manifest, change.live)
+        )
+        if change.live and change.action is Action.UPDATE and wanted != running[: len(wanted)]:
+            change = replace(change, action=Action.REPLACE)
+        super().apply(change, applier)

@@ -46,7 +46,8 @@ class Inspection:
     cluster: Cluster
     owner: Owner
     going: Collection[Ref] = ()  # users that do not count, since they go too, and their pods with them
-    destroying: bool = False  # the record goes too
+    destroying: bool = False  # the record goes too, and the plan's other steps
+    unmarked_too: bool = False  # what no plan has marked counts as ours
     objects: dict[str, Object] = field(default_factory=dict)  # each leftover as it was seen, by ID
     _users: dict[tuple[tuple[str, str], str], dict[Ref, Ref] | Refused] = field(default_factory=dict)
     _controllers: dict[Ref, Object | None] = field(default_factory=dict)
@@ -63,7 +64,7 @@ class Inspection:
             item, label = found.get(ref), str(ref)
             if ref in failures:
                 seen.append(Leftover(ref.id, label, kept_because=f"it could not be read: {failures[ref]}"))
-            elif item is None or Owner.of(item) != self.owner:
+            elif item is None or Owner.of(item) not in (self.owner, *[None] * self.unmarked_too):
                 seen.append(Leftover(ref.id, label, gone=True))
             elif ref in before and not is_active(ref):
                 seen.append(Leftover(ref.id, label, needed_by_earlier=True))
@@ -138,7 +139,9 @@ class Inspection:
 
     def _goes(self, user: Object) -> bool:
         ref, controller = Ref.of(user), controller_of(user)
-        if ref in self.going:
+        theirs = Owner.of(user)
+        of_this_plan = theirs is not None and (theirs.plan, theirs.namespace) == (self.owner.plan, self.owner.namespace)
+        if ref in self.going or (self.destroying and of_this_plan):
             return not is_one_off(user)  # one that runs is let finish
         if not self.going or controller is None:
             return False

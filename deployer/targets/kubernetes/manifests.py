@@ -205,7 +205,11 @@ def _normalised(item: Object) -> Object:
     if item["kind"] == "Secret" and built_in and "stringData" in item:
         # The server tracks who owns `data`, so only there does a dropped key go away.
         item["data"] = item.get("data", {}) | {k: to_base64(v) for k, v in item.pop("stringData").items()}
-    for container in containers_of(dig(pod_template(item), "spec")):
+    pod = dig(pod_template(item), "spec", default={})
+    if built_in and (account := pod.get("serviceAccountName") or pod.get("serviceAccount")):
+        # The server copies each to the other, and a copy that we did not manage would outlive a rollback.
+        pod["serviceAccountName"] = pod["serviceAccount"] = account
+    for container in containers_of(pod):
         if (env := entries(container, "env")) and len(last := {str(v.get("name")): v for v in env}) < len(env):
             container["env"] = list(last.values())
     return item

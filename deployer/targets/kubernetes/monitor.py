@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from deployer.errors import Evidence
+from deployer.errors import Evidence, Refused, Unreachable
 from deployer.targets.kubernetes import pods
 from deployer.targets.kubernetes.cluster import Cluster, Resource
 from deployer.targets.kubernetes.conditions import by_rule, rule_for
@@ -69,6 +69,16 @@ class Monitor:
         fetched: Mapping[Ref, Object] | None = None,
     ) -> Observation:
         """`manifests` need only say which object each is. `fetched` are live objects that were just read."""
+        try:
+            return self._look(manifests, override, fetched)
+        except Refused as error:
+            if self._settled is None:
+                raise
+            raise Unreachable(error.cause) from error  # a token that expires midway says nothing about the version
+
+    def _look(
+        self, manifests: Sequence[Object], override: Override | None, fetched: Mapping[Ref, Object] | None
+    ) -> Observation:
         judged = {Ref.of(manifest): manifest for manifest in manifests if self.judges(manifest)}
         live = self.cluster.fetch(judged.values()) if fetched is None else fetched
         survey = Survey(self.cluster)

@@ -95,8 +95,8 @@ def _intact(wanted: Any, live: Any, fields: Object | None, path: tuple[str, ...]
         return _each_key(wanted, live, fields, path)
     if isinstance(wanted, list):
         keyed = [(json.loads(key[2:]), inner) for key, inner in fields.items() if key.startswith("k:")]
-        if not keyed:
-            return _contains(live, wanted) or len(fields.keys() - {"."}) == len(wanted)
+        if not keyed:  # it is managed whole, or as a set of values
+            return not fields or len(fields.keys() - {"."}) == len(wanted) or _contains(live, wanted)
         return all(_item_intact(item, live, keyed, path) for item in wanted)
     return True
 
@@ -147,7 +147,16 @@ def _is_kubectl_apply(entry: Object) -> bool:
     if entry.get("operation") == "Apply":
         return entry.get("manager") == "kubectl" and not entry.get("subresource")
     declares = dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{LAST_APPLIED}") is not None
-    return declares or entry.get("manager") == "kubectl-client-side-apply"
+    return declares or entry.get("manager") in ("kubectl-client-side-apply", MANAGER)  # or a patch of our own
+
+
+def strategy_switch(manifest: Object, live: Object) -> Object | None:
+    """The patch that leaves rolling updates. Their default limits are nobody's, so no apply removes them."""
+    for key in ("strategy", "updateStrategy"):
+        wanted = dig(manifest, "spec", key, "type")
+        if wanted in ("Recreate", "OnDelete") and dig(live, "spec", key, "type") == "RollingUpdate":
+            return {"spec": {key: {"type": wanted, "rollingUpdate": None}}}
+    return None
 
 
 def _union(one: Object, other: Object) -> Object:

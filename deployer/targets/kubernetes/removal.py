@@ -43,12 +43,11 @@ def take_back(added: Collection[Ref], kept: Bundle, cluster: Cluster, owner: Own
             delete_all(doomed, cluster)
 
 
-def destroyable(cluster: Cluster, owner: Owner) -> list[Object]:
-    """All that the step owns, but for data without consent, and for what something else uses."""
-    context = cluster.context
-    refs = set(map(Ref.parse, context.journal.owned))
-    inspection, doomed = Inspection(cluster, owner, going=refs, destroying=True), []
-    for leftover in inspection.leftovers(context.journal.owned, {}, ()):
+def destroyable(cluster: Cluster, owner: Owner, refs: Collection[Ref]) -> list[Object]:
+    """All of these, but for data without consent, and for what something else uses."""
+    context, doomed = cluster.context, []
+    inspection = Inspection(cluster, owner, going=refs, destroying=True, unmarked_too=not context.journal.owned)
+    for leftover in inspection.leftovers([ref.id for ref in refs], {}, ()):
         if leftover.gone:
             continue
         if leftover.id not in inspection.objects:
@@ -62,8 +61,8 @@ def destroyable(cluster: Cluster, owner: Owner) -> list[Object]:
     return doomed
 
 
-def destroy(cluster: Cluster, owner: Owner, bundles: Bundles) -> None:
-    doomed, home = destroyable(cluster, owner), Ref("", "Namespace", "", cluster.namespace)
+def destroy(doomed: Sequence[Object], cluster: Cluster, bundles: Bundles) -> None:
+    home = Ref("", "Namespace", "", cluster.namespace)
     delete_all([item for item in doomed if Ref.of(item) != home], cluster)
     bundles.keep_only(())
     for item in doomed:

@@ -37,6 +37,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     _rendered: Bundle = {}
     _live: Version | None = None
     _just_read = False
+    _doomed: Sequence[Object] = ()  # what was shown for consent, and so all that `destroy` deletes
     _prunable: dict[str, Object] = {}
 
     @classmethod
@@ -150,10 +151,15 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         removal.delete_all([self._prunable[leftover.id]], self.cluster)
 
     def doomed(self) -> Sequence[str]:
-        return [str(Ref.of(item)) for item in removal.destroyable(self.cluster, self._owner)]
+        refs = set(map(Ref.parse, self.context.journal.owned))
+        if not refs and not self.context.journal.versions:
+            self.live()
+            refs = set(self._versions.found)
+        self._doomed = removal.destroyable(self.cluster, self._owner, refs)
+        return [str(Ref.of(item)) for item in self._doomed]
 
     def destroy(self) -> None:
-        removal.destroy(self.cluster, self._owner, self._versions.bundles)
+        removal.destroy(self._doomed, self.cluster, self._versions.bundles)
 
     def _applied(self, version: Version) -> Version:
         self._observer.has_applied = True

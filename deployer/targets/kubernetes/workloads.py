@@ -86,6 +86,18 @@ def _quotas(change: Change, applier: "Applier") -> list[Object]:
     return applier.as_it_will_be(QUOTAS, change.ref.namespace)
 
 
+class ReplicaSet(Workload):
+    def __init__(self) -> None:
+        super().__init__(health.replica_set)
+
+    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+        if change.replaces_pods and dig(change.live, "status", "replicas"):
+            return [
+                Finding("not-rolled-out", f"{change.ref} never replaces its pods, so none would run the new version")
+            ]
+        return ()
+
+
 class DaemonSet(Workload):
     def __init__(self) -> None:
         super().__init__(health.daemon_set)

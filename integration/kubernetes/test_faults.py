@@ -1,0 +1,97 @@
+"""Deploys that go badly, and some that only seem to."""
+
+import pytest
+
+from integration.harness import eventually
+from integration.kubernetes.node import EMPTY_REGISTRY, IMAGE
+from integration.kubernetes.samples import CRASH, CRASH_LOG, SERVE, config_map, deployment, job, manifest, workload
+
+SOON = {"wait": {"stable_for": "0s", "blocked_for": "4s"}}
+NEEDS_SECRET = [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "api-key", "key": "key"}}}]
+NEEDS_VOLUME = {
+    "pod": {"volumes": [{"name": "config", "configMap": {"name": "settings"}}]},
+    "volumeMounts": [{"name": "config", "mountPath": "/config"}],
+}
+SETUP = {"name": "setup", "image": f"{IMAGE}:2", "command": ["sh", "-c", CRASH]}
+IN_PLACE = job(CRASH, spec={"backoffLimit": 2})
+IN_PLACE["spec"]["template"]["spec"]["restartPolicy"] = "OnFailure"
+BAD = {
+    "init container": ([deployment(2, pod={"initContainers": [SETUP]})], "crashed", CRASH_LOG),
+    "memory limit": (
+        [deployment(2, "exec dd if=/dev/zero of=/dev/null bs=300M", resources={"limits": {"memory": "32Mi"}})],
+        "crashed",
+        "exited 137",
+    ),
+    "no such command": ([deployment(2, command=["/bin/nothing"])], "crashed", "no such file"),
+    "no such image": ([deployment(2, image=f"{EMPTY_REGISTRY}/web:2")], "image", "web:2: not found"),
+    "bad image name": ([deployment(2, image="Web::2")], "image", "InvalidImageName"),
+    "no such Secret": ([deployment(2, env=NEEDS_SECRET)], "config", "api-key"),
+    "no such volume": ([deployment(2, **NEEDS_VOLUME)], "config", "FailedMount"),
+    "no such account": ([deployment(2, pod={"serviceAccountName": "nobody"})], "pods-refused", "nobody"),
+    "no room": ([deployment(2, resources={"requests": {"memory": "9Ti"}})], "no-room", "Insufficient memory"),
+    "failed Job": ([deployment(2), job(CRASH)], "job-failed", CRASH_LOG),
+    "Job that deletes its pod": ([deployment(2), IN_PLACE], "job-failed", CRASH_LOG),
+}
+
+
+@pytest.mark.parametrize("case", BAD)
+def test_a_bad_version_is_explained_and_what_kubectl_deployed_comes_back(kube, case):
+    objects, reason, words = BAD[case]
+    kube.apply(deployment(1))
+    eventually(lambda: kube.serving() == ["1"], 120)
+
+    run = kube.deploy(*objects, step=SOON).expect(1, "rolled-back")
+
+    assert (run.step["reason"], run.step["verified"], kube.serving()) == (reason, True, ["1"])
+    assert words in str([run.step["cause"], run.step["evidence"]])
+
+
+def test_a_pod_that_dies_after_it_was_ready_fails_the_deploy(kube):
+    dying = deployment(2, f"sleep 3; {CRASH}", readinessProbe=None)
+    run = kube.deploy(dying, step={"wait": {"stable_for": "60s"}}).expect(1, "failed")
+    assert CRASH_LOG in run.text
+
+
+def test_one_crash_a_slow_start_and_late_config_are_borne(kube, project):
+    once = f"test -e /scratch/seen || {{ touch /scratch/seen; exit 1; }}; sleep 3; {SERVE}"
+    scratch = {
+        "pod": {"volumes": [{"name": "scratch", "emptyDir": {}}]},
+        "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
+    }
+    kube.plan(
+        deployment(1, once, **scratch), deployment(name="api", **NEEDS_VOLUME), step={"wait": {"stable_for": "1s"}}
+    )
+    running = project.start("run", "plan.yaml").await_output("FailedMount")
+    kube.apply(config_map())
+    running.finish().expect(0, "deployed")
+
+
+@pytest.mark.parametrize("strategy", ["RollingUpdate", "Recreate"])
+def test_broken_old_pods_and_a_stale_deadline_do_not_fail_the_fix(kube, strategy):
+    spec = {"strategy": {"type": strategy}}
+    kube.apply(deployment(image="Web::1", spec={**spec, "progressDeadlineSeconds": 1}))
+    eventually(lambda: "ProgressDeadlineExceeded" in str(kube.get("deployments", "web")["status"]))
+
+    run = kube.deploy(deployment(2, replicas=2, spec=spec)).expect(0, "deployed")
+
+    assert kube.serving() == ["2", "2"] and run.step["earlier_faults"]
+
+
+def test_a_pod_that_never_gets_ready_ends_at_the_deployments_own_deadline(kube):
+    run = kube.deploy(deployment(1, "sleep 600", spec={"progressDeadlineSeconds": 3})).expect(1, "failed")
+    assert run.step["reason"] == "timeout" and "no progress for 3s" in run.step["cause"]
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
+def test_other_workloads_are_really_rolled_back(kube, kind):
+    kube.deploy(workload(kind, 1)).expect(0, "deployed")
+    assert CRASH_LOG in kube.deploy(workload(kind, 2, CRASH)).expect(1, "rolled-back").text
+    assert kube.serving() == ["1"]
+    on_delete = workload(kind, 3, spec={"updateStrategy": {"type": "OnDelete", "rollingUpdate": None}})
+    assert kube.deploy(on_delete).expect(3, "refused").result["reason"] == "not-rolled-out"
+
+
+def test_a_log_does_not_give_away_a_secret_that_the_plan_never_saw(kube):
+    kube.apply(manifest("v1", "Secret", "api-key", stringData={"key": "hunter2-hunter2"}))
+    run = kube.deploy(deployment(1, "echo bad key $KEY; exit 1", env=NEEDS_SECRET)).expect(1, "failed")
+    assert "bad key ***" in run.text and "hunter2" not in run.text

@@ -1,0 +1,126 @@
+"""Drift, diffs, canary steps, references and room to surge."""
+
+import pytest
+
+from deployer.targets.kubernetes import canary, diffs, ownership, references, surge
+from deployer.targets.kubernetes.kinds import Action, Change
+from deployer.targets.kubernetes.objects import replaced
+from deployer.targets.kubernetes.settings import Canary
+
+
+def item(kind, name="web", **fields):
+    version = "apps/v1" if kind == "Deployment" else "v1"
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "shop"}, **fields}
+
+
+def deployment(replicas=4, image="web:1", pod=None, **container):
+    spec = {"containers": [{"name": "main", "image": image, **container}], **(pod or {})}
+    return item(
+        "Deployment", spec={"replicas": replicas, "template": {"metadata": {"labels": {"app": "web"}}, "spec": spec}}
+    )
+
+
+def managed(live, container):
+    pod = {"f:spec": {"f:containers": {'k:{"name":"main"}': container} if container else {}}}
+    fields = {"f:spec": {"f:replicas": {}, "f:template": pod}}
+    return replaced(
+        live, ("metadata", "managedFields"), [{"manager": "deployer", "operation": "Apply", "fieldsV1": fields}]
+    )
+
+
+CPU = {"f:name": {}, "f:resources": {"f:limits": {"f:cpu": {}}}}
+NORMALISED = {"resources": {"limits": {"cpu": "1"}}}
+
+
+@pytest.mark.parametrize(
+    ("live", "intact"),
+    [
+        (managed(deployment(**NORMALISED), {**CPU, "f:image": {}}), True),
+        (managed(deployment(image="web:2", **NORMALISED), CPU), False),
+        (managed(deployment(**NORMALISED), CPU), True),  # changed, and changed back
+        (managed(deployment(), {"f:name": {}, "f:image": {}}), False),
+        (managed(deployment(name="other"), None), False),
+    ],
+)
+def test_drift_shows_in_who_manages_a_field(live, intact):
+    assert ownership.is_intact(deployment(resources={"limits": {"cpu": "1000m"}}), live) is intact
+
+
+def describe(live, result):
+    change = Change(result, ownership.Owner("shop", "web", "shop").mark(live), Action.UPDATE, result)
+    return diffs.describe(change, lambda text: text.replace("declared", "***"))[1:]
+
+
+def test_a_diff_shows_neither_secret_data_nor_the_value_that_a_secret_replaces():
+    assert describe(item("Secret", data={"a": "MQ=="}), item("Secret", data={"b": "Mg=="})) == [
+        "-   data.a: ***",
+        "+   data.b: ***",
+    ]
+    old, new = (deployment(env=[{"name": "KEY", "value": value}]) for value in ("rotated", "declared"))
+    assert describe(old, new) == ["~   spec.template.spec.containers[main].env[KEY].value: ***"]
+
+
+def test_a_diff_of_a_file_shows_its_changed_lines():
+    old, new = (item("ConfigMap", data={"app.ini": f"a=1\nb={b}\nc=3"}) for b in (1, 2))
+    assert describe(old, new) == ["~   data.app.ini:", "-     b=1", "+     b=2"]
+
+
+def test_canary_steps_hold_back_all_that_the_stable_pods_feel():
+    new = deployment(5, "web:2", envFrom=[{"configMapRef": {"name": name}} for name in ("changed", "added")])
+    changes = [
+        Change(new, deployment(5), Action.UPDATE, new),
+        Change(item("ConfigMap", "changed"), item("ConfigMap", "changed"), Action.UPDATE),
+        Change(item("ConfigMap", "added"), None, Action.CREATE),
+        Change(item("Service"), item("Service"), Action.UPDATE),
+    ]
+    stages = canary.stages(changes, Canary(steps=["1", "10%", "50%"]))
+    assert sorted(map(str, stages[0])) == [
+        "ConfigMap/added",
+        "ConfigMap/changed-deployer-canary",
+        "Deployment/web-deployer-canary",
+    ]
+    canaries = [list(stage.values())[-1] for stage in stages]
+    assert [found["spec"]["replicas"] for found in canaries] == [1, 3]
+    assert {ref.name for ref in references.config_of(canaries[0])} == {"added", "changed-deployer-canary"}
+    assert {ref.name for ref in references.config_of(new)} == {"added", "changed"}
+
+
+def test_only_new_pods_of_a_running_deployment_get_canaries():
+    changes = [
+        Change(deployment(9), deployment(), Action.UPDATE, deployment(9)),
+        Change(deployment(), None, Action.CREATE),
+    ]
+    assert canary.stages(changes, Canary()) == []
+
+
+def test_every_place_where_a_pod_names_config():
+    volumes = [
+        {"name": "1", "secret": {"secretName": "a"}},
+        {"name": "2", "projected": {"sources": [{"secret": {"name": "b"}}, {"configMap": {"name": "c"}}]}},
+        {"name": "3", "csi": {"nodePublishSecretRef": {"name": "d"}}},
+    ]
+    init = [{"env": [{"valueFrom": {"secretKeyRef": {"name": "e"}}}], "envFrom": [{"secretRef": {"name": "f"}}]}]
+    found = references.config_of(
+        deployment(pod={"volumes": volumes, "initContainers": init, "imagePullSecrets": [{"name": "g"}]})
+    )
+    assert "".join(sorted(ref.name for ref in found)) == "abcdefg"
+
+
+@pytest.mark.parametrize(
+    ("replicas", "resource", "hard", "used", "hopeless"),
+    [
+        (2, "pods", "2", "2", True),
+        (2, "pods", "3", "2", None),
+        (2, "pods", "3", "3", False),  # another workload's pod may leave
+        (4, "pods", "4", "4", None),  # 25% of four may go first
+        (2, "requests.memory", "1200Mi", "1Gi", True),
+        (2, "requests.memory", "1536Mi", "1Gi", None),
+        (2, "services", "0", "0", None),
+    ],
+)
+def test_room_to_surge(replicas, resource, hard, used, hopeless):
+    wanted = deployment(replicas, resources={"limits": {"memory": "512Mi"}})
+    live = {**wanted, "status": {"replicas": replicas, "availableReplicas": replicas}}
+    quota = item("ResourceQuota", spec={"hard": {resource: hard}}, status={"used": {resource: used}})
+    found = surge.shortage(live, wanted, replicas, [quota])
+    assert (found and found.hopeless) is hopeless

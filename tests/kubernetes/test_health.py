@@ -1,0 +1,225 @@
+"""Verdicts on what was observed, as data."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from deployer.targets.kubernetes import conditions, health, pods
+from deployer.targets.kubernetes.objects import Ref
+from deployer.targets.kubernetes.settings import HealthRule
+from deployer.targets.kubernetes.verdicts import Scene, Verdict, combine
+from deployer.targets.values import InstanceState, State
+
+NOW = 1_800_000_000
+HEALTHY, WAITING, BLOCKED, FAILED = State.HEALTHY, State.PROGRESSING, State.BLOCKED, State.FAILED
+
+
+def ago(seconds):
+    return datetime.fromtimestamp(NOW - seconds, UTC).isoformat()
+
+
+def item(kind, spec=None, status=None, name="web", **metadata):
+    metadata = {"name": name, "namespace": "shop", "uid": name, "generation": 2, **metadata}
+    return {"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec or {}, "status": status or {}}
+
+
+def holds(kind, status="True", **more):
+    return {"type": kind, "status": status, **more}
+
+
+def template(image):
+    return {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "main", "image": image}]}}
+
+
+def pod(name="new-a", state=None, ready=False, phase="Running", age=5, also=(), metadata=None, **container):
+    main = {"name": "main", "ready": ready, "started": True, "state": state or {"running": {"startedAt": ago(age)}}}
+    status = {"phase": phase, "conditions": [holds("Ready", str(ready), lastTransitionTime=ago(age)), *also]}
+    status["containerStatuses"] = [{**main, **container}]
+    owners = [{"uid": name.partition("-")[0], "controller": True}]
+    return item("Pod", template("any")["spec"], status, name, ownerReferences=owners, **(metadata or {}))
+
+
+def waiting(reason, message="", name="new-a"):
+    return pod(name, {"waiting": {"reason": reason, "message": message}}, phase="Pending")
+
+
+def event(reason, message="", **more):
+    return {"reason": reason, "message": message, **more}
+
+
+def facts(events=(), **more):
+    return pods.Facts(NOW, lambda about: events, **more)
+
+
+def rollout(*members, events=(), spec=None, sets=("old", "new"), failure=(), exists=False, **status):
+    own = {"replicas": 1, "template": template("new"), **(spec or {})}
+    children = [item("ReplicaSet", {"template": template(n)}, {"conditions": list(failure)}, n) for n in sets]
+    known = facts(events, exists=lambda *named: exists)
+    return health.deployment(
+        Scene(item("Deployment", own, {"observedGeneration": 2, **status}), known, members, children)
+    )
+
+
+DONE = {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}
+OLD, NEW = pod("old-a", ready=True), pod(ready=True)
+STALE = [holds("Progressing", "False", reason="ProgressDeadlineExceeded")]
+UNPLACED = pod(phase="Pending", also=[holds("PodScheduled", "False", reason="Unschedulable", message="No cpu")])
+QUOTA = [holds("ReplicaFailure", reason="FailedCreate", message="exceeded quota: small")]
+NO_MAP = event("FailedMount", 'configmap "settings" not found')
+CREATING, BACKING_OFF = waiting("ContainerCreating"), waiting("ImagePullBackOff")
+
+
+def pull(error, count):
+    return [
+        event("Failed", f'Failed to pull image "web:2": {error}', count=count),
+        event("Failed", "Error: ErrImagePull"),
+    ]
+
+
+def leaving(seconds):
+    return pod("old-b", ready=True, metadata={"deletionTimestamp": ago(seconds)})
+
+
+ROLLOUTS = {
+    "complete": (rollout(NEW, **DONE), HEALTHY, "1 of 1"),
+    "the status is of the generation before": (rollout(NEW, **DONE, observedGeneration=1), WAITING, "not seen"),
+    "no status yet": (rollout(observedGeneration=None), WAITING, "not seen"),
+    "the counters are ahead of the pods": (rollout(pod(), **DONE), WAITING, "0 of 1"),
+    "only old pods are available": (rollout(OLD, **DONE), WAITING, "1 old left"),
+    "a stale deadline": (rollout(OLD, pod(), conditions=STALE), WAITING, "0 of 1"),
+    "a stale deadline, and done": (rollout(NEW, conditions=STALE, **DONE), HEALTHY, "1 of 1"),
+    "a broken old pod": (rollout(waiting("InvalidImageName", name="old-a"), pod()), WAITING, "0 of 1"),
+    "no new set yet": (rollout(waiting("InvalidImageName", name="old-a"), sets=["old"]), WAITING, "0 of 1"),
+    "scaled to zero": (rollout(spec={"replicas": 0}), HEALTHY, "0 of 0"),
+    "a bad image name": (rollout(waiting("InvalidImageName")), FAILED, "InvalidImageName"),
+    "no image, once": (rollout(BACKING_OFF, events=pull("not found", 1)), BLOCKED, "not found"),
+    "no image, twice": (rollout(BACKING_OFF, events=pull("not found", 2)), FAILED, "not found"),
+    "a busy registry": (rollout(BACKING_OFF, events=pull("429 Too Many Requests", 5)), BLOCKED, "429"),
+    "no Secret": (rollout(waiting("CreateContainerConfigError", 'secret "key" not found')), BLOCKED, "key"),
+    "no volume": (rollout(CREATING, events=[NO_MAP]), BLOCKED, "settings"),
+    "the volume has come": (rollout(CREATING, events=[NO_MAP], exists=True), WAITING, "0 of 1"),
+    "mounted, and pulling": (rollout(CREATING, events=[NO_MAP, event("Pulling")]), WAITING, "0 of 1"),
+    "no room": (rollout(OLD, UNPLACED), BLOCKED, "No cpu\nIt has no room to surge"),
+    "no room until another pod is up": (rollout(OLD, UNPLACED, pod("new-b")), WAITING, "No cpu"),
+    "no room until an old pod has left": (rollout(leaving(0), failure=QUOTA), WAITING, "0 of 1"),
+    "no room, and the old pod is stuck": (rollout(leaving(300), failure=QUOTA), BLOCKED, "quota: small"),
+    "a failing probe": (rollout(pod(), events=[event("Unhealthy", "statuscode: 503")]), WAITING, "503"),
+}
+
+
+@pytest.mark.parametrize("case", ROLLOUTS)
+def test_deployments(case):
+    verdict, state, words = ROLLOUTS[case]
+    assert verdict.state is state and words in verdict.summary
+
+
+def test_an_autoscaler_that_adds_a_node_earns_a_longer_wait():
+    adding, giving_up = event("TriggeredScaleUp"), event("NotTriggerScaleUp")
+    assert rollout(UNPLACED, events=[adding]).blocked_for == 900
+    assert rollout(UNPLACED, events=[adding, giving_up]).blocked_for is None
+
+
+def test_one_workloads_autoscaler_does_not_excuse_anothers_missing_secret():
+    ref = Ref("apps", "Deployment", "shop", "web")
+    patient, hopeless = Verdict(BLOCKED, "room", "no-room", blocked_for=900), Verdict(BLOCKED, "key", "config")
+    seen = combine([(ref, patient), (ref, hopeless), (ref, Verdict(HEALTHY))], 3)
+    assert (seen.state, seen.reason, seen.blocked_for) == (BLOCKED, "config", None)
+
+
+ENDED = {"terminated": {"exitCode": 1, "reason": "Error"}}
+
+
+@pytest.mark.parametrize(
+    ("member", "crashes"),
+    [
+        (pod(), 0),
+        (pod(state=ENDED), 1),
+        (pod(state={"terminated": {"exitCode": 0}}), 1),
+        (pod(restartCount=1, lastState=ENDED), 1),
+        (pod(state={"waiting": {"reason": "CrashLoopBackOff"}}, restartCount=1, lastState=ENDED), 2),
+    ],
+)
+def test_a_crash_counts_before_the_restart(member, crashes):
+    assert pods.crashes(member) == crashes
+
+
+def test_a_pod_that_is_not_ready_is_starting_at_first_and_sick_later():
+    states = [rollout(pod(age=age)).instances[0].state for age in (5, 300)]
+    assert states == [InstanceState.STARTING, InstanceState.SICK]
+
+
+def test_evictions_count_against_the_replacement():
+    evicted = [pod(f"new-{letter}", phase="Failed") for letter in "bc"]
+    assert [instance.crashes for instance in rollout(*evicted, NEW, **DONE).instances] == [2]
+
+
+def job(*members, spec=None, events=(), **status):
+    return health.job(Scene(item("Job", spec, status), facts(events), members))
+
+
+@pytest.mark.parametrize(
+    ("verdict", "state"),
+    [
+        (job(NEW, active=1, startTime=ago(60)), WAITING),
+        (job(succeeded=1, spec={"completions": 2}), WAITING),
+        (job(conditions=[holds("Complete")]), HEALTHY),
+        (job(conditions=[holds("Failed", reason="DeadlineExceeded")]), FAILED),
+        (job(spec={"suspend": True}), BLOCKED),
+        (job(waiting("InvalidImageName")), FAILED),
+        (job(events=[event("FailedCreate", "exceeded quota")]), BLOCKED),
+    ],
+)
+def test_jobs(verdict, state):
+    assert verdict.state is state
+
+
+def test_a_job_with_a_limit_of_its_own_may_use_it():
+    failed = pod(state=ENDED, phase="Failed")
+    assert [job(failed, failed=2, spec={"backoffLimit": n}).instances[0].crashes for n in (6, 4)] == [2, 0]
+
+
+@pytest.mark.parametrize(("partition", "state"), [(0, WAITING), (1, HEALTHY)])
+def test_a_stateful_set_is_done_when_all_above_its_partition_are_new(partition, state):
+    members = [pod(f"web-{n}", ready=True, metadata={"labels": {"controller-revision-hash": f"r{n}"}}) for n in (0, 1)]
+    spec = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": partition}}}
+    status = {"observedGeneration": 2, "replicas": 2, "availableReplicas": 2, "updateRevision": "r1"}
+    assert health.stateful_set(Scene(item("StatefulSet", spec, status), facts(), members)).state is state
+
+
+BALANCER = {"type": "LoadBalancer"}
+
+
+@pytest.mark.parametrize(
+    ("judge", "spec", "status", "events", "state"),
+    [
+        (health.claim, {}, {"phase": "Bound"}, [], HEALTHY),
+        (health.claim, {}, {"phase": "Pending"}, [event("WaitForFirstConsumer")], HEALTHY),
+        (health.claim, {}, {"phase": "Pending"}, [event("Provisioning")], WAITING),
+        (health.claim, {}, {"phase": "Pending"}, [event("ProvisioningFailed")], BLOCKED),
+        (health.claim, {}, {"phase": "Lost"}, [], FAILED),
+        (health.service, BALANCER, {}, [], BLOCKED),
+        (health.service, BALANCER, {}, [event("EnsuringLoadBalancer")], WAITING),
+        (health.service, BALANCER, {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}, [], HEALTHY),
+        (health.definition, {}, {}, [], WAITING),
+        (health.definition, {}, {"conditions": [holds("NamesAccepted", "False")]}, [], FAILED),
+        (health.daemon_set, {}, {}, [], WAITING),
+        (conditions.by_conditions, {}, {"conditions": [holds("Ready")], "observedGeneration": "2"}, [], HEALTHY),
+        (conditions.by_conditions, {}, {"conditions": [holds("Ready")], "observedGeneration": "1"}, [], WAITING),
+        (conditions.by_conditions, {}, {"conditions": [holds("Ready", observedGeneration=1)]}, [], WAITING),
+        (conditions.by_conditions, {}, {"conditions": [holds("Ready", "False")]}, [], WAITING),
+        (conditions.by_conditions, {}, {"conditions": [holds("Stalled")]}, [], FAILED),
+        (conditions.by_conditions, {}, {"conditions": [holds("Stalled", observedGeneration=1)]}, [], WAITING),
+        (conditions.by_conditions, {}, {"conditions": "fine"}, [], HEALTHY),
+    ],
+)
+def test_other_kinds(judge, spec, status, events, state):
+    assert judge(Scene(item("Any", spec, status), facts(events))).state is state
+
+
+@pytest.mark.parametrize(
+    ("phase", "state"), [("Up", HEALTHY), ("Starting", WAITING), (None, WAITING), ("Dead", FAILED)]
+)
+def test_a_rule_in_the_plan(phase, state):
+    ready, failed = {"field": "status.phase", "equals": ["up"]}, {"field": "status.phase", "equals": "Dead"}
+    rule = HealthRule.model_validate({"kind": "Any", "ready": ready, "failed": failed})
+    assert conditions.by_rule(Scene(item("Any", {}, {"phase": phase}), facts()), rule).state is state
