@@ -55,6 +55,8 @@ def _after_same_input(records: Sequence[Record], parts: Sequence[Release], same_
     number, statuses = parts[0].number, {part.status for part in parts}
     holds = [record.hold for record in records if record.hold]
     fault = next(filter(is_fault, parts), None)
+    if Status.APPLYING in statuses and not fault:  # the run lost sight of a step, which is no failure
+        holds = [hold for hold in holds if hold.because != "failed"]
     if statuses & {*UNDER_WAY, Status.HEALTHY} and not any(hold.release >= number for hold in holds):
         if fault and statuses & {Status.ROLLING_BACK, Status.ROLLED_BACK, Status.FAILED}:
             return Decision(Action.FINISH_ROLLBACK, number, f"release {number} failed, and its rollback was cut short")

@@ -22,6 +22,7 @@ CASES = {
     "killed while applying": ([step("applying")], Action.DEPLOY),
     "killed between steps": ([step("healthy"), step()], Action.DEPLOY),
     "killed with an earlier failure still held": ([step("applying", hold=("failed", 1))], Action.DEPLOY),
+    "lost sight of a later step": ([step("healthy", hold=("failed", 2)), step("applying")], Action.DEPLOY),
     "killed while rolling back": ([step("rolling-back", "crashed")], Action.FINISH_ROLLBACK),
     "killed before undoing an earlier step": (
         [step("healthy"), step("rolled-back", "crashed")],
