@@ -48,7 +48,8 @@ class Rollout:
         deployment, journal = self._deployment, self._context.journal
         label = OURS + journal.attempt
         done = [task for task in deployment.tasks.find(context_id=label, verbose=2) if task.state == "done"]
-        if done and self._stands(deployment.tasks.read(done[0].id), manifest):
+        # A second call follows a recreate, which rebuilds an instance from its old spec.
+        if done and not deployment.tasks.changes and self._stands(deployment.tasks.read(done[0].id), manifest):
             self._context.say(f"task {done[0].id} has deployed this already")
             task = deployment.tasks.read(done[0].id)
         else:
@@ -69,7 +70,7 @@ class Rollout:
         deployment.tasks.settle()
         before = deployment.manifest()
         if before and before.id == manifest.id and not deployment.history().half_applied():
-            self._context.say("no instance was changed, so there is nothing to deploy")
+            self._context.say("the director still has that manifest, and no deploy is half applied")
             return
         task = self._deploy(self.supply(manifest), new_label(), {}, known)
         self._require_none_hidden(task, manifest, before, everything=False)
