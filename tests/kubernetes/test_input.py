@@ -140,3 +140,11 @@ def test_init_recognises_manifests_and_kustomizations_but_not_charts(tmp_path):
     (tmp_path / "other.yaml").write_text("name: zookeeper")
     found = [manifests.recognise(tmp_path / name) for name in ("plain", "overlay", "chart", "other.yaml")]
     assert found == [{"manifests": [tmp_path / "plain"]}, {"kustomize": tmp_path / "overlay"}, None, None]
+
+
+@pytest.mark.parametrize("keys", [{"health": [{"kind": "ConfgMap"}]}, {"canary": {"deployments": ["a"]}}])
+def test_a_rule_or_a_canary_for_nothing_is_an_error(load, keys):
+    found = load({"a.yaml": config_map("a")}).objects
+    manifests.check_names(KubernetesSettings(manifests=["a.yaml"], health=[{"kind": "configmap"}]), found)
+    with pytest.raises(Invalid):
+        manifests.check_names(KubernetesSettings(manifests=["a.yaml"], **keys), found)

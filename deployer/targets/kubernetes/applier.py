@@ -18,6 +18,7 @@ from deployer.targets.kubernetes.objects import (
     dig,
     is_terminating,
     name_of,
+    pod_template,
     replaced,
     uid_of,
 )
@@ -94,6 +95,8 @@ class Applier:
             guard, message = refusals.explain(change.ref, error)
             if guard == "immutable-field" and change.live and change.action is Action.UPDATE:
                 change.action, change.remark = Action.REPLACE, "an immutable field changed"
+                if pod_template(change.manifest):  # it is not deleted for a successor that would be rejected
+                    self.dry_run(change)
                 if holds_data(change.live):
                     change.findings.append(Finding("delete-data", f"replacing {change.ref} would delete its data"))
             elif self._awaits_the_bundle(error):

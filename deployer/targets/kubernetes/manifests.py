@@ -5,7 +5,7 @@ import glob
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +16,7 @@ from deployer.documents import MAX_NESTING, Document, parse_yaml, read_text
 from deployer.errors import Invalid, Problem
 from deployer.quoting import to_base64
 from deployer.targets.context import Context
+from deployer.targets.kubernetes.conditions import rule_for
 from deployer.targets.kubernetes.objects import Object, Ref, containers_of, dig, entries, is_built_in, pod_template
 from deployer.targets.kubernetes.scalars import kubectl_scalar
 from deployer.targets.kubernetes.settings import KubernetesSettings
@@ -73,6 +74,17 @@ def load(settings: KubernetesSettings, context: Context) -> Manifests:
         hint = "Deploying that would prune everything; if you mean to, use `deployer destroy`"
         raise Invalid(Problem("the manifests are empty: they hold no object", hint=hint))
     return manifests
+
+
+def check_names(settings: KubernetesSettings, refs: Collection[Ref]) -> None:
+    """A misspelt name would turn a safeguard off without a word."""
+    deployments = {ref.name for ref in refs if ref.kind == "Deployment"}
+    tried = (settings.canary and settings.canary.deployments) or ()
+    problems = [f"`canary` names {name}, which is no Deployment here" for name in tried if name not in deployments]
+    unused = [rule for rule in settings.health if not any(rule_for(ref, [rule]) for ref in refs)]
+    problems += [f"the `health` rule for {rule.kind} matches no object in the manifests" for rule in unused]
+    if problems:
+        raise Invalid(*problems)
 
 
 def recognise(path: Path) -> Object | None:

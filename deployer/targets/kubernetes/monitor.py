@@ -54,7 +54,7 @@ class Monitor:
         ref, resource = Ref.of(answer), self.cluster.resource(answer)
         if ref.group == "apps":
             self._pod_specs[ref] = dig(pod_template(answer), "spec")
-        elif not is_built_in(ref.group) and resource and resource.has_status:
+        elif not is_built_in(ref.group) and (answer.get("status") or (resource and resource.has_status)):
             self._changed.add(ref)
 
     def judges(self, manifest: Object) -> bool:
@@ -128,7 +128,9 @@ class Monitor:
         self.pods |= {uid_of(pod): pod for pod in scene.pods}
         if ref.kind == "Job":
             self._save_logs(scene, survey)
-        verdict = by_rule(scene, rule) if rule else kind.judge(scene)
+        verdict = kind.judge(scene)
+        if rule:
+            verdict = replace(by_rule(scene, rule), instances=verdict.instances)
         if ref in self._changed and verdict.state is State.HEALTHY and not verdict.instances:
             # As an instance it must stay healthy for a while, in which its controller can object.
             return replace(verdict, instances=[Instance(uid_of(live), str(ref), InstanceState.HEALTHY, ref.name)])

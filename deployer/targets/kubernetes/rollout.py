@@ -49,7 +49,8 @@ class Rollout:
         data = {"bundle": bundles.save(id), "work": work[:_NAMED_WORK]}
         version = Version(id, label(bundle, id), {**data, "stages": [bundles.save(bundles.know(s)) for s in stages]})
         owned = self._journal.owned
-        self._add_to_memo(_ADOPTED, [c.ref for c in changes if c.live and c.ref.id not in owned])
+        ours = {c.ref for c in changes if c.live is None or (c.ref.id in owned and Owner.of(c.live) == self._owner)}
+        self._add_to_memo(_ADOPTED, [ref for ref in bundle if ref not in ours])
         if stages:
             return self._advance(version)
         self._announce(version, bundle)

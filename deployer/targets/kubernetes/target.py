@@ -51,9 +51,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     def render(self) -> Rendered:
         self._manifests = found = manifests.load(self.settings, self.context)
         objects = [found.objects[ref] for ref in sorted(found.objects)]
-        for name in (self.settings.canary and self.settings.canary.deployments) or ():
-            if not any((ref.kind, ref.name) == ("Deployment", name) for ref in found.objects):
-                raise Invalid(f"`canary.deployments` names {name}, which is no Deployment in the manifests")
+        manifests.check_names(self.settings, found.objects)
         return Rendered(found.files, digest([objects, self.settings.restart_on_config_change]), found.advice)
 
     def locate(self) -> Location:
