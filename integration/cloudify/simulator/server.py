@@ -219,7 +219,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         url, manager = urlsplit(self.path), self.server.manager
-        path = url.path.removeprefix("/api/v3.1/")
+        path = "version" if url.path == "/api/version" else url.path.removeprefix("/api/v3.1/")
         answer = manager.answer(Request(manager, self.command, path, parse_qs(url.query), self.headers, self._body()))
         if answer is None:
             self.close_connection = True
