@@ -54,11 +54,14 @@ def _go_forward(session: Session, step: StepRun, approved: bool) -> None:
             step.mark(Status.APPLYING)
     elif step.changes:
         version = _apply(session, step)
-    else:
-        return _confirm(step, hold)
+    elif _confirm(step):
+        return
+    else:  # someone else began this very rollout; promoting its canaries makes it this run's
+        version = _apply(session, step)
     if not _verified(step, version, hold):
         step.mark(Status.AWAITING_PROMOTION)
-        return step.conclude(Outcome.AWAITING_PROMOTION)
+        step.conclude(Outcome.AWAITING_PROMOTION)
+        return
     assert step.version
     if step.spec.bake:
         bake(step, step.version, step.spec.bake)
@@ -66,7 +69,7 @@ def _go_forward(session: Session, step: StepRun, approved: bool) -> None:
     step.mark(Status.HEALTHY)
     with step.tolerating("finish the release"):
         step.target.commit(step.version)
-    return step.conclude(Outcome.DEPLOYED)
+    step.conclude(Outcome.DEPLOYED)
 
 
 def _apply(session: Session, step: StepRun) -> Version:
@@ -106,8 +109,8 @@ def _verified(step: StepRun, version: Version, hold: bool) -> bool:
         raise Failed(error.reason, error.cause) from error
 
 
-def _confirm(step: StepRun, hold: bool) -> None:
-    """Nothing to apply: see that it is healthy. It may also be a step that a killed run finished."""
+def _confirm(step: StepRun) -> bool:
+    """Nothing to apply, or a killed run finished this step: see that it is healthy. False at waiting canaries."""
     entry, last = step.journal.entry, step.journal.record.last
     if step.target.runs_to_completion:
         step.is_live(step.journal.last_good, verified=step.target.observable)
@@ -119,8 +122,8 @@ def _confirm(step: StepRun, hold: bool) -> None:
             raise Failed("missing", f"{step.location.label} has gone")
         if entry and entry.version and entry.version.id != step.version.id:
             step.enforce([Finding("newer-change", f"someone has since deployed {step.version.label}")])
-        if not verify(step, step.version, step.spec.checks, hold=hold, lens=impatient):
-            return step.conclude(Outcome.AWAITING_PROMOTION)
+        if not verify(step, step.version, step.spec.checks, hold=True, lens=impatient):
+            return False
     if entry is None and last and last.status in UNSETTLED:  # it needed attention, and has had it
         with step.journal.changing():
             healed = last.version and step.version and last.version.id == step.version.id
@@ -128,7 +131,8 @@ def _confirm(step: StepRun, hold: bool) -> None:
     if entry and entry.status in GOOD and step.version:
         with step.tolerating("finish the release"):
             step.target.commit(step.version)
-    return step.conclude(Outcome.DEPLOYED if entry or step.touched else Outcome.UNCHANGED)
+    step.conclude(Outcome.DEPLOYED if entry or step.touched else Outcome.UNCHANGED)
+    return True
 
 
 def _recover(session: Session, step: StepRun, failure: Failed, approved: bool) -> None:
@@ -146,7 +150,8 @@ def _recover(session: Session, step: StepRun, failure: Failed, approved: bool) -
         except (Failed, Refused) as error:
             step.context.warn(f"recreating did not cure it: {error.cause}")
         else:
-            return step.context.warn(f"recreating cured this: {failure.cause}")
+            step.context.warn(f"recreating cured this: {failure.cause}")
+            return
     _give_up(step, failure)
 
 

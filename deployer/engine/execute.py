@@ -8,6 +8,7 @@ from functools import partial
 from deployer.clock import Clock
 from deployer.engine.fences import lift_fences
 from deployer.engine.notifications import Notifier
+from deployer.engine.record import UNDER_WAY
 from deployer.engine.request import Request
 from deployer.engine.session import Session
 from deployer.engine.step import StepRun
@@ -74,6 +75,14 @@ def _close(step: StepRun, work_stopped: bool) -> None:
             # Work that has not stopped may yet set a flag, so the record keeps it for the next run.
             with step.tolerating("lift the flags that this run set; the next run or `deployer recover` will"):
                 lift_fences(step, forget=work_stopped)
+        if (
+            step.touched
+            and step.context.clock.halted_by
+            and (entry := step.journal.entry)
+            and entry.status in UNDER_WAY
+        ):
+            with step.tolerating("write the record"):
+                step.journal.mark(entry.status, "interrupted", entry.cause or "interrupted by a signal")
         step.lease.release()
 
 

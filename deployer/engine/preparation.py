@@ -46,7 +46,7 @@ def newest_entries(steps: Sequence[StepRun]) -> list[tuple[StepRun, Release]]:
 
 def superseded(step: StepRun, entry: Release) -> Observation | None:
     """What is there now, if someone has deployed over what this entry had verified."""
-    if entry.version is None or entry.status not in (*GOOD, Status.AWAITING_PROMOTION):
+    if entry.version is None or not (entry.status in GOOD or entry.paused):
         return None
     seen = None if step.target.runs_to_completion else step.target.observe(entry.version)
     return seen if seen and seen.state is State.SUPERSEDED else None
@@ -104,6 +104,7 @@ def open_release(session: Session, step: StepRun) -> Release:
     """The entry to write before the first change."""
     last = step.journal.record.last
     same_attempt = last and last.status in _RESUMABLE and last.kind == "run" and last.digest == step.rendered.digest
+    variables = session.plan.sources.variables if session.plan else {}
     return step.journal.entry or Release(
         number=step.journal.release,
         status=Status.APPLYING,
@@ -115,7 +116,7 @@ def open_release(session: Session, step: StepRun) -> Release:
         by=this_user(),
         commit=session.request.commit,
         watched=session.watched,
-        variables=session.reporter.masker.value(dict(session.plan.sources.variables if session.plan else {})),
+        variables={name: value for name, value in variables.items() if session.reporter.masker.value(value) == value},
         checks=step.spec.options.checks,
         previous=_restore_point(step),
     )
@@ -128,8 +129,9 @@ def _restore_point(step: StepRun) -> RestorePoint | None:
     if not step.target.can_undo or live is None or seen is None:
         return None
     if last and last.status in (*UNSETTLED, Status.FAILED):
-        mended_by_hand = last.version and last.version.id != live.id and seen.state is State.HEALTHY
-        if not mended_by_hand or not step.target.observable:
+        # What is healthy now is better than nothing, and what someone mended by hand better than the past.
+        better = last.previous is None or (last.version and last.version.id != live.id)
+        if not (better and seen.state is State.HEALTHY and step.target.observable):
             return last.previous
     version = step.target.restore_point(live)
     if version is None:

@@ -76,7 +76,7 @@ def _fail(session: Session) -> Outcome:
         session.release = None
         raise culprit.refusal
     # Where a step's fate is unknown, undoing the others could make things worse.
-    unknown = [step for step in _having(session, Outcome.NEEDS_ATTENTION) if step.journal.entry]
+    unknown = [step for step in _having(session, Outcome.NEEDS_ATTENTION) if step.journal.entry and not step.given_up]
     why = Failed("other-step-failed", f"the step `{culprit.name}` did not succeed")
 
     def take_back(step: StepRun) -> None:

@@ -43,6 +43,7 @@ class StepRun:
         self.before: Observation | None = None  # of what was live when the command began
         self.changes = False  # the step has something to apply
         self.touched = False
+        self.given_up = False  # its failure is certain, and going back was tried
         self.refusal: DeployerError | None = None
         self.retry = Retry(clock, self._before_write)
         self.journal = RecordJournal(self.retry)

@@ -7,7 +7,7 @@ from deployer.engine.patience import READY
 from deployer.engine.record import RestorePoint, Status
 from deployer.engine.step import StepRun
 from deployer.engine.verification import verify
-from deployer.errors import DeployerError, Failed, LockLost, Unfinished, Unreachable, expected
+from deployer.errors import DeployerError, Failed, LockLost, NeedsAttention, Unfinished, Unreachable, expected
 from deployer.report.result import Outcome
 from deployer.targets.values import InstanceState, Observation, State, Version
 
@@ -56,6 +56,7 @@ def undo(step: StepRun, why: DeployerError) -> None:
             step.conclude(Outcome.FAILED, why)
     except Exception as raised:
         error = expected(raised)
+        step.given_up = not isinstance(error, NeedsAttention | Unreachable)
         if isinstance(error, Failed):
             gather_evidence(step, error)
         step.blame(why)

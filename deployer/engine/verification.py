@@ -8,6 +8,7 @@ from deployer.clock import describe
 from deployer.engine.checking import run_checks
 from deployer.engine.patience import READY, Stability
 from deployer.engine.step import StepRun
+from deployer.errors import Refused, Unfinished, Unreachable
 from deployer.targets.protocols import Canaries
 from deployer.targets.values import InstanceState, Observation, State, Version
 
@@ -25,8 +26,16 @@ def verify(
     """True once the version is fully live; False if `hold` stopped it at checked canaries."""
     target, stability = step.target, Stability()
 
+    def look() -> Observation:
+        try:
+            return lens(target.observe(version))
+        except Refused as error:  # such as a token that has expired: that is no verdict on the version
+            if isinstance(error, Unreachable) or not step.touched:
+                raise
+            raise Unfinished("lost-sight", f"cannot look at the target any more: {error.cause}") from error
+
     def wait() -> Observation:
-        return step.waiter(lambda: lens(target.observe(version)), target.signals(version), stability=stability)
+        return step.waiter(look, target.signals(version), stability=stability)
 
     while True:
         step.is_live(version, verified=False)

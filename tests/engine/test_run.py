@@ -1,7 +1,9 @@
 import pytest
 
 from deployer.engine.record import decode
+from deployer.errors import Refused
 from tests.engine.driver import step
+from tests.engine.world import FakeTarget
 
 
 def outcomes(result):
@@ -162,3 +164,39 @@ def test_a_secret_that_is_also_passed_as_a_variable_is_not_stored(driver, world,
     driver.plan(step(tag="v1", checks=[check]), secrets={"password": {"env": "PASSWORD"}})
     assert driver.run("x-hunter2hunter2").exit_code == 0
     assert "hunter2" not in decode(world.slots["web", "record"].text, "").model_dump_json()
+
+
+def test_a_healthy_service_is_not_stopped_just_because_its_first_release_had_failed(driver, world):
+    driver.plan(step(checks=[{"command": ["false"]}]))
+    assert driver.run("v1").outcome == "failed"
+    world.deploy_by_hand("v1")
+    driver.plan(step())
+    assert (driver.run("crash").outcome, world.serving()) == ("rolled-back", ["v1", "v1"])
+
+
+def test_a_look_that_is_refused_mid_wait_rolls_nothing_back(driver, world, monkeypatch):
+    def observe(self, version, real=FakeTarget.observe):
+        if version.id == "v2":
+            raise Refused("permission", "the token has expired")
+        return real(self, version)
+
+    driver.run("v1")
+    monkeypatch.setattr(FakeTarget, "observe", observe)
+    result = driver.run("v2")
+    assert (result.exit_code, result.reason, world.service().tag) == (4, "lost-sight", "v2")
+
+
+def test_earlier_steps_go_back_although_the_failed_steps_own_rollback_failed(driver, world):
+    driver.plan(step("api", "{{ tag | replace('crash', 'v2') }}"), step())
+    world.deploy_by_hand("hand", "api")
+    world.deploy_by_hand("crash-old")
+    assert (driver.run("crash").exit_code, world.serving("api")) == (4, ["hand", "hand"])
+
+
+def test_canaries_that_someone_started_by_hand_become_a_release_that_can_be_promoted(driver, world):
+    driver.plan(step(canary=True, promote="manual"))
+    world.deploy_by_hand("hand")
+    world.service().tag = "v1"
+    world.service().machines.append(world.start("v1", canary=True))
+    assert driver.run("v1").outcome == "awaiting-promotion"
+    assert (driver.do("promote").outcome, world.serving()) == ("deployed", ["v1", "v1"])

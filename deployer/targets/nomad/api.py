@@ -22,7 +22,7 @@ _PASSING = re.compile(
     r"|session shutdown|stream closed|internal server error|^\s*<|^\s*$",
     re.IGNORECASE,
 )
-_VALIDATION = re.compile(r"errors? occurred|validation failed", re.IGNORECASE)
+_LASTING = re.compile(r"No path to region|ACL token|Permission denied|namespace")
 _RIGHTS = {
     "var": 'read, write and destroy on the variables "deployer/*" (or put `state: local` in the plan)',
     "client": "read-logs",
@@ -39,6 +39,10 @@ class Rejected(Refused):
         super().__init__("permission" if status in (401, 403) else "rejected", cause)
         self.status = status
         self.text = text
+
+
+def is_about_the_job(text: str) -> bool:
+    return bool(re.search(r"errors? occurred|validation failed", text, re.IGNORECASE))
 
 
 def segment(name: str) -> str:
@@ -97,12 +101,18 @@ class Api:
         return self.retry.read(lambda: self.send("POST", path, body))
 
     def change(self, method: str, path: str, body: Any, landed: Callable[[], Any] | None, **query: Any) -> Any:
-        return self.retry.write(lambda: self.send(method, path, body, **query) or {}, landed)
+        try:
+            return self.retry.write(lambda: self.send(method, path, body, **query) or {}, landed)
+        except Rejected as error:
+            # A 500 that we do not know may still have come after the write.
+            if error.status >= 500 and landed and (found := self.retry.read(landed)) is not None:
+                return found
+            raise
 
     def _translate(self, response: requests.Response, method: str, path: str) -> Exception:
         status, text = response.status_code, response.text.strip().replace("rpc error: ", "")
-        unexplained = status > 500 or (_PASSING.search(text) and not _VALIDATION.search(text))
-        if status >= 500 and unexplained:
+        unexplained = status > 500 or (_PASSING.search(text) and not is_about_the_job(text))
+        if status >= 500 and (unexplained or (method == "GET" and not _LASTING.search(text))):
             return Transient(f"Nomad answered {status} to {method} /v1/{path}: {text[:300]}")
         if status == 403 and "denied" in text.lower():
             right = _RIGHTS.get(path.partition("/")[0], "read-job and submit-job")

@@ -1,6 +1,6 @@
 """The events and log tails of allocations that went wrong."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 
 from deployer import process
@@ -9,8 +9,18 @@ from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json, Rejected
 from deployer.targets.nomad.job import NANOSECONDS
 
+_MOST_ALLOCATIONS = 2
 _LOG_BYTES = 16384
 _ROUTINE = ("Received", "Task Setup")
+
+
+def most_telling(placed: Sequence[Json], version: int, suspects: Collection[str]) -> list[Json]:
+    """One allocation for each kind of trouble. A fresh replacement may have none yet, while its predecessor has."""
+    own = [a for a in placed if a["JobVersion"] == version or a["ID"] in suspects]
+    kinds = {(a["TaskGroup"], allocations.trouble(a)): a for a in sorted(own, key=lambda a: a["ID"] in suspects)}
+    troubled = [allocation for (_, trouble), allocation in kinds.items() if trouble]
+    chosen = troubled or [a for a in kinds.values() if a["ID"] in suspects] or list(kinds.values())[:1]
+    return chosen[:_MOST_ALLOCATIONS]
 
 
 def evidence_of(api: Api, allocation: Json, only: Collection[str] = ()) -> Iterator[Evidence]:

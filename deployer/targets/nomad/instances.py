@@ -1,8 +1,12 @@
 """Reaching and replacing a single allocation."""
 
+from deployer.targets.context import Context
 from deployer.targets.nomad import allocations
+from deployer.targets.nomad.allocations import ENDED
 from deployer.targets.nomad.api import Api, Json
-from deployer.targets.nomad.jobs import path_of
+from deployer.targets.nomad.job import on_every_node
+from deployer.targets.nomad.jobs import Jobs, path_of
+from deployer.targets.values import Fence, Observation, State
 
 
 def address_of(allocation: Json, port: str) -> tuple[str, int] | None:
@@ -22,19 +26,35 @@ def address_of(allocation: Json, port: str) -> tuple[str, int] | None:
     return (mapped[0][0], int(port)) if mapped and port.isdecimal() else None
 
 
-def replace_allocation(api: Api, allocation: Json, on_every_node: bool) -> None:
-    evaluate = path_of(allocation["JobID"], "evaluate")
-    if allocation["ClientStatus"] == "failed" and not on_every_node:
-        # Nomad ignores a stop for an allocation that has ended.
-        api.change("POST", evaluate, {"JobID": allocation["JobID"], "EvalOptions": {"ForceReschedule": True}}, None)
-        return
-    if allocation["ClientStatus"] not in allocations.ENDED:
+def recreate(jobs: Jobs, context: Context, allocation: Json) -> None:
+    api, job_id, label = jobs.api, allocation["JobID"], allocations.label(allocation)
+    everywhere = on_every_node(allocation["Job"])
+
+    def evaluate(**options: bool) -> None:
+        api.change("POST", path_of(job_id, "evaluate"), {"JobID": job_id, "EvalOptions": options}, None)
+
+    def look() -> Observation:
+        placed = jobs.list_of(job_id, "allocations")
+        if everywhere and any(a["ID"] == allocation["ID"] and a["ClientStatus"] not in ENDED for a in placed):
+            return Observation(State.PROGRESSING, f"waiting for {label} to end")
+        if not everywhere and any(a["ID"] == allocation["ID"] for a in allocations.wanted(placed)):
+            return Observation(State.BLOCKED, f"Nomad has not yet replaced {label}", "recreate-failed")
+        return Observation(State.HEALTHY, f"{label} is stopped")
+
+    if allocation["ClientStatus"] not in ENDED:
         api.change("POST", f"allocation/{allocation['ID']}/stop", None, lambda: _told_to_stop(api, allocation["ID"]))
+    elif not everywhere:
+        evaluate(ForceReschedule=True)  # Nomad ignores a stop for an allocation that has ended
+    context.wait(look, jobs.signals(job_id))
+    if everywhere:
+        evaluate()  # a system job gets no replacement until then
 
 
-def evaluate(api: Api, job_id: str) -> None:
-    """A system job gets no replacement until it is evaluated again."""
-    api.change("POST", path_of(job_id, "evaluate"), {"JobID": job_id}, None)
+def fences_for(api: Api, allocation: Json) -> list[Fence]:
+    """A system job has to come back on the same node."""
+    node = None if on_every_node(allocation["Job"]) else api.get(f"node/{allocation['NodeID']}")
+    eligible = node and node["SchedulingEligibility"] == "eligible"
+    return [Fence(node["ID"], f"ineligible flag on the node {node['Name']}")] if node and eligible else []
 
 
 def _told_to_stop(api: Api, allocation_id: str) -> bool | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
-from deployer.errors import NeedsAttention, Refused
+from deployer.errors import NeedsAttention, Refused, Transient
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, BlockingQuery, Json, Rejected, segment
 from deployer.targets.nomad.job import Job, counts, fingerprint, groups, has_own_checks
@@ -57,9 +57,11 @@ class Jobs:
         return Snapshot(job, evaluations, deployments, placed, checks, self.api.session.server_time())
 
     def checks(self, allocation_id: str) -> list[Json]:
-        with suppress(Rejected):  # its node cannot be asked; the allocation's own state still counts
-            return list((self.api.get(f"client/allocation/{allocation_id}/checks") or {}).values())
-        return []
+        """One attempt, since the allocation's node answers this, and may be down."""
+        try:
+            return list((self.api.find(f"client/allocation/{allocation_id}/checks") or {}).values())
+        except (Rejected, Transient) as error:
+            return [{"Check": "results", "Status": "pending", "Output": str(error)}]
 
     def signals(self, job_id: str) -> list[Signal]:
         """A new version always brings an evaluation, so the job itself needs no query."""

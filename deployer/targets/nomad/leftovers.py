@@ -6,6 +6,7 @@ the live version, so a job is only ever owned when the step has a `family`.
 
 import json
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from deployer.targets.nomad.job import Job, fingerprint
 from deployer.targets.values import Leftover, Version
@@ -33,17 +34,16 @@ def tag_of(job: Job) -> str | None:
     return (job.get("VersionTag") or {}).get("Name")
 
 
-def assess(
-    owned_id: str,
-    versions: Sequence[Job],
-    *,
-    live_job: str,
-    live_id: str | None,
-    earlier: Sequence[Version],
-    ours: Collection[tuple[int, str]],
-    claimed_by: str | None,
-) -> Leftover:
-    """`versions` are the job's, newest first. `ours` holds the creation index and ID of what we registered."""
+@dataclass(frozen=True)
+class Kept:
+    live_job: str
+    live_id: str
+    earlier: Sequence[Version]
+    ours: Collection[tuple[int, str]]  # the creation index and the ID of each version in the record
+
+
+def assess(owned_id: str, versions: Sequence[Job], kept: Kept, shared: bool) -> Leftover:
+    """`versions` are the job's, newest first. `shared` says that another step deploys it too."""
     kind, job_id, *tag = parts(owned_id)
     if kind == "tag":
         tagged = next((job for job in versions if tag_of(job) == tag[0]), None)
@@ -52,12 +52,12 @@ def assess(
             owned_id,
             f"the tag {tag[0]} of job {job_id}",
             gone=tagged is None,
-            needed_by_live=spec == live_id,
-            needed_by_earlier=any(version.id == spec for version in earlier),
+            needed_by_live=spec == kept.live_id,
+            needed_by_earlier=any(version.id == spec for version in kept.earlier),
         )
     job = versions[0] if versions else None
-    doubt = f"it belongs to {claimed_by}" if claimed_by else None
-    if job and (job["CreateIndex"], fingerprint(job)) not in ours:
+    doubt = "another plan or step has a record of it" if shared else None
+    if job and (job["CreateIndex"], fingerprint(job)) not in kept.ours:
         doubt = doubt or "someone has changed it since this plan deployed it"
     if job and kind == "job" and not job["Stop"]:
         return Leftover(owned_id, f"the job {job_id}", needed_by_live=True)  # it is stopped first, or not at all
@@ -66,7 +66,7 @@ def assess(
         f"the job {job_id} (stop)" if kind == "running" else f"the stopped job {job_id} (purge)",
         active=kind == "running",
         gone=job is None or (kind == "running" and job["Stop"]),
-        needed_by_live=job_id == live_job,
-        needed_by_earlier=any(version.data["job"] == job_id for version in earlier),
+        needed_by_live=job_id == kept.live_job,
+        needed_by_earlier=any(version.data["job"] == job_id for version in kept.earlier),
         kept_because=doubt,
     )

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 from deployer.errors import Invalid, Problem
 from deployer.targets.context import Context
-from deployer.targets.nomad.api import Json, Rejected
+from deployer.targets.nomad.api import Json, Rejected, is_about_the_job
 from deployer.targets.nomad.job import Job, attempt_of, auto_promotes, counts, is_batch, shaped
 from deployer.targets.nomad.jobs import Jobs, Moved
 from deployer.targets.nomad.jobspec import Jobspec
 from deployer.targets.nomad.settings import NomadSettings
-
-_ABOUT_THE_CLUSTER = re.compile("nonexistent namespace|No path to region|disabled by|ACL token")
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def plan_submission(parsed: Job, spec: Jobspec, jobs: Jobs, settings: NomadSetti
     try:
         plan = jobs.plan(job)
     except Rejected as error:
-        if error.status in (400, 500) and not _ABOUT_THE_CLUSTER.search(error.text):
+        if (error.status == 400 or is_about_the_job(error.text)) and "nonexistent namespace" not in error.text:
             reasons = re.findall(r"^\s*\* (.+)", error.text, re.MULTILINE)
             reasons = [r for r in reasons if not r.endswith("occurred:")] or [error.text]
             raise Invalid(*(Problem(f"Nomad rejects the job: {reason}", spec.file) for reason in reasons)) from None

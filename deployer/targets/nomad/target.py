@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from deployer.documents import read_text
-from deployer.errors import Evidence, Failed, Invalid, Refused, Unfinished
+from deployer.errors import Evidence, Failed, Invalid
 from deployer.targets.context import Context
-from deployer.targets.nomad import allocations, health, instances, job, leftovers, preflight, restoring
-from deployer.targets.nomad.api import Rejected
+from deployer.targets.nomad import batch, health, instances, job, preflight, restoring
 from deployer.targets.nomad.connection import address_of
 from deployer.targets.nomad.diff import diff_lines
-from deployer.targets.nomad.evidence import evidence_of
+from deployer.targets.nomad.evidence import evidence_of, most_telling
+from deployer.targets.nomad.holdings import Holdings
 from deployer.targets.nomad.jobs import Jobs
 from deployer.targets.nomad.resolution import Resolution
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
@@ -35,8 +35,6 @@ from deployer.targets.values import (
     State,
     Version,
 )
-
-_DIAGNOSED_ALLOCATIONS = 2
 
 
 class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
@@ -75,6 +73,10 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
     def _teardown(self) -> Teardown:
         return Teardown(self._jobs, self.context, self.settings.teardown_timeout)
 
+    @cached_property
+    def _holdings(self) -> Holdings:
+        return Holdings(self._jobs, self._teardown, self.context, self.settings.family)
+
     @property
     def _job_id(self) -> str:
         return str(self._resolution.identity["ID"])
@@ -87,12 +89,12 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         kind, name = ("family", self.settings.family) if self.settings.family else ("job", self._job_id)
         self.context.sources.require_known(name)
         store = VariableStore(api, kind, name)
-        self._has_variables = store.supported()
-        if not self._has_variables:
+        has_variables = store.supported()
+        if not has_variables:
             self.context.warn("this Nomad has no Variables, so the record and the lock are on this machine only")
         address = address_of(self.settings).rpartition("@")[2]
         key = f"nomad {address} {api.region or ''} {api.namespace} {kind} {name}"
-        return Location(key, f"the Nomad {kind} {api.namespace}/{name}", store if self._has_variables else None)
+        return Location(key, f"the Nomad {kind} {api.namespace}/{name}", store if has_variables else None)
 
     @cached_property
     def runs_to_completion(self) -> bool:
@@ -102,15 +104,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return bool(known and known.data["batch"])
 
     def settle(self) -> None:
-        """Registering a batch job would kill the run of it that is under way."""
-        if self.runs_to_completion and (live := self.live()) and self._working(live):
-            self.context.say(f"{live.label} is still running; waiting for it to end")
-            try:
-                self._await_idle(live, State.PROGRESSING)
-            except Failed as error:
-                raise Refused(
-                    "still-running", f"{live.label} is still running: {error.cause}", retryable=True
-                ) from error
+        if self.runs_to_completion and (live := self.live()):
+            batch.await_earlier_run(self._jobs, self.context, live)
 
     def live(self) -> Version | None:
         known = self.context.journal.versions
@@ -137,8 +132,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         noted = self.context.journal.noted
         if self.runs_to_completion and noted and submission.live is None:
             found.append(Finding("rerun-unknown", f"{noted.label} was started, and Nomad has forgotten how it ended"))
-        if self.settings.family and (owner := self._claimed_by(self._job_id)):
-            found.append(Finding("other-owner", f"the job {self._job_id} belongs to {owner}"))
+        if self._holdings.has_own_record(self._job_id):
+            found.append(Finding("other-owner", f"another plan or step has a record of the job {self._job_id}"))
         return found
 
     def diff(self) -> Diff:
@@ -152,11 +147,20 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def apply(self) -> Version:
         if self._applied is None:
-            if self.settings.family:
-                self.context.journal.own([leftovers.running_id(self._job_id), leftovers.stopped_id(self._job_id)])
-            registered = register(self._submission or self._plan(), self._resolution.spec, self._jobs, self.context)
-            self._applied = job.version_of(registered)
+            submission = self._submission or self._plan()
+            self._holdings.claim(self._job_id)
+            self._applied = self._completed_unseen(submission) or job.version_of(
+                register(submission, self._resolution.spec, self._jobs, self.context)
+            )
         return self._applied
+
+    def _completed_unseen(self, submission: Submission) -> Version | None:
+        """A batch job that an earlier run gave up on, and that Nomad then got to its end."""
+        journal = self.context.journal
+        last = journal.versions[0] if journal.unfinished and journal.versions else None
+        if not (last and last.data["batch"] and last != journal.last_good and not submission.differs):
+            return None
+        return last if self.observe(last).state is State.HEALTHY else None
 
     def observe(self, version: Version) -> Observation:
         snapshot = self._jobs.snapshot(version.data["job"])
@@ -173,12 +177,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
         placed = self._jobs.list_of(version.data["job"], "allocations")
-        own = [a for a in placed if a["JobVersion"] == version.data["version"] or a["ID"] in suspects]
-        # One for each kind of trouble. A fresh replacement may have none yet, while its predecessor has.
-        kinds = {(a["TaskGroup"], allocations.trouble(a)): a for a in sorted(own, key=lambda a: a["ID"] in suspects)}
-        troubled = [a for (_, trouble), a in kinds.items() if trouble]
-        chosen = troubled or [a for a in kinds.values() if a["ID"] in suspects] or list(kinds.values())[:1]
-        return [found for a in chosen[:_DIAGNOSED_ALLOCATIONS] for found in evidence_of(self._jobs.api, a)]
+        telling = most_telling(placed, version.data["version"], suspects)
+        return [found for allocation in telling for found in evidence_of(self._jobs.api, allocation)]
 
     @contextmanager
     def reach(self, instance: Instance, port: str) -> Iterator[tuple[str, int] | None]:
@@ -196,12 +196,7 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         versions = self._jobs.versions(version.data["job"])
         if (current := restoring.find(versions, version)) is None or job.is_batch(current):
             return
-        # Nomad keeps six versions and forgets a stopped job; from 1.9 a tag makes it keep this one.
-        tagged = any(leftovers.tag_of(v) and job.fingerprint(v) == version.id for v in versions)
-        if "VersionTag" in current and not tagged and "/" not in current["ID"]:
-            tag = f"deployer-v{current['Version']}"
-            self.context.journal.own([leftovers.tag_id(current["ID"], tag)])
-            self._jobs.tag(current, tag, f"a good release of the plan {self.context.plan}")
+        self._holdings.pin(current, versions)
         self._teardown.after_update(versions, current["JobModifyIndex"])
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
@@ -211,8 +206,7 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         job_id = to.data["job"]
         was_stopped = (self._jobs.get(job_id) or {}).get("Stop")
-        if self.settings.family:
-            self.context.journal.own([leftovers.running_id(job_id), leftovers.stopped_id(job_id)])
+        self._holdings.claim(job_id)
         restored = job.version_of(restoring.restore(self._jobs, failed, to, self.settings.keep_counts))
         if failed and failed.data["job"] != job_id:
             if was_stopped:  # the newer job serves until the older one does
@@ -224,8 +218,10 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         if version is None:
             return
         restoring.require_ours(self._jobs.snapshot(version.data["job"]), version, self.settings.keep_counts)
-        if version.data["batch"] and not self._between_attempts(version):
-            return
+        if version.data["batch"]:
+            batch.await_pause(self._jobs, self.context, version)
+            if self.observe(version).state is State.HEALTHY:
+                return
         try:
             self._teardown.stop(version.data["job"])
         except Failed as error:
@@ -235,37 +231,15 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return [f"whatever the batch {version.label} did"] if version and version.data["batch"] else []
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
-        owned = {owned_id: leftovers.parts(owned_id)[1] for owned_id in sorted(self.context.journal.owned)}
-        versions = {job_id: self._jobs.versions(job_id) for job_id in set(owned.values())}
-        owners = {job_id: self._claimed_by(job_id) for job_id in versions} if self.settings.family else {}
-        return [
-            leftovers.assess(
-                owned_id,
-                versions[job_id],
-                live_job=live.data["job"] if live else self._job_id,
-                live_id=live.id if live else "",
-                earlier=earlier,
-                ours={(version.data["created"], version.id) for version in self.context.journal.versions},
-                claimed_by=owners.get(job_id),
-            )
-            for owned_id, job_id in owned.items()
-        ]
+        return self._holdings.look(live.data["job"] if live else self._job_id, live.id if live else "", earlier)
 
     def remove(self, leftover: Leftover) -> None:
-        kind, job_id, *tag = leftovers.parts(leftover.id)
-        if kind == "tag":
-            self._jobs.untag(job_id, tag[0])
-        else:
-            self._teardown.stop(job_id, purge=kind == "job")
+        self._holdings.remove(leftover)
 
     def fences_for(self, instance: Instance, observation: Observation) -> Sequence[Fence]:
         if not (self.settings.fence_node or self.context.allows("fence-node")):
             return []
-        allocation = self._allocation(instance)
-        node = self._jobs.api.get(f"node/{allocation['NodeID']}")
-        if job.on_every_node(allocation["Job"]) or not node or node["SchedulingEligibility"] != "eligible":
-            return []
-        return [Fence(node["ID"], f"ineligible flag on the node {node['Name']}")]
+        return instances.fences_for(self._jobs.api, self._allocation(instance))
 
     def set_fence(self, fence: Fence, raised: bool) -> None:
         instances.set_eligibility(self._jobs.api, fence.id, eligible=not raised)
@@ -275,23 +249,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return f"the sticky disk of {instance.label} may not survive" if disk.get("Sticky") else None
 
     def recreate(self, instance: Instance, version: Version) -> None:
-        allocation = self._allocation(instance)
-        everywhere = job.on_every_node(allocation["Job"])
         self._recreated.add(instance.id)
-        instances.replace_allocation(self._jobs.api, allocation, everywhere)
-
-        def look() -> Observation:
-            placed = self._jobs.list_of(allocation["JobID"], "allocations")
-            old = [a for a in placed if a["ID"] == instance.id]
-            if everywhere and old[:1] and old[0]["ClientStatus"] not in allocations.ENDED:
-                return Observation(State.PROGRESSING, f"waiting for {instance.label} to end")
-            if not everywhere and any(a["ID"] == instance.id for a in allocations.wanted(placed)):
-                return Observation(State.BLOCKED, f"Nomad has not replaced {instance.label}", "recreate-failed")
-            return Observation(State.HEALTHY, f"{instance.label} is stopped")
-
-        self.context.wait(look, self.signals(version))
-        if everywhere:
-            instances.evaluate(self._jobs.api, allocation["JobID"])
+        instances.recreate(self._jobs, self.context, self._allocation(instance))
 
     def doomed(self) -> Sequence[str]:
         return [f"the Nomad job {self._jobs.api.namespace}/{job_id}" for job_id in self._own_jobs()]
@@ -301,15 +260,9 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
             self._teardown.stop(job_id, purge=True)
 
     def _own_jobs(self) -> list[str]:
-        if not self.settings.family:
-            return [self._job_id] if self._jobs.get(self._job_id) else []
-        created = {(version.data["job"], version.data["created"]) for version in self.context.journal.versions}
-        found = [
-            self._jobs.get(job_id) for job_id in sorted({leftovers.parts(i)[1] for i in self.context.journal.owned})
-        ]
-        return [
-            j["ID"] for j in found if j and (j["ID"], j["CreateIndex"]) in created and not self._claimed_by(j["ID"])
-        ]
+        if self.settings.family:
+            return self._holdings.family_jobs()
+        return [self._job_id] if self._jobs.get(self._job_id) else []
 
     def _plan(self) -> Submission:
         resolution = self._resolution
@@ -320,31 +273,3 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         if (found := self._jobs.api.get(f"allocation/{instance.id}")) is None:
             raise Failed("instance-gone", f"{instance.label} has gone")
         return dict(found)
-
-    def _claimed_by(self, job_id: str) -> str | None:
-        """Whether a step without a family keeps a record of this job ID."""
-        with suppress(Rejected):
-            store = VariableStore(self._jobs.api, "job", job_id)
-            if self._has_variables and self.context.retry.read(lambda: store.read("record")):
-                return "another plan or step, which has a record of it"
-        return None
-
-    def _working(self, version: Version) -> bool:
-        placed = allocations.wanted(self._jobs.list_of(version.data["job"], "allocations"))
-        return any(map(allocations.is_working, placed))
-
-    def _await_idle(self, version: Version, meanwhile: State) -> None:
-        def look() -> Observation:
-            if self._working(version):
-                return Observation(meanwhile, "a task is still running", timeout=health.BATCH_TIMEOUT)
-            return Observation(State.HEALTHY, "no task is running")
-
-        self.context.wait(look, self.signals(version))
-
-    def _between_attempts(self, version: Version) -> bool:
-        """Whether a failed batch job may be stopped, so that Nomad does not try it again later."""
-        try:
-            self._await_idle(version, State.BLOCKED)
-        except Failed as error:
-            raise Unfinished("still-running", f"{version.label} is still running, and was left to finish") from error
-        return self.observe(version).state is not State.HEALTHY

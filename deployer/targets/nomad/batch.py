@@ -1,0 +1,40 @@
+"""The care that a batch job needs: it is never killed while it runs."""
+
+from deployer.errors import Failed, Refused, Unfinished
+from deployer.targets.context import Context
+from deployer.targets.nomad import allocations
+from deployer.targets.nomad.health import BATCH_TIMEOUT
+from deployer.targets.nomad.jobs import Jobs
+from deployer.targets.values import Observation, State, Version
+
+
+def await_earlier_run(jobs: Jobs, context: Context, live: Version) -> None:
+    """Registering a new version would kill it."""
+    if _is_working(jobs, live):
+        context.say(f"{live.label} is still running; waiting for it to end")
+        try:
+            _await_idle(jobs, context, live, State.PROGRESSING)
+        except Failed as error:
+            raise Refused("still-running", f"{live.label} is still running: {error.cause}", retryable=True) from error
+
+
+def await_pause(jobs: Jobs, context: Context, failed: Version) -> None:
+    """Between two attempts a failed job can be stopped, so that Nomad does not try it again unwatched."""
+    try:
+        _await_idle(jobs, context, failed, State.BLOCKED)
+    except Failed as error:
+        raise Unfinished("still-running", f"{failed.label} is still running, and was left to finish") from error
+
+
+def _is_working(jobs: Jobs, version: Version) -> bool:
+    placed = allocations.wanted(jobs.list_of(version.data["job"], "allocations"))
+    return any(map(allocations.is_working, placed))
+
+
+def _await_idle(jobs: Jobs, context: Context, version: Version, meanwhile: State) -> None:
+    def look() -> Observation:
+        if _is_working(jobs, version):
+            return Observation(meanwhile, "a task is still running", timeout=BATCH_TIMEOUT)
+        return Observation(State.HEALTHY, "no task is running")
+
+    context.wait(look, jobs.signals(version.data["job"]))
