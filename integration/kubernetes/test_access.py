@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+import zlib
 
 import pytest
 
 from integration.harness import ROOT
 from integration.kubernetes import node
+from integration.kubernetes.namespace import as_list
 from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, job, service
 
 ROLE = ROOT / "templates/kubernetes/role.yaml"
@@ -73,6 +75,23 @@ def test_a_token_that_may_not_write_secrets_needs_local_state(kube, project, tok
         project.run().expect(0, "deployed")
     project.deployer("rollback", "plan.yaml").expect(0)
     assert (kube.get("configmaps", "settings")["data"], kube.names("secrets")) == ({"colour": "blue"}, [])
+
+
+def test_local_state_holds_no_secret_and_says_what_it_cannot_put_back(kube, project):
+    def release(colour, password):
+        project.write("app.json.j2", as_list([config_map(colour=colour), config_map("login", password="{{ key }}")]))
+        project.plan({"kubernetes": {"manifests": ["app.json.j2"]}}, state="local", secrets={"key": {"env": "KEY"}})
+        project.run(env={"KEY": password}).expect(0, "deployed")
+
+    release("blue", "first-password")
+    release("red", "first-password")
+    project.deployer("rollback", "plan.yaml").expect(0)
+    assert kube.get("configmaps", "settings")["data"] == {"colour": "blue"}
+
+    release("green", "second-password")
+    assert "ConfigMap/login cannot be put back" in project.deployer("rollback", "plan.yaml").expect(3).text
+    stored = b"".join(zlib.decompress(file.read_bytes()) for file in project.home.glob("state/*/bundles/*"))
+    assert b"green" in stored and b"-password" not in stored
 
 
 def test_a_credential_plugin_is_asked_again_when_its_token_is_rejected(kube, project):

@@ -101,10 +101,13 @@ class LocalBundles(Bundles):
 
     def _write(self, id: str, bundle: Bundle) -> None:
         mask = self._cluster.context.reporter.masker.text
+        # What had a secret before may still have that one, which is no longer declared.
+        suspect = {ref for known in self._known.values() for ref, manifest in known.items() if WITHHELD in manifest}
 
         def storable(manifest: Object) -> Object:
             text = json.dumps(manifest)
-            if manifest["kind"] != "Secret" and mask(text) == text:
+            harmless = manifest["kind"] != "Secret" and Ref.of(manifest) not in suspect and mask(text) == text
+            if harmless or WITHHELD in manifest:
                 return manifest
             return {**Ref.of(manifest).stub(manifest["apiVersion"]), WITHHELD: digest(manifest)}
 

@@ -65,7 +65,11 @@ class Versions:
         """`wanted` is what is about to be applied, and `extra` the live objects that it will replace."""
         newest = next(reversed(self.applied), None)
         self.bundles.know(wanted)  # if nothing changed, there is nothing to load
-        self._base = self.readable(newest) if newest else {}
+        stored = self.readable(newest) if newest else {}
+        self._base = {
+            ref: wanted[ref] if WITHHELD in manifest and manifest[WITHHELD] == digest(wanted.get(ref)) else manifest
+            for ref, manifest in stored.items()
+        }
         self.found = self._cluster.fetch({**self._base, **wanted}.values()) | bundle_of(extra)
         for item in self.found.values():
             hide_secret(item, self._cluster.context.hide)
