@@ -14,7 +14,7 @@ from deployer.report.streams import JsonLines, MarkdownSummary, PlainProgress, S
 def reporter_for(options: dict[str, Any]) -> Reporter:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     output = options["output"]
     # Files first: they are complete by the time that anyone reads the result.
     sinks = _files(options)

@@ -93,7 +93,7 @@ def describe_state(step: StepRun) -> list[str]:
         "hold": record.hold.model_dump() if record.hold else None,
     }
     result.findings += [_history_line(last)] if last else []
-    result.findings += [seen.summary, *map(instance_line, seen.instances)] if seen else []
+    result.findings += state_lines(seen)
     if holder:
         result.findings.append(f"locked by {holder.describe()}")
         return []
@@ -127,7 +127,11 @@ def _trouble(step: StepRun, seen: Observation | None, last: Release | None) -> F
     return None
 
 
-def instance_line(instance: Instance) -> str:
+def state_lines(seen: Observation | None) -> list[str]:
+    return [seen.summary, *map(_instance_line, seen.instances)] if seen else []
+
+
+def _instance_line(instance: Instance) -> str:
     role = "canary" if instance.canary else "" if instance.current else "old"
     return "  " + "  ".join(filter(None, (instance.label, instance.state, role, instance.node, instance.detail)))
 

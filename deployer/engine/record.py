@@ -1,20 +1,16 @@
 """The record of a step: only what cannot be observed. docs/state.md describes the format."""
 
-import base64
-import json
-import zlib
 from enum import StrEnum
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from deployer.errors import Refused
+from deployer.targets.store import pack, unpack
 from deployer.targets.values import Fence, Version
 
 FORMAT = 1
 KEPT_RELEASES = 40
-_COMPRESS_ABOVE = 16_000
-_COMPRESSED = "zlib:"
 
 
 class Status(StrEnum):
@@ -106,9 +102,7 @@ class Record(_Stored):
 def encode(record: Record, capacity: int) -> str:
     """Drops the oldest history until the record fits, failures before good releases."""
     while True:
-        text = record.model_dump_json()
-        if len(text) > _COMPRESS_ABOVE:
-            text = _COMPRESSED + base64.b64encode(zlib.compress(text.encode())).decode()
+        text = pack(record.model_dump_json())
         fits = len(text.encode()) <= capacity
         if fits and len(record.releases) <= KEPT_RELEASES:
             return text
@@ -123,13 +117,11 @@ def encode(record: Record, capacity: int) -> str:
 
 def decode(text: str, where: str) -> Record:
     try:
-        if text.startswith(_COMPRESSED):
-            text = zlib.decompress(base64.b64decode(text.removeprefix(_COMPRESSED))).decode()
-        fields = json.loads(text)
+        fields = unpack(text)
         if fields["format"] > FORMAT:
             cause = f"the record of {where} has format {fields['format']}; this deployer reads up to {FORMAT}"
             raise Refused("newer-record", f"{cause}. Upgrade deployer")
         return Record.model_validate(fields)
-    except (ValueError, KeyError, TypeError, zlib.error) as error:
+    except (ValueError, KeyError, TypeError) as error:
         cause = f"the record of {where} is damaged ({type(error).__name__}); it was left as it is"
         raise Refused("damaged-record", cause) from error

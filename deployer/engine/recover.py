@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from deployer.engine.inspection import describe_state
+from deployer.engine.inspection import describe_state, state_lines
 from deployer.engine.patience import READY
 from deployer.engine.preparation import look_before
 from deployer.engine.record import Status
@@ -24,15 +24,12 @@ def recover(
 ) -> Outcome:
     session.open_recorded()
     left = _show(session)
-    if not dry_run and any(step.journal.record.fences for step in session.steps):
-        # Our own flags need no consent, and what the killed run began must end before anything is judged.
-        session.lock()
-        for step in session.steps:
-            lifted = [f"lifted the {label}" for label in step.result.details["fences"]]
-            look_before(step)
-            step.result.earlier_faults, step.result.findings = [], lifted
-            step.result.outcome = Outcome.RECOVERED if lifted else step.result.outcome
     chosen = _choose(session, instances)
+    if not dry_run and any(map(_in_motion, session.steps)):
+        # Our own flags need no consent, and what is under way must end before anything is judged.
+        session.lock()
+        session.each(_look_again)
+        chosen = _choose(session, instances)
     actions = [line for step in session.steps for line in _intent(step, chosen[step.name], limit, session, dry_run)]
     if dry_run:
         return Outcome.WOULD_CHANGE if actions else _conclude(session, left)
@@ -53,6 +50,21 @@ def _show(session: Session) -> dict[str, list[str]]:
     for step in session.steps:
         session.reporter.emit("note", step.name, "\n".join(step.result.findings))
     return left
+
+
+def _in_motion(step: StepRun) -> bool:
+    blameless = step.refusal is not None and step.refusal.reason == "nothing-to-recreate"
+    return bool(step.result.details["fences"]) or (blameless and not step.result.details["lock"])
+
+
+def _look_again(step: StepRun) -> None:
+    step.target.settle()
+    look_before(step)
+    step.refusal, step.result.earlier_faults = None, []
+    if lifted := [f"lifted the {label}" for label in step.result.details["fences"]]:
+        step.result.outcome, step.result.findings = Outcome.RECOVERED, lifted
+    else:
+        step.result.findings = state_lines(step.before)
 
 
 def _choose(session: Session, names: Sequence[str]) -> dict[str, list[Instance]]:

@@ -36,10 +36,20 @@ def objections(seen: Observation, chosen: Sequence[Instance], limit: int) -> lis
     if len(chosen) > limit:
         findings.append(Finding("too-many", f"{len(chosen)} instances are sick; at most {limit} are recreated"))
     for instance in chosen:
-        if instance.state is InstanceState.STOPPED:
-            findings.append(Finding("start-stopped", f"{instance.label} may have been stopped on purpose"))
-        findings += _last_healthy(seen, instance)
+        findings += _stopped(instance) + _last_healthy(seen, instance)
     return findings
+
+
+def _since_chosen(seen: Observation, planned: Instance, instance: Instance) -> list[Finding]:
+    """Consent covers what was shown, not what someone has done since."""
+    newer = [Finding("newer-change", seen.summary)] if seen.state is State.SUPERSEDED else []
+    return newer + (_stopped(instance) if instance.state is not planned.state else []) + _last_healthy(seen, instance)
+
+
+def _stopped(instance: Instance) -> list[Finding]:
+    if instance.state is InstanceState.STOPPED:
+        return [Finding("start-stopped", f"{instance.label} may have been stopped on purpose")]
+    return []
 
 
 def _last_healthy(seen: Observation, instance: Instance) -> list[Finding]:
@@ -62,7 +72,7 @@ def recreate_each(step: StepRun, version: Version, chosen: Sequence[Instance]) -
         if instance is None or (instance.state is InstanceState.HEALTHY and planned.state is not instance.state):
             step.context.say(f"{planned.label} no longer needs it")
             continue
-        step.enforce(_last_healthy(seen, instance))
+        step.enforce(_since_chosen(seen, planned, instance))
         step.phase("recreate", f"recreating {instance.label}")
         step.touched = True
         step.waiter.start_budget()

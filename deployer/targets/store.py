@@ -1,20 +1,25 @@
 """Where a step's record and lock are kept: two slots of text, each written by compare-and-swap."""
 
+import base64
+import json
 import os
 import re
 import tempfile
 import time
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from deployer.errors import Refused
 from deployer.targets.values import digest
 
 Slot = Literal["record", "lock"]
+_COMPRESS_ABOVE = 16_000
+_COMPRESSED = "zlib:"
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,21 @@ class Location:
     key: str  # unique among all targets, so it includes the server's address
     label: str
     store: Store | None  # None: the state directory
+
+
+def pack(text: str) -> str:
+    return (
+        _COMPRESSED + base64.b64encode(zlib.compress(text.encode())).decode() if len(text) > _COMPRESS_ABOVE else text
+    )
+
+
+def unpack(text: str) -> Any:
+    """The JSON value in a slot. Raises `ValueError`."""
+    try:
+        packed = text.startswith(_COMPRESSED)
+        return json.loads(zlib.decompress(base64.b64decode(text.removeprefix(_COMPRESSED))) if packed else text)
+    except zlib.error as error:
+        raise ValueError(str(error)) from error
 
 
 def state_directory() -> Path:

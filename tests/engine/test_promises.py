@@ -48,6 +48,8 @@ def play(seed, folder):
             tag = f"{chance.choice(GOOD + BAD)}{turn}"
         if command in ("again", "recover") and len(web.machines) == 2 and not any(m.broken for m in web.machines):
             web.machines[0].broken = True
+            if chance.random() < 0.4:
+                faults |= {"kill_at": chance.randint(5, 12), "halt": None}  # about when the flags are up
             if chance.random() < 0.3 and not web.flags - operators_flags:
                 operators_flags.add(web.machines[1].id)
                 web.flags |= operators_flags

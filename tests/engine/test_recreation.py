@@ -65,6 +65,29 @@ def test_a_terminal_is_shown_the_plan_and_asked(driver, world):
     assert "recreate web" not in world.log
 
 
+@pytest.mark.parametrize("guard", ["start-stopped", "newer-change"])
+def test_consent_does_not_cover_what_happens_while_the_question_is_open(driver, world, guard):
+    driver.run("v1")
+    web = world.service()
+    web.machines[0].broken = True
+
+    def meddle_and_agree(question):
+        web.machines[0].stopped, web.tag = (True, "v1") if guard == "start-stopped" else (False, "hand")
+        return True
+
+    result = driver.do("recover", request={"ask": meddle_and_agree})
+    assert (result.exit_code, result.reason) == (3, guard)
+    assert "recreate web" not in world.log
+
+
+def test_recover_judges_only_once_the_platforms_own_work_has_ended(driver, world):
+    driver.run("v1")
+    web = world.service()
+    web.machines[0], web.busy_until = world.start("v1"), world.now + 30
+    assert driver.do("recover").outcome == "healthy"
+    assert "recreate web" not in world.log
+
+
 @pytest.mark.parametrize("command", [("recover", None), ("run", "v1")])
 def test_a_recovery_killed_at_any_write_ends_with_the_right_flags(tmp_path, command):
     for moment in itertools.count(1):

@@ -52,6 +52,7 @@ class Machine:
     born: float
     canary: bool = False
     broken: bool = False
+    stopped: bool = False
 
     def crashes(self, now):
         age = now - self.born
@@ -59,6 +60,8 @@ class Machine:
 
     def state(self, now):
         age = now - self.born
+        if self.stopped:
+            return InstanceState.STOPPED
         if self.broken or (self.tag.startswith("crash") and self.crashes(now)):
             return InstanceState.SICK
         if self.tag.startswith("late"):
@@ -70,6 +73,7 @@ class Machine:
 @dataclass
 class Service:
     tag: str | None = None
+    busy_until: float = 0.0
     machines: list = field(default_factory=list)
     artifacts: set = field(default_factory=set)
     flags: set = field(default_factory=set)
@@ -201,6 +205,9 @@ class FakeTarget(Target, Canaries, Prunes, Recreates, Destroys):
     def locate(self):
         name = self.settings.service
         return Location(name, name, FakeStore(self.world, name))
+
+    def settle(self):
+        self.world.now = max(self.world.now, self.service.busy_until)
 
     def live(self):
         self._look()
