@@ -43,6 +43,13 @@ class Namespace:
         assert answer.status < 300 or answer.status == 404, answer.data
         return None if answer.status == 404 else answer.json()
 
+    def watch(self, plural):
+        """Each object as it is now, and again whenever it changes, for two minutes."""
+        url = f"{node.SERVER}{self.path(plural)}?watch=1&timeoutSeconds=120"
+        options = {"headers": {"Authorization": f"Bearer {self.token}"}, "preload_content": False}
+        with self.cluster.inside(lambda: self._pool.request("GET", url, **options)) as stream:
+            yield from (json.loads(line)["object"] for line in stream)
+
     def path(self, plural, name=""):
         """`plural` is such as `pods` or `deployments`; outside the usual groups, `group/version/plural`."""
         group, _, plural = plural.rpartition("/")
