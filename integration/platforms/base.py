@@ -33,6 +33,7 @@ class Platform(ABC):
     has_jobs = False  # it runs the migration itself; elsewhere that is a `command` step
     prunes = True
     recreates = True
+    fences_nodes = False  # it has `sick_node`
     local_state = False  # the record and the lock are in the state directory
     address = None  # the URL of its API, if it has one
 
@@ -84,6 +85,10 @@ class Platform(ABC):
     @abstractmethod
     def sicken(self):
         """Break one instance so that it stays broken, though its version is good."""
+
+    def sick_node(self, version):
+        """While one instance needs its node fenced, gives `recover`'s arguments for a `first` try or a later one."""
+        raise NotImplementedError
 
     # Looking
 

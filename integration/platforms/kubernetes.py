@@ -1,6 +1,7 @@
 """A Deployment on a real cluster. What is pruned is the ConfigMap that each version has to itself."""
 
 import json
+from contextlib import contextmanager
 
 from integration.harness import eventually
 from integration.kubernetes import node, samples
@@ -12,7 +13,7 @@ _CRASH = "echo cannot reach the `echo data`base $PASSWORD >&2; exit 3"
 
 
 class Kubernetes(Platform):
-    has_canaries = has_jobs = True
+    has_canaries = has_jobs = fences_nodes = True
     address = node.SERVER
 
     def __init__(self, project, fixture):
@@ -38,7 +39,8 @@ class Kubernetes(Platform):
     def objects(self, release):
         settings = f"settings-{release.version}"
         sources = [*samples.env_from(settings), *[{"secretRef": {"name": "password"}}] * release.secret]
-        web = samples.deployment(1, _CRASH if release.broken else _SERVE, release.instances, envFrom=sources)
+        script = _CRASH if release.broken else _SERVE
+        web = samples.deployment(1, script, release.instances, envFrom=sources, pod=_drawn_to(self.kube.name))
         web["spec"]["template"]["metadata"]["labels"]["version"] = f"v{release.version}"
         secret = samples.manifest("v1", "Secret", "password", stringData={"PASSWORD": SECRET_VALUE})
         return [samples.config_map(settings, VERSION=str(release.version)), *[secret] * release.secret, web]
@@ -51,6 +53,24 @@ class Kubernetes(Platform):
     def sicken(self):
         self.kube.kubectl("exec", self.kube.pods()[0]["metadata"]["name"], "--", "rm", "/tmp/index.html")
         eventually(lambda: not all(healthy for _, healthy in self.instances()))
+
+    @contextmanager
+    def sick_node(self, version):
+        """A node with no kubelet, whose taint keeps other tests' pods off it."""
+        kube, name = self.kube, self.kube.name
+        metadata = {"name": name, "labels": {"kubernetes.io/hostname": name}}
+        spec, room = {"taints": [{"key": name, "effect": "NoSchedule"}]}, {"pods": "9", "cpu": "99", "memory": "99Gi"}
+
+        def stuck():
+            return [pod["metadata"]["name"] for pod in kube.pods() if pod["spec"].get("nodeName") == name]
+
+        kube.api("POST", "/api/v1/nodes", {"metadata": metadata, "spec": spec, "status": {"allocatable": room}})
+        try:
+            kube.api("DELETE", kube.path("pods", kube.pods()[0]["metadata"]["name"]))
+            eventually(stuck)
+            yield lambda first: ["--allow", "cordon", *(f"--instance={pod}" for pod in stuck())]
+        finally:
+            kube.api("DELETE", f"/api/v1/nodes/{name}")
 
     def instances(self):
         settings = self.kube.names("configmaps")
@@ -94,3 +114,15 @@ class Kubernetes(Platform):
 
     def on_its_network(self, call):
         return self.kube.cluster.inside(call)
+
+
+def _drawn_to(node_name):
+    """The keys of a pod that goes to this node if it exists, and that no kubelet has to see off."""
+    there = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node_name]}]}
+    preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": there}] * 2}
+    tolerated = (node_name, "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+    return {
+        "tolerations": [{"key": key, "operator": "Exists"} for key in tolerated],
+        "affinity": {"nodeAffinity": preferred},
+        "terminationGracePeriodSeconds": 0,
+    }

@@ -1,6 +1,7 @@
 """A service job on a real Nomad agent. What is pruned is the tags of its earlier versions."""
 
 import secrets
+from contextlib import contextmanager
 
 from integration.harness import eventually
 from integration.nomad.jobs import SLEEP, jobspec
@@ -11,7 +12,7 @@ _STAYS_DOWN = 'restart {\n attempts = 5\n delay = "10m"\n interval = "1h"\n}'
 
 
 class Nomad(Platform):
-    has_canaries = has_jobs = True
+    has_canaries = has_jobs = fences_nodes = True
 
     def __init__(self, project, fixture):
         super().__init__(project, fixture)
@@ -40,6 +41,17 @@ class Nomad(Platform):
         sick = self.agent.running(self.job)[0]["ID"]
         self.agent.call("POST", f"client/allocation/{sick}/signal", {"Signal": "SIGKILL"})
         eventually(lambda: self.agent.get(f"allocation/{sick}")["ClientStatus"] != "running")
+
+    @contextmanager
+    def sick_node(self, version):
+        """With one node the replacement has nowhere to go: the first try soon gives up, and the next sets no fence."""
+
+        def recovery(first):
+            self.write(version, options={"wait": {"blocked_for": "2s" if first else "60s"}})
+            return ["--allow", "fence-node"] * first
+
+        self.sicken()
+        yield recovery
 
     def instances(self):
         def look(stub):

@@ -1,0 +1,100 @@
+"""SIGKILL before and after every write of every operation. CI takes a seeded sample of the points."""
+
+import itertools
+import random
+import signal
+
+import pytest
+
+from integration.platforms.fixtures import NAMES, adaptor
+from integration.platforms.forked import ForkingProject
+from integration.resilience import ledger
+from integration.resilience.killers import killer_for
+from integration.resilience.operations import OPERATIONS, Story
+
+MOMENTS = ("before", "after")
+CASES = [
+    (target, name)
+    for target in NAMES
+    for name, operation in OPERATIONS.items()
+    if operation.needs is None or getattr(adaptor(target), operation.needs)
+]
+SAMPLED = {"nomad": 4, "kubernetes": 3, "helm": 1}  # of their operations; the other targets have each sampled once
+
+
+class Sweep:
+    """Each point starts where the last one ended, unless that failed."""
+
+    def __init__(self, open_platform, target, operation):
+        self._open = lambda: open_platform(target, ForkingProject)
+        self._operation, self._story = OPERATIONS[operation], None
+        self.writes, self.killed = [], False
+
+    def point(self, number, moment):
+        self.writes, self.killed = [], False
+        try:
+            if self._story is None or self._operation.fresh:
+                self._begin()
+            steps = self._operation(self._story)
+            run, self.writes = self._kill(number, moment, next(steps))
+            self.killed = run.code == -signal.SIGKILL
+            assert self.killed == (len(self.writes) == number), run.text
+            self._story.platform.new_machine()
+            assert next(steps, None) is None
+        except BaseException as error:
+            error.add_note(f"killed {moment} {self.writes[-1]}" if self.killed else "not killed")
+            self._end()
+            raise
+        return {"outcome": "killed" if self.killed else "ran to the end", "write": self.writes[-1:]}
+
+    def _begin(self):
+        self._end()
+        self._story = Story(self._open(), self._operation.instances)
+        self._kill = killer_for(self._story.platform)
+        if not self._operation.fresh:
+            self._story.deploy()
+
+    def _end(self):
+        if self._story:
+            self._story.platform.cleanup.close()
+        self._story = None
+
+
+def sample():
+    for target in NAMES:
+        own, seeded = [case for case in CASES if case[0] == target], random.Random(target)
+        for case in seeded.sample(own, SAMPLED.get(target, len(own))):
+            yield (*case, seeded.choice(MOMENTS), seeded.randint(2, 9))
+
+
+def sampled_point(open_platform, target, operation, moment, number):
+    sweep = Sweep(open_platform, target, operation)
+    sweep.point(number, moment)
+    if not sweep.killed:  # it has fewer writes
+        sweep.point(1 + number % len(sweep.writes), moment)
+    assert sweep.killed
+
+
+def every_point(open_platform, target, operation, moment):
+    sweep, known, failed = Sweep(open_platform, target, operation), ledger.results(), []
+    for number in itertools.count(1):
+        key = ("kills", target, operation, f"{moment} {number}")
+        result = known.get(key)
+        if not (result and result["passed"]):
+            result = ledger.attempt(key, lambda number=number: sweep.point(number, moment))
+        if not result["passed"]:
+            failed.append(f"{key[-1]}, {result['notes']}: {result['error']}")
+        if result.get("outcome") == "ran to the end" or not (result["passed"] or sweep.killed):
+            break
+    assert not failed, "\n\n".join(failed)
+
+
+@pytest.mark.parametrize(
+    ("target", "operation", "moment", "number"),
+    [(*case, moment, "every") for case in CASES for moment in MOMENTS] if ledger.is_full else list(sample()),
+)
+def test_a_killed_run_harms_nothing(open_platform, target, operation, moment, number):
+    if number == "every":
+        every_point(open_platform, target, operation, moment)
+    else:
+        sampled_point(open_platform, target, operation, moment, number)

@@ -1,0 +1,1 @@
+"""Servers that restart while a run waits."""
