@@ -32,8 +32,9 @@ class Retry:
         self._clock = clock
         self._before_write = before_write
 
-    def read(self, call: Callable[[], T]) -> T:
-        end = self._clock.monotonic() + self.patience
+    def read(self, call: Callable[[], T], *, patience: float = 0.0) -> T:
+        """`patience` lengthens the usual one, for a call that is slow by nature or that counts its own attempts."""
+        end = self._clock.monotonic() + max(self.patience, patience)
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Transient),
             wait=_pause,

@@ -13,14 +13,16 @@ TIMEOUT = (5.0, 30.0)
 _BUSY = {408, 429, 502, 503, 504}
 
 
-class _Adapter(HTTPAdapter):
-    def __init__(self, server_name: str | None) -> None:
+class Pool(HTTPAdapter):
+    """Connections that sessions may share. With `most`, a call waits until one to its server is free."""
+
+    def __init__(self, server_name: str | None = None, most: int | None = None) -> None:
         self._server_name = server_name
-        super().__init__(pool_maxsize=32)
+        super().__init__(pool_maxsize=most or 32, pool_block=bool(most))
 
     def build_connection_pool_key_attributes(self, *args: Any, **kwargs: Any) -> Any:
         host, pool = super().build_connection_pool_key_attributes(*args, **kwargs)
-        if self._server_name:
+        if self._server_name and host["scheme"] == "https":
             return host, {**pool, "server_hostname": self._server_name, "assert_hostname": self._server_name}
         return host, pool
 
@@ -28,10 +30,9 @@ class _Adapter(HTTPAdapter):
 class Session(requests.Session):
     """Makes one attempt with a deadline. Raises `Transient` for what another attempt may cure."""
 
-    def __init__(self, server_name: str | None = None) -> None:
+    def __init__(self, pool: Pool | None = None) -> None:
         super().__init__()
-        self.mount("https://", _Adapter(server_name))
-        self.mount("http://", _Adapter(None))
+        self.adapters.update(dict.fromkeys(self.adapters, pool or Pool()))
         self.auth = lambda request: request  # keeps ~/.netrc from replacing an Authorization header
         self._clock_offset = 0.0
 

@@ -25,6 +25,7 @@ FOREIGN = (
     "XDG_",
     "GIT",
     "CI_",
+    "PYTHONDONTWRITEBYTECODE",  # or every run would compile the package again
 )
 
 

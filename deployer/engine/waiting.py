@@ -13,7 +13,8 @@ from deployer.targets.values import Observation, Signal
 
 _FIRST_POLL = 0.1
 _LONGEST_POLL = 2.0
-_LOOK_DESPITE_SIGNALS = 30.0
+_FIRST_LOOK_DESPITE_SIGNALS = 30.0  # in case one was missed
+_LONGEST_TRUST_IN_SIGNALS = 180.0
 _SHORTEST_PAUSE = 0.02  # gathers a burst of signals into one look
 _REPORTED_INSTANCES = 200
 
@@ -55,7 +56,7 @@ class Waiter:
         clock, wake = self._clock, self._wakeups.event
         stability = stability or Stability()
         patience = Patience(wait or self._wait, stability, self._earlier_crashes, self._deadline, clock.monotonic())
-        pause = _FIRST_POLL
+        pause, trust = _FIRST_POLL, _FIRST_LOOK_DESPITE_SIGNALS
         with self._wakeups.listening(signals):
             while True:
                 wake.clear()
@@ -65,7 +66,8 @@ class Waiter:
                 if left is None:
                     return observation
                 pause = min(_FIRST_POLL * 2 if changed else pause * 1.5, poll)
-                longest = _LOOK_DESPITE_SIGNALS if signals else pause * random.uniform(0.8, 1)
+                trust = _FIRST_LOOK_DESPITE_SIGNALS if changed else min(trust * 2, _LONGEST_TRUST_IN_SIGNALS)
+                longest = trust if signals else pause * random.uniform(0.8, 1)
                 clock.sleep(_SHORTEST_PAUSE)
                 clock.sleep(min(left, longest) - _SHORTEST_PAUSE, wake)
 

@@ -98,7 +98,7 @@ class Observation:
     more_canaries: bool = False  # promoting leads to a wider canary, not to the full rollout
 
 
-# Blocks on the platform's own signal for up to a minute, and says whether anything changed.
+# Blocks on the platform's own signal for some minutes at most, and says whether anything changed.
 Signal = Callable[[], bool]
 
 

@@ -1,5 +1,6 @@
 """promote, rollback, and runs that were killed."""
 
+import copy
 import itertools
 import signal
 
@@ -94,16 +95,19 @@ STORIES = {
 @pytest.mark.parametrize("halt", [None, signal.SIGTERM], ids=["killed", "interrupted"])
 def test_a_command_stopped_at_any_write_is_finished_by_running_it_again(tmp_path, story, halt):
     before, command, wanted = STORIES[story]
+    driver, quick = Driver(tmp_path), {"wait": {"stable_for": "0s"}}
+    driver.plan(
+        step("db", "schema-{{ tag }}", once=True),
+        step("api", "{{ tag | replace('crash', 'v9') }}", **quick),
+        step(canary=True, prune={"keep": 1}, **quick),
+        parallel=1,
+    )
+    for earlier in before:
+        driver.do(*earlier)
+    world = driver.world
+    start = copy.deepcopy((world.services, world.slots))
     for moment in itertools.count(1):
-        driver = Driver(tmp_path)
-        world, quick = driver.world, {"wait": {"stable_for": "0s"}}
-        driver.plan(
-            step("db", "schema-{{ tag }}", once=True),
-            step("api", "{{ tag | replace('crash', 'v9') }}", **quick),
-            step(canary=True, prune={"keep": 1}, **quick),
-        )
-        for earlier in before:
-            driver.do(*earlier)
+        world.services, world.slots = copy.deepcopy(start)
         stopped = driver.do(*command, faults={"kill_at": moment, "halt": halt})
         if world.moments < moment:
             break

@@ -29,7 +29,6 @@ _RIGHTS = {
     "node": 'node { policy = "write" }',
     "allocation": "read-job, and alloc-lifecycle to stop one",
 }
-_BLOCKING_SECONDS = 45  # under the usual 60 s idle limit of a proxy
 
 
 class Rejected(Refused):
@@ -119,18 +118,3 @@ class Api:
             cause = f'Nomad refused {method} /v1/{path}. In the namespace "{self.namespace}" the token needs {right}'
             return Rejected(status, text, cause)
         return Rejected(status, text, f"Nomad answered {status} to {method} /v1/{path}: {text[:2000]}")
-
-
-class BlockingQuery:
-    """A signal that returns when the answer to a query has changed."""
-
-    def __init__(self, api: Api, path: str) -> None:
-        self._api = api
-        self._path = path
-        self._index = 0
-
-    def __call__(self) -> bool:
-        timeout = (TIMEOUT[0], _BLOCKING_SECONDS + 15)
-        response = self._api.call("GET", self._path, timeout=timeout, index=self._index, wait=f"{_BLOCKING_SECONDS}s")
-        before, self._index = self._index, max(1, int(response.headers["X-Nomad-Index"]))
-        return self._index != before

@@ -4,6 +4,7 @@ import atexit
 import os
 import socket
 import tempfile
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,9 @@ from requests.auth import HTTPBasicAuth
 from deployer.errors import Invalid
 from deployer.targets.context import Context
 from deployer.targets.nomad.settings import NomadSettings
-from deployer.web import Session
+from deployer.web import Pool, Session
 
+_MOST_CONNECTIONS = 80  # for all steps together; Nomad allows an address 100
 _GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")
 _SOCKET_URL = "http://nomad.socket"
 
@@ -35,7 +37,7 @@ def connect(settings: NomadSettings, context: Context) -> tuple[Session, str]:
 
     address = address_of(settings)
     context.sources.require_known(f"{address} {settings.token}")
-    session = Session(settings.tls_server_name or os.getenv("NOMAD_TLS_SERVER_NAME"))
+    session = Session(_shared_pool(settings.tls_server_name or os.getenv("NOMAD_TLS_SERVER_NAME")))
     token = (settings.token or os.getenv("NOMAD_TOKEN", "")).strip()
     context.hide(token)
     if not (token.isascii() and token.isprintable()):
@@ -68,6 +70,12 @@ def connect(settings: NomadSettings, context: Context) -> tuple[Session, str]:
     return session, address
 
 
+@cache
+def _shared_pool(server_name: str | None) -> Pool:
+    return Pool(server_name, _MOST_CONNECTIONS)
+
+
+@cache
 def _bundle(folder: Path) -> str:
     """Nomad reads every file in NOMAD_CAPATH; OpenSSL would read only those with hashed names."""
     bundle = tempfile.NamedTemporaryFile(suffix=".pem")  # noqa: SIM115 - it lives as long as the process

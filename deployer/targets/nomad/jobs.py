@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from deployer.errors import NeedsAttention, Refused, Transient
 from deployer.targets.nomad import allocations
-from deployer.targets.nomad.api import Api, BlockingQuery, Json, Rejected, segment
+from deployer.targets.nomad.api import Api, Json, Rejected, segment
+from deployer.targets.nomad.blocking import BlockingQuery
 from deployer.targets.nomad.job import Job, counts, fingerprint, groups, has_own_checks
 from deployer.targets.nomad.snapshot import Snapshot
 from deployer.targets.values import Signal

@@ -1,0 +1,4 @@
+env: production
+count: 2
+promote: manual
+database_url: postgres://db.example/shop

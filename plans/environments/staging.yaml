@@ -1,0 +1,2 @@
+env: staging
+database_url: postgres://db.staging.example/shop
