@@ -21,3 +21,8 @@ def pytest_runtest_call():
 
 
 pytest_runtest_setup = pytest_runtest_call
+
+
+def pytest_addoption(parser):
+    what = "a built-in target's name, or FILE:CLASS for a Platform of your own"
+    parser.addoption("--platform", action="append", help=f"What the conformance suite runs on: {what}.")

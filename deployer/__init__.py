@@ -1,4 +1,4 @@
-"""Guarded deploys. The names in `__all__` are the whole Python interface."""
+"""Guarded deploys. The Python interface is the names in `__all__`, and `deployer.sdk` for new targets and checks."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -84,10 +84,13 @@ def state_directory() -> Path:
     return Path(os.environ.get("DEPLOYER_STATE_DIR") or platformdirs.user_state_dir("deployer")).absolute()
 
 
-class LocalStore(Store):
-    def __init__(self, key: str) -> None:
-        readable = re.sub(r"[^A-Za-z0-9]+", "-", key).strip("-")[-60:]
-        self.folder = state_directory() / f"{readable}-{digest(key)[:12]}"
+class FolderStore(Store):
+    """Two files in a folder."""
+
+    advice = ""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
 
     def read(self, slot: Slot) -> Stored | None:
         try:
@@ -127,5 +130,14 @@ class LocalStore(Store):
             raise self._unusable(error) from error
 
     def _unusable(self, error: OSError) -> Refused:
-        cause = f"cannot use the state directory {self.folder}: {error}. Set DEPLOYER_STATE_DIR to another"
-        return Refused("state-directory", cause)
+        return Refused("state-directory", f"cannot use the state directory {self.folder}: {error}{self.advice}")
+
+
+class LocalStore(FolderStore):
+    """A folder in this machine's state directory."""
+
+    advice = ". Set DEPLOYER_STATE_DIR to another"
+
+    def __init__(self, key: str) -> None:
+        readable = re.sub(r"[^A-Za-z0-9]+", "-", key).strip("-")[-60:]
+        super().__init__(state_directory() / f"{readable}-{digest(key)[:12]}")

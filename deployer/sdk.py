@@ -1,0 +1,66 @@
+"""What another package may import to add a target or a check. docs/adding-a-target.md is the guide."""
+
+from deployer.checks.base import Check, CheckFailed, NotApplicable, Subject
+from deployer.errors import Evidence, Failed, Invalid, NeedsAttention, Problem, Refused, Transient, Unreachable
+from deployer.fields import Command, Duration, Settings, Text, Texts
+from deployer.targets.context import Context
+from deployer.targets.protocols import Canaries, Destroys, Prunes, Recreates, Target
+from deployer.targets.store import Conflict, FolderStore, Location, Slot, Store, Stored
+from deployer.targets.values import (
+    Diff,
+    Fence,
+    Finding,
+    Instance,
+    InstanceState,
+    Leftover,
+    Observation,
+    Rendered,
+    Signal,
+    State,
+    Version,
+    digest,
+)
+
+__all__ = [
+    "Canaries",
+    "Check",
+    "CheckFailed",
+    "Command",
+    "Conflict",
+    "Context",
+    "Destroys",
+    "Diff",
+    "Duration",
+    "Evidence",
+    "Failed",
+    "Fence",
+    "Finding",
+    "FolderStore",
+    "Instance",
+    "InstanceState",
+    "Invalid",
+    "Leftover",
+    "Location",
+    "NeedsAttention",
+    "NotApplicable",
+    "Observation",
+    "Problem",
+    "Prunes",
+    "Recreates",
+    "Refused",
+    "Rendered",
+    "Settings",
+    "Signal",
+    "Slot",
+    "State",
+    "Store",
+    "Stored",
+    "Subject",
+    "Target",
+    "Text",
+    "Texts",
+    "Transient",
+    "Unreachable",
+    "Version",
+    "digest",
+]
