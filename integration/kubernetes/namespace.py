@@ -45,7 +45,7 @@ class Namespace:
 
     def watch(self, plural):
         """Each object as it is now, and again whenever it changes, for two minutes."""
-        url = f"{node.SERVER}{self.path(plural)}?watch=1&timeoutSeconds=120"
+        url = f"{node.SERVER}{self.path(plural)}?watch=1&resourceVersion=0&timeoutSeconds=120"
         options = {"headers": {"Authorization": f"Bearer {self.token}"}, "preload_content": False}
         with self.cluster.inside(lambda: self._pool.request("GET", url, **options)) as stream:
             yield from (json.loads(line)["object"] for line in stream)

@@ -14,14 +14,20 @@ _EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message"
 
 @contextmanager
 def relay(kube, meddle):
-    """`meddle(method, path)` gives None, or one of: reset, busy, lost (the answer is), expired (a watch)."""
+    """`meddle(method, path)` gives None, or one of: reset, busy, lost (the answer is), expired (a watch).
+
+    Or it gives a function of the headers and the body, which returns a status and a body in the server's place.
+    """
     pool = urllib3.PoolManager(ca_certs=str(kube.cluster.state / "pki/apiserver.crt"), retries=False, maxsize=32)
 
     class Handler(BaseHTTPRequestHandler):
         def relay(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             fate = meddle(self.command, self.path)
-            if fate == "busy":
+            if callable(fate):
+                status, content = fate(self.headers, body)
+                self.answer(status, [content])
+            elif fate == "busy":
                 self.answer(429, [b"Too many requests, please try again later."])
             elif fate == "expired":
                 self.answer(200, [json.dumps(_EXPIRED).encode() + b"\n"])

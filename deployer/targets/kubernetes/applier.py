@@ -129,7 +129,9 @@ class Applier:
     def send(self, manifest: Object, live: Object | None, dry_run: bool = False, body: Object | None = None) -> Object:
         """Apply a manifest under our marks. `body` is sent in its place, and still counts as that manifest."""
         ref, marked = Ref.of(manifest), self.owner.mark(manifest)
-        marked = {**body, "metadata": marked["metadata"]} if body else marked
+        if body:
+            notes = {**dig(body, "metadata", "annotations", default={}), **marked["metadata"]["annotations"]}
+            marked = {**body, "metadata": {**marked["metadata"], "annotations": notes}}
         if live and not dry_run and (switch := strategy_switch(manifest, live)):
             live = self.cluster.patch(live, switch)
         if live and not dry_run and (taken_over(live) or self.is_autoscaled(ref)):

@@ -42,6 +42,7 @@ def diagnose(monitor: "Monitor", suspects: Sequence[str]) -> list[Evidence]:
             evidence += monitor.saved[ref]
         elif pod and position < _PODS:
             evidence += pod_evidence(survey, pod)
+        evidence += monitor.kind_of(ref).evidence(scene, survey)
     return evidence
 
 

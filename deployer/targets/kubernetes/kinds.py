@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
+from deployer.errors import Evidence
 from deployer.targets.kubernetes.cluster import EVENTS, PODS, Resource
 from deployer.targets.kubernetes.objects import Object, Ref, pod_template
 from deployer.targets.kubernetes.ownership import captured, is_intact, template_is_intact
@@ -87,15 +88,26 @@ class Kind:
         """Live objects of other names that this one will replace. They count as what ran before."""
         return ()
 
-    def capture(self, live: Object, survey: Survey) -> Object:
-        """The manifest that a rollback applies to get back an object that we did not apply as it is."""
+    def capture(self, live: Object, survey: Survey) -> Object | None:
+        """The manifest that gets back an object that we did not apply as it is; None if a rollback should not."""
         return captured(live)
+
+    def pinned(self, manifest: Object, live: Object, survey: Survey) -> Object:
+        """Our own manifest for a rollback, with whatever it leaves to the cluster fixed as it runs now."""
+        return manifest
+
+    def evidence(self, scene: Scene, survey: Survey) -> Sequence[Evidence]:
+        """What explains a failure, beside its own events and those of its pods."""
+        return ()
 
     def halt(self, manifest: Object, applier: "Applier") -> None:
         """Before a rollback or a withdrawal, for each manifest of the failed version: stop its work."""
 
-    def leftovers(self, manifest: Object, applier: "Applier") -> Sequence[tuple[Leftover, Object]]:
-        """What else may be pruned, for a manifest of the live version. Only IDs given to `journal.own` go."""
+    def leftovers(self, manifest: Object, applier: "Applier", keep: int) -> Sequence[tuple[Leftover, Object]]:
+        """What else may be pruned, for a manifest of the live version. Only IDs given to `journal.own` go.
+
+        `keep` is how many earlier versions stay ready for rollback.
+        """
         return ()
 
 

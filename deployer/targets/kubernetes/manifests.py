@@ -83,6 +83,8 @@ def check_names(settings: KubernetesSettings, refs: Collection[Ref]) -> None:
     problems = [f"`canary` names {name}, which is no Deployment here" for name in tried if name not in deployments]
     unused = [rule for rule in settings.health if not any(rule_for(ref, [rule]) for ref in refs)]
     problems += [f"the `health` rule for {rule.kind} matches no object in the manifests" for rule in unused]
+    if settings.replaces and not any(ref.type == ("", "ReplicationController") for ref in refs):
+        problems.append("`replaces` is for ReplicationControllers, and the manifests have none")
     if problems:
         raise Invalid(*problems)
 

@@ -42,7 +42,7 @@ class Monitor:
         self._pod_specs: dict[Ref, Object] = {}  # as the server answered our apply
         self._saved_at: set[tuple[str, int]] = set()
         self._rules = rules
-        self._kind_of = kind_of
+        self.kind_of = kind_of
         self._settled: set[tuple[str, int]] | None = None
         self._dead: set[str] = set()
         self._involved: set[str] = set()
@@ -60,7 +60,7 @@ class Monitor:
     def judges(self, manifest: Object) -> bool:
         """Whether there is more to its health than that it exists."""
         ref = Ref.of(manifest)
-        return self._kind_of(ref).has_health or rule_for(ref, self._rules) is not None
+        return self.kind_of(ref).has_health or rule_for(ref, self._rules) is not None
 
     def observe(
         self,
@@ -98,7 +98,7 @@ class Monitor:
             if resource := self.cluster.resource(manifest):
                 places.add((resource, ref.namespace))
             if ref.namespace:
-                places |= {(watched, ref.namespace) for watched in self._kind_of(ref).watched}
+                places |= {(watched, ref.namespace) for watched in self.kind_of(ref).watched}
         for place in places - self._watches.keys():
             self._watches[place] = Watch(self.cluster.api, *place, self._matters)
         return [self._watches[place] for place in places]
@@ -120,7 +120,7 @@ class Monitor:
             return Verdict(State.BLOCKED, "it is being deleted", "missing")
         if ref in self._pod_specs and self._pod_specs[ref] != dig(pod_template(live), "spec"):
             return Verdict(State.SUPERSEDED, "someone else has changed its pods since", "superseded")
-        kind, rule = self._kind_of(ref), rule_for(ref, self._rules)
+        kind, rule = self.kind_of(ref), rule_for(ref, self._rules)
         scene = kind.scene(live, survey)
         if ref not in self.scenes and not is_one_off(live):  # evictions before we came are nobody's crashes
             self._dead |= {uid_of(pod) for pod in scene.pods if pods.has_ended(pod)}

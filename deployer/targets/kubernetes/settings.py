@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, model_validator
 
 from deployer.fields import Duration, Settings, Text, Texts
 
@@ -57,6 +57,19 @@ class Canary(Settings):
     """How long canary pods go on serving after they have left their Services."""
 
 
+class Rolling(Settings):
+    max_surge: NonNegativeInt = 1
+    """How many pods may run beyond the replica count."""
+    max_unavailable: NonNegativeInt = 0
+    """How many pods may be missing from it."""
+
+    @model_validator(mode="after")
+    def _can_move(self) -> Self:
+        if not (self.max_surge or self.max_unavailable):
+            raise ValueError("with `max_surge` and `max_unavailable` both 0, no pod could ever be replaced")
+        return self
+
+
 class ClusterSettings(Settings):
     """What every step on a Kubernetes cluster can say."""
 
@@ -85,6 +98,10 @@ class KubernetesSettings(ClusterSettings):
     """Try changed Deployments on a few extra pods first."""
     restart_on_config_change: bool = False
     """Replace a workload's pods when a ConfigMap or Secret of this step that they use changes."""
+    replaces: Annotated[dict[Text, Text], Field(min_length=1)] | None = None
+    """Labels of the ReplicationControllers, of any name or maker, that those in the manifests take over from."""
+    rolling: Rolling = Rolling()
+    """The pace at which a ReplicationController's pods are replaced."""
 
     @model_validator(mode="after")
     def _has_input(self) -> Self:

@@ -72,7 +72,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         self._live, self._just_read, self._rendered = self._versions.live(wanted, earlier), True, wanted
         return self._live
 
-    def restore_point(self, live: Version) -> Version:
+    def restore_point(self, live: Version) -> Version | None:
         return self._versions.restore_point(live)
 
     def preflight(self) -> Sequence[Finding]:
@@ -137,7 +137,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
         bundle, owned = self._versions.bundle(live) if live else self._rendered, self.context.journal.owned
         applier = self._rollout.applier(bundle)
-        special = [found for ref, manifest in bundle.items() for found in kind_of(ref).leftovers(manifest, applier)]
+        special = [found for ref, m in bundle.items() for found in kind_of(ref).leftovers(m, applier, len(earlier))]
         # In a preview, what the live version still has will have been replaced by the time of the prune.
         inspection = Inspection(self.cluster, self._owner, going=() if live else set(map(Ref.parse, owned)))
         rest = owned - {leftover.id for leftover, _ in special}

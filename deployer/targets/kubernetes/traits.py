@@ -13,11 +13,20 @@ _TIERS = (
 )
 _TIER = {kind: number for number, kinds in enumerate(_TIERS) for kind in kinds.split()}
 WORKLOAD_TIER, CUSTOM_TIER = 4, 5
-_DATA = {"Namespace", "CustomResourceDefinition", "PersistentVolume", "PersistentVolumeClaim", "VolumeSnapshot"}
+_DATA = {
+    "Namespace",
+    "CustomResourceDefinition",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "VolumeSnapshot",
+    "ImageStream",
+}
 _PASSIVE = _DATA | {"ConfigMap", "Secret", "ServiceAccount", "Role", "ClusterRole"} | set(_TIERS[0].split())
 
 
 def tier(ref: Ref) -> int:
+    if ref.type == ("image.openshift.io", "ImageStream"):  # before the DeploymentConfigs that it triggers
+        return WORKLOAD_TIER
     return _TIER.get(ref.kind, WORKLOAD_TIER) if is_built_in(ref.group) else CUSTOM_TIER
 
 

@@ -84,16 +84,23 @@ class Versions:
         said = f"{newest.label} with {edited[0]} changed by someone else"
         return Version(id[:20], said, {**newest.data, "as_found": True})
 
-    def restore_point(self, live: Version) -> Version:
+    def restore_point(self, live: Version) -> Version | None:
         """Our own manifest of each object that is as we applied it, and a capture of every other."""
         survey, snapshot, stepped_back = Survey(self._cluster), dict(self._base), False
         for ref, item in self.found.items():
             manifest, kind = snapshot.get(ref), kind_of(ref)
             if is_one_off(item) or is_terminating(item):
                 continue
-            if not (manifest and was_applied(manifest, item) and kind.is_intact(manifest, item)):
-                snapshot[ref] = kind.capture(item, survey)
-                stepped_back |= pod_template(snapshot[ref]) != pod_template(item)
+            if manifest and was_applied(manifest, item) and kind.is_intact(manifest, item):
+                snapshot[ref] = kind.pinned(manifest, item, survey)
+            elif capture := kind.capture(item, survey):
+                snapshot[ref] = capture
+                stepped_back |= pod_template(capture) != pod_template(item)
+            else:
+                snapshot.pop(ref, None)
+                stepped_back = True
+        if not snapshot:
+            return None
         id = self.bundles.know(snapshot)
         if snapshot != self._base:
             self.bundles.save(id)
