@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from deployer.errors import Invalid
+
 MAX_RENDERED_CHARACTERS = 64 * 1024 * 1024
 MAX_TURNS = 1_000_000
 MAX_CPU_SECONDS = 5.0
@@ -15,6 +17,10 @@ _MAX_MADE = 16 * MAX_RENDERED_CHARACTERS  # all intermediate values together
 _ENTRY = 32
 _BIT = 1000
 _FORMAT_FIELD = re.compile(r"%(?:\([^)]*\))?([-#+ .*\d]*)|\{[^:{}]*(?::((?:[^{}]|\{[^{}]*\})*))?")
+
+
+class TooCostly(Invalid):
+    """A template went past a limit."""
 
 
 class Runaway(Exception):

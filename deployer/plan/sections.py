@@ -11,9 +11,8 @@ from pydantic import BaseModel, ValidationError
 from deployer.checks.base import Check, check_names, check_type
 from deployer.documents import Document, KeyPath
 from deployer.errors import Invalid, Problem
-from deployer.plan.budget import MAX_RENDERED_CHARACTERS, size_of
+from deployer.plan.budget import MAX_RENDERED_CHARACTERS, TooCostly, size_of
 from deployer.plan.suggest import closest, suggest
-from deployer.plan.templates import TooCostly, render_string
 from deployer.plan.unset import Unset, unset_names
 
 M = TypeVar("M", bound=BaseModel)
@@ -48,7 +47,7 @@ class Sections:
         if self._room < 0:
             return str(Unset("error"))
         try:
-            rendered = render_string(value, values, keep_type)
+            rendered = _rendered(value, values, keep_type)
             self._room -= size_of(rendered)
             if self._room < 0:
                 raise TooCostly("the plan's strings render to more text than the limit")
@@ -108,6 +107,14 @@ class Sections:
             match = closest(str(error["input"]), choices)
             hint = f"Did you mean `{match}`?" if match else None
             self.complain(where, f"`{key}`: {message.replace('Input should be', 'expected')}", hint)
+
+
+def _rendered(source: str, values: Mapping[str, Any], keep_type: bool) -> Any:
+    if "{{" not in source and "{%" not in source:
+        return source
+    from deployer.plan.templates import render_string  # Jinja is slow to import
+
+    return render_string(source, values, keep_type)
 
 
 def _misspelt(error: Any, errors: Sequence[Any]) -> bool:

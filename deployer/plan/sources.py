@@ -10,7 +10,6 @@ from typing import Any
 from deployer.documents import read_text
 from deployer.errors import Invalid, Problem
 from deployer.plan.suggest import closest
-from deployer.plan.templates import render_file
 from deployer.plan.unset import Unset, unset_names
 from deployer.targets.context import Delimiters
 
@@ -49,6 +48,8 @@ class StepSources:
         text = read_text(shown)
         if path.suffix != ".j2":
             return text
+        from deployer.plan.templates import render_file  # Jinja is slow to import
+
         values = {"commit": Unset("commit"), **self.values} if self.lenient else self.values
         return render_file(text, shown, self.base, self.delimiters or delimiters, values)
 

@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 
 from deployer.errors import Invalid, Problem
-from deployer.plan.budget import Runaway, budgeted
+from deployer.plan.budget import Runaway, TooCostly, budgeted
 from deployer.plan.sandbox import Sandbox, concatenate
 from deployer.plan.suggest import closest
 from deployer.plan.unset import Unset, unset_names
@@ -25,10 +25,6 @@ _MARKS = {
     "square": ("[%", "%]", "[[", "]]", "[#", "#]"),
     "plan": ("{%", "%}", "{{", "}}", "\0#", "#\0"),  # no comments: `${#list}` is shell
 }
-
-
-class TooCostly(Invalid):
-    """A template went past a limit."""
 
 
 @cache
@@ -49,8 +45,6 @@ def render_file(source: str, path: Path, base: Path, style: str, values: Mapping
 
 def render_string(source: str, values: Mapping[str, Any], keep_type: bool) -> Any:
     """With `keep_type`, a string that is one expression gives that expression's list, number or boolean."""
-    if "{{" not in source and "{%" not in source:
-        return source
     environment = _environment("plan")
     # What depends on a stand-in is one too, even if a filter or an `if` would hide that.
     unset = [name for name in _names_in(source) if isinstance(values.get(name), Unset)]

@@ -1,15 +1,20 @@
 """Targets and checks are found through entry points, and imported only when a plan names them."""
 
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any
 
 from deployer.targets.protocols import Target
 
 
 @cache
+def _entry_points() -> EntryPoints:
+    return entry_points().select()
+
+
+@cache
 def installed(group: str) -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in sorted(entry_points(group=f"deployer.{group}"), key=str)}
+    return {entry.name: entry for entry in sorted(_entry_points().select(group=f"deployer.{group}"), key=str)}
 
 
 def target_names() -> list[str]:

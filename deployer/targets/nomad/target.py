@@ -212,7 +212,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
             if was_stopped:  # the newer job serves until the older one does
                 self.context.wait(lambda: self.observe(restored), self.signals(restored))
             self.withdraw(failed)
-        return Version(to.id, restored.label, restored.data)
+        copy = f", a copy of version {to.data['version']}" * (restored.data["version"] != to.data["version"])
+        return Version(to.id, restored.label + copy, restored.data)
 
     def withdraw(self, version: Version | None) -> None:
         if version is None:
