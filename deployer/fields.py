@@ -66,7 +66,9 @@ def one_or_many(value: Any) -> Any:
 
 
 Duration = Annotated[
-    float, BeforeValidator(parse_duration), WithJsonSchema({"type": "string", "examples": ["30s", "10m"]})
+    float,
+    BeforeValidator(parse_duration),
+    WithJsonSchema({"type": ["string", "integer"], "minimum": 0, "maximum": 0, "examples": ["30s", "10m"]}),
 ]
 Text = Annotated[str, BeforeValidator(_text), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Texts = Annotated[

@@ -39,7 +39,7 @@ class HttpCheck(Check):
     """A regular expression that the body must contain."""
     headers: dict[str, Text] = {}
     """Request headers."""
-    ca_file: Text | None = None
+    ca_cert: Text | None = None
     """The certificate authority to trust."""
     verify: bool = True
     """Whether to verify TLS certificates."""
@@ -73,7 +73,7 @@ class HttpCheck(Check):
 
     def _get(self, url: str, subject: Subject) -> None:
         shown_url, clock = _without_password(url), subject.context.clock
-        verify = str(subject.context.sources.path(self.ca_file)) if self.ca_file else self.verify
+        verify = str(subject.context.sources.path(self.ca_cert)) if self.ca_cert else self.verify
         answer: Future[tuple[int, str]] = Future()
         done = threading.Event()
 

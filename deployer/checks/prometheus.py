@@ -54,7 +54,7 @@ class PrometheusCheck(Check):
     """How long to bear an empty answer, NaN or an unreachable server before failing."""
     headers: dict[str, Text] = {}
     """Request headers, such as Authorization or X-Scope-OrgID."""
-    ca_file: Text | None = None
+    ca_cert: Text | None = None
     """The certificate authority to trust."""
     verify: bool = True
     """Whether to verify TLS certificates."""
@@ -177,7 +177,7 @@ class PrometheusCheck(Check):
 
     def _session(self, subject: Subject) -> Session:
         context, address, session = subject.context, urlsplit(self.url), Session()
-        session.verify = str(context.sources.path(self.ca_file)) if self.ca_file else self.verify
+        session.verify = str(context.sources.path(self.ca_cert)) if self.ca_cert else self.verify
         session.headers.update(self.headers)
         context.hide(str(session.headers.get("Authorization", "")).rpartition(" ")[2])
         if address.username:

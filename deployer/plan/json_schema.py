@@ -45,7 +45,7 @@ def plan_schema() -> dict[str, Any]:
 
 def _or_template(field: dict[str, Any]) -> dict[str, Any]:
     """Any value may be written as a template, whatever its type once rendered."""
-    if field.get("type") == "string" and isinstance(field.get("default"), float):
+    if "examples" in field and isinstance(field.get("default"), float):  # a duration
         field["default"] = f"{field['default']:g}s"
     if field.get("title") in ("Steps", "Checks", "Vars", "Secrets"):
         return field

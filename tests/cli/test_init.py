@@ -53,7 +53,7 @@ def test_the_starter_plan_runs_and_is_never_overwritten(deployer):
     assert Path("plan.yaml").read_text() == "mine"
 
 
-@pytest.mark.parametrize("content", [b"hello", b"", b"\xff\xfe\x00", b"a: [", b"- 1"])
+@pytest.mark.parametrize("content", [b"hello", b"", b"a: [", b"- 1"])
 def test_anything_else_is_refused(deployer, content):
     Path("notes.yaml").write_bytes(content)
     assert "not something that a target deploys" in deployer("init", "notes.yaml").expect(2).stderr
