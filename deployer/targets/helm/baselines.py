@@ -1,0 +1,88 @@
+"""What Helm should take for the present state, and which revision is worth going back to.
+
+Helm works out a change from two manifests. After a failure the one that it picks may not describe the
+cluster, and it then leaves fields and objects behind, or refuses to roll back at all.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from deployer.targets.helm.parts import Part
+from deployer.targets.helm.release import Release
+from deployer.targets.helm.revisions import Revision
+from deployer.targets.kubernetes.catalog import kind_of
+from deployer.targets.kubernetes.objects import Object, Ref, containers_of, dig, pod_template, replaced
+from deployer.targets.kubernetes.ownership import is_intact
+from deployer.targets.kubernetes.survey import Survey
+
+
+def is_exactly(live: Object, manifest: Object) -> bool:
+    """Whether it has all that the manifest says, in the same spelling."""
+    return is_intact(manifest, replaced(live, ("metadata", "managedFields"), None))
+
+
+def has(live: Object, manifest: Object) -> bool:
+    """The same, but for amounts, which the server spells its own way and an autoscaler changes."""
+    return is_exactly(live, _without_amounts(manifest))
+
+
+def _has_pods_of(live: Object, manifest: Object) -> bool:
+    return has(live, {"kind": manifest["kind"], "spec": {"template": pod_template(manifest)}})
+
+
+def _without_amounts(manifest: Object) -> Object:
+    spec = dig(pod_template(manifest), "spec", default={})
+    if not spec or not dig(manifest, "spec", "template"):
+        return manifest
+    plain = {
+        key: [replaced(container, ("resources",), None) for container in containers_of({key: spec[key]})]
+        for key in ("containers", "initContainers")
+        if key in spec
+    }
+    return replaced(replaced(manifest, ("spec", "template", "spec"), spec | plain), ("spec", "replicas"), None)
+
+
+def since_deployed(revisions: Sequence[Revision]) -> list[Revision]:
+    """The last revision that Helm finished, and each later one that may have changed something."""
+    found: list[Revision] = []
+    for revision in reversed(revisions):
+        if revision.status == "uninstalled":
+            break
+        if not (revision.is_stand_in or revision.changed_nothing):
+            found.insert(0, revision)
+            if revision.status == "deployed":
+                break
+    return found
+
+
+def present(layers: Sequence[Mapping[Ref, Part]], live: Mapping[Ref, Object]) -> dict[Ref, Part]:
+    """For each object of these revisions, oldest first, the manifest that was applied last."""
+    found: dict[Ref, Part] = {}
+    for position, layer in enumerate(layers):
+        for ref, part in layer.items():
+            if position == 0 or (ref in live and _has_replaced(part, found.get(ref), live[ref])):
+                found[ref] = part
+    return found
+
+
+def _has_replaced(part: Part, earlier: Part | None, live: Object) -> bool:
+    """One that only drops fields cannot be told from the earlier, which then serves as well."""
+    return earlier is None or (has(live, part.manifest) and not is_exactly(earlier.manifest, part.manifest))
+
+
+def serving(release: Release, live: Revision) -> Revision | None:
+    """If no workload that the live revision changed ever got a pod up, the revision whose pods do the work."""
+    survey, held_back, present = Survey(release.cluster), {}, release.manifests(live)
+    deployments = (manifest for manifest in present.values() if manifest["kind"] == "Deployment")
+    for ref, item in release.cluster.fetch(deployments).items():
+        if pod_template(captured := kind_of(ref).capture(item, survey)) != pod_template(item):
+            held_back[ref] = captured
+    for revision in reversed(release.revisions()) if held_back else ():
+        manifests = release.manifests(revision) if revision.number < live.number else {}
+        if all(ref in manifests and _has_pods_of(item, manifests[ref]) for ref, item in held_back.items()):
+            others = {
+                ref: manifest for ref, manifest in present.items() if ref not in held_back and ref.group == "apps"
+            }
+            return (
+                revision if all(pod_template(m) == pod_template(manifests.get(r)) for r, m in others.items()) else None
+            )
+    return None

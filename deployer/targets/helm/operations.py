@@ -1,0 +1,171 @@
+"""Having Helm make one new revision, through kills and lost connections, without running a hook twice.
+
+The record names each Helm process before it starts. That process ends with its deployer, so whoever
+holds the lock knows that the writer of such a revision is dead.
+"""
+
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from deployer import process
+from deployer.errors import Failed, NeedsAttention, Refused, Transient, Unreachable
+from deployer.targets.helm.binary import Helm, complaint_in, is_passing
+from deployer.targets.helm.hooks import Hooks, let_finish
+from deployer.targets.helm.release import Release
+from deployer.targets.helm.revisions import RUN, Hook, Revision
+from deployer.targets.helm.watching import Watcher
+from deployer.targets.kubernetes.monitor import Monitor
+from deployer.targets.kubernetes.objects import Object
+from deployer.targets.kubernetes.workloads import unstick
+
+NO_TIMEOUT = "--timeout=87600h"  # the step's `wait` decides
+_WRITER = "helm"  # in the memo
+
+
+@dataclass(frozen=True)
+class Operation:
+    key: str  # the same for a later try at the same thing
+    model: Revision  # the new revision will be like this one
+    name: str  # install, upgrade or rollback
+    prepare: Callable[[], Sequence[str]]  # gives Helm's arguments, before each try
+    stdin: str = ""
+    on_revision: Callable[[Revision], None] = lambda revision: None
+
+
+class Operator:
+    def __init__(self, release: Release, helm: Helm, monitor: Monitor, *, hooks_wait: bool) -> None:
+        self.hooks = Hooks(release, monitor)
+        self._release = release
+        self._helm = helm
+        self._monitor = monitor
+        self._hooks_wait = hooks_wait
+        self._context = release.context
+        self._journal = release.context.journal
+
+    @property
+    def _writer(self) -> Object:
+        return dict(self._journal.memo.get(_WRITER, {}))
+
+    def wrote(self, revision: Revision) -> bool:
+        """A Helm process that deployer started made it, and its release has not been verified since."""
+        writer = self._writer
+        if revision.number != writer.get("revision"):
+            return revision.number in writer.get("tries", ())
+        if writer["name"] == "rollback":
+            return revision.operation == "rollback" and revision.id == writer["id"]
+        return bool(revision.labels.get(RUN) == writer["run"])
+
+    def has_begun(self, key: str) -> bool:
+        return self._writer.get("key") == key
+
+    def forget(self) -> None:
+        self._journal.remember(_WRITER, None)
+
+    def settle(self, why: str = "it was interrupted", *, wait: bool = True) -> None:
+        """Close what a dead Helm of ours left open."""
+        if self._writer and (newest := self._release.newest()) and self.wrote(newest):
+            self.close(newest, why, wait=wait)
+        revisions = self._release.revisions()
+        for revision in revisions:
+            if revision.is_stand_in:
+                self._release.delete(revision)
+        deployed = [revision for revision in revisions if revision.status == "deployed" and not revision.is_stand_in]
+        for revision in deployed[:-1] if self._writer else ():
+            self._release.amend(revision, "superseded")
+
+    def close(self, revision: Revision, why: str, *, wait: bool = True) -> None:
+        if wait:
+            unsure = [hook for hook in revision.hooks if hook.is_work and hook.phase not in ("", "Succeeded")]
+            let_finish(self._release.manifests_of_hooks(unsure), self._release.cluster)
+        status, description = revision.status, ""
+        if revision.is_pending:
+            self._context.say(f"revision {revision.number} is {status}, and its Helm is dead: closing it")
+        if revision.is_pending or status == "failed":
+            # Over a failed install Helm would upgrade, and skip the hooks that an install needs.
+            status = "uninstalled" if revision.operation == "install" and self.wrote(revision) else "failed"
+            if revision.is_pending or "context canceled" in revision.description:
+                description = f"{revision.operation.title()} was stopped: {why}"
+        seen_to_succeed = self._writer.get("succeeded", ()) if self.wrote(revision) else ()
+        hooks = self.hooks.concluded(revision, seen_to_succeed)
+        self._release.amend(revision, status, description, **{"hooks": hooks} if hooks else {})
+
+    def carry_out(self, operation: Operation) -> Revision:
+        try:
+            return self._context.retry.write(lambda: self._attempt(operation))
+        except Unreachable:
+            raise
+        except (Failed, Refused) as error:
+            with suppress(Refused):  # the next run closes it
+                self.settle(f"deployer gave up ({error.reason})", wait=False)
+            raise
+
+    def _attempt(self, operation: Operation) -> Revision:
+        self.settle()
+        revisions, writer = self._release.revisions(), self._writer
+        resumes = bool(revisions) and self.has_begun(operation.key) and self.wrote(revisions[-1])
+        tries = [revision for revision in revisions if resumes and self.wrote(revision)]
+        name = writer["name"] if resumes else operation.name
+        done = {hook.key for r in tries for hook in r.hooks if hook.is_work and hook.phase == "Succeeded"}
+        if tries and tries[-1].status == "deployed":
+            revision, by_hand = tries[-1], writer["by_hand"]
+            operation.on_revision(revision)
+        else:
+            if by_hand := bool(done):
+                self.hooks.run_rest(tries[-1], f"pre-{name}", done)
+            else:
+                self.hooks.make_way([h for h in operation.model.hooks if {f"pre-{name}", f"post-{name}"} & {*h.events}])
+            revision = self._launch(operation, name, tries, by_hand)
+        manifests = list(self._release.manifests(revision).values())
+        for manifest in manifests:
+            if manifest["kind"] == "StatefulSet":
+                unstick(manifest, self._release.cluster)
+        if by_hand and (after := revision.hooks_for(f"post-{name}")):
+            if self._hooks_wait:
+                self._context.wait(lambda: self._monitor.observe(manifests), self._monitor.signals(manifests))
+            twice = {hook.key for hook in after if f"pre-{name}" in hook.events and hook.phase != "Succeeded"}
+            revision = self.hooks.run_rest(revision, f"post-{name}", done - twice)
+        self.settle()
+        return revision
+
+    def _launch(self, operation: Operation, name: str, tries: Sequence[Revision], by_hand: bool) -> Revision:
+        release, model = self._release, operation.model
+        waits = self._hooks_wait and not by_hand and bool(model.hooks_for(f"post-{name}"))
+        awaited = list(release.manifests(model).values()) * waits
+        watcher = Watcher(release, self._monitor, self.hooks, awaited, self._note_success)
+        arguments = [*operation.prepare(), NO_TIMEOUT, "--history-max=0", *["--wait"] * waits]
+        number = max((revision.number for revision in release.revisions()), default=0) + 1
+        run = f"{number}-{secrets.token_hex(6)}"
+        writer = {"key": operation.key, "name": name, "id": model.id, "revision": number, "run": run}
+        self._journal.remember(_WRITER, {**writer, "tries": [r.number for r in tries], "by_hand": by_hand})
+        arguments += ["--no-hooks"] * by_hand + [f"--labels={RUN}={run}"] * (name != "rollback")
+
+        def find() -> Revision | None:
+            newest = release.newest()
+            if newest is None or newest.number < number:
+                return None
+            if not self.wrote(newest):
+                raise NeedsAttention("superseded", f"someone else has started revision {newest.number} meanwhile")
+            operation.on_revision(newest)
+            return newest
+
+        with self._helm.start(arguments, operation.stdin) as helm:
+            watcher.follow(helm, find, model.hooks)
+        return self._outcome(helm, find())
+
+    def _note_success(self, hook: Hook) -> None:
+        """Helm may delete it, and be killed, before it has stored that."""
+        self._journal.remember(_WRITER, {**self._writer, "succeeded": [*self._writer.get("succeeded", ()), hook.key]})
+
+    def _outcome(self, helm: process.Running, revision: Revision | None) -> Revision:
+        """The answer to Helm's last write may have been lost, or that write itself."""
+        if revision and (revision.status == "deployed" or helm.code == 0):
+            return self._release.amend(revision, "deployed")
+        complaint = complaint_in(helm.output) or f"helm {process.describe_exit(helm.code or 0)}"
+        if (helm.code or 0) < 0 or is_passing(complaint) or "context canceled" in complaint:
+            self._context.say(f"Helm did not get through, so it is tried again: {complaint}")
+            raise Transient(complaint)
+        if revision is None:
+            raise Refused("helm", complaint)
+        raise Failed("hook-failed" if any(hook.phase == "Failed" for hook in revision.hooks) else "helm", complaint)

@@ -1,0 +1,115 @@
+"""One release in the cluster: Helm's Secrets for its revisions, and the objects that they name."""
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+
+from deployer.errors import Unreachable
+from deployer.targets.helm.parts import Part, joined, parts_of
+from deployer.targets.helm.revisions import STAND_IN, Hook, Revision, decode, encode, in_place, standing_for
+from deployer.targets.kubernetes.cluster import SECRETS, Cluster
+from deployer.targets.kubernetes.objects import Object, Ref, annotation, labels_of, name_of, uid_of
+from deployer.targets.kubernetes.watches import Watch
+
+RELEASE_NAME = "meta.helm.sh/release-name"
+RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+
+
+class Release:
+    def __init__(self, cluster: Cluster, name: str) -> None:
+        self.cluster = cluster
+        self.context = cluster.context
+        self.name = name
+        self.signal = Watch(cluster.api, SECRETS, cluster.namespace, self._is_revision)
+        self._known: dict[str, Revision] = {}
+        self._parsed: dict[str, list[Part]] = {}
+
+    def revisions(self) -> list[Revision]:
+        """A fresh look, oldest first."""
+        listed = self.cluster.items(SECRETS, self.cluster.namespace, f"owner=helm,name={self.name}", metadata_only=True)
+        return sorted(map(self._revision, filter(self._is_revision, listed)), key=lambda revision: revision.number)
+
+    def newest(self) -> Revision | None:
+        return next((revision for revision in reversed(self.revisions()) if not revision.is_stand_in), None)
+
+    def live(self) -> Revision | None:
+        return in_place(self.revisions())
+
+    def parts(self, revision: Revision | None) -> dict[Ref, Part]:
+        return self.placed(self._parse(revision.manifest)) if revision else {}
+
+    def manifests(self, revision: Revision | None) -> dict[Ref, Object]:
+        return {ref: part.manifest for ref, part in self.parts(revision).items()}
+
+    def manifests_of_hooks(self, hooks: Iterable[Hook]) -> list[Object]:
+        parts = [part for hook in hooks for part in self._parse(str(hook.fields.get("manifest")))]
+        return [part.manifest for part in self.placed(parts).values()]
+
+    def placed(self, parts: list[Part]) -> dict[Ref, Part]:
+        manifests = self.cluster.placed(part.manifest for part in parts)
+        return {Ref.of(m): Part(m, part.text) for m, part in zip(manifests, parts, strict=True)}
+
+    @property
+    def marks(self) -> dict[str, str]:
+        """The annotations that Helm gives each object, other than hooks."""
+        return {RELEASE_NAME: self.name, RELEASE_NAMESPACE: self.cluster.namespace}
+
+    def owns(self, item: Object) -> bool:
+        return all(annotation(item, key) == value for key, value in self.marks.items())
+
+    def amend(self, revision: Revision, status: str = "", description: str = "", **fields: object) -> Revision:
+        """Rewrite a revision, unless someone has written to it since it was read."""
+        info = {"status": status or revision.status, "description": description or revision.description}
+        payload = {**revision.payload, **fields, "info": {**revision.payload["info"], **info}}
+        if payload == revision.payload:
+            return revision
+        kept = {key: revision.secret["metadata"][key] for key in ("uid", "resourceVersion")}
+        return self._write(payload, revision.labels, kept)
+
+    def add(self, payload: Object, *, stand_in: bool = False) -> Revision:
+        """Store a new revision, which changes no object."""
+        number = max((revision.number for revision in self.revisions()), default=0) + 1
+        place = {"name": self.name, "namespace": self.cluster.namespace, "version": number}
+        return self._write({**payload, **place}, {STAND_IN: str(number)} if stand_in else {}, {})
+
+    def add_stand_in(self, like: Revision, parts: Iterable[Part], status: str) -> Revision:
+        info = {**like.payload["info"], "status": status, "description": f"A stand-in for revision {like.number}"}
+        return self.add({**like.payload, "manifest": standing_for(like.id, joined(parts)), "info": info}, stand_in=True)
+
+    def delete(self, revision: Revision) -> None:
+        self.cluster.delete(revision.secret)
+
+    def _write(self, payload: Object, labels: Mapping[str, str], preconditions: Object) -> Revision:
+        name, namespace = f"sh.helm.release.v1.{self.name}.v{payload['version']}", self.cluster.namespace
+        own = {"owner": "helm", "name": self.name, "version": str(payload["version"])}
+        labels = {**labels, **own, "status": payload["info"]["status"]}
+        metadata, data = {"name": name, "labels": labels, **preconditions}, {"release": encode(payload)}
+        body = {"metadata": metadata, "type": "helm.sh/release.v1", "data": data}
+        method, path = ("PUT", SECRETS.path(namespace, name)) if preconditions else ("POST", SECRETS.path(namespace))
+
+        def landed() -> Object | None:
+            found = self.cluster.get(SECRETS, namespace, name)
+            return found if found and found.get("data") == data else None
+
+        return self._revision(self.context.retry.write(partial(self.cluster.api.call, method, path, body), landed))
+
+    def _is_revision(self, secret: Object) -> bool:
+        labels = labels_of(secret)
+        ours = (labels.get("owner"), labels.get("name")) == ("helm", self.name)
+        return ours and labels.get("version", "").isdecimal()
+
+    def _revision(self, secret: Object) -> Revision:
+        known = self._known.get(uid_of(secret))
+        if known is None or known.secret["metadata"]["resourceVersion"] != secret["metadata"]["resourceVersion"]:
+            known = self._known[uid_of(secret)] = Revision(secret, partial(self._load, secret))
+        return known
+
+    def _load(self, secret: Object) -> Object:
+        whole = secret if "data" in secret else self.cluster.get(SECRETS, self.cluster.namespace, name_of(secret))
+        if whole is None:
+            raise Unreachable(f"the Secret {name_of(secret)} was deleted while it was being read")
+        return decode(whole)
+
+    def _parse(self, text: str) -> list[Part]:
+        if text not in self._parsed:
+            self._parsed[text] = parts_of(text, self.context.hide)
+        return self._parsed[text]
