@@ -2,8 +2,11 @@
 
 from deployer.targets.kubernetes import conditions, health
 from deployer.targets.kubernetes.cluster import EVENTS
+from deployer.targets.kubernetes.controllers import config_health
+from deployer.targets.kubernetes.controllers.configs import DeploymentConfig, Template
+from deployer.targets.kubernetes.controllers.replication import ReplicationController
 from deployer.targets.kubernetes.jobs import Job, Pod
-from deployer.targets.kubernetes.kinds import Judged, Kind, Workload
+from deployer.targets.kubernetes.kinds import Judged, Kind
 from deployer.targets.kubernetes.objects import Ref, is_built_in
 from deployer.targets.kubernetes.workloads import DaemonSet, Deployment, ReplicaSet, Service, StatefulSet
 
@@ -14,7 +17,7 @@ _KINDS: dict[tuple[str, str], Kind] = {
     ("apps", "StatefulSet"): StatefulSet(),
     ("apps", "DaemonSet"): DaemonSet(),
     ("apps", "ReplicaSet"): ReplicaSet(),
-    ("", "ReplicationController"): Workload(health.replica_set),
+    ("", "ReplicationController"): ReplicationController(),
     ("batch", "Job"): Job(),
     ("batch", "CronJob"): Judged(health.cron_job),
     ("", "Pod"): Pod(),
@@ -22,6 +25,10 @@ _KINDS: dict[tuple[str, str], Kind] = {
     ("", "Service"): Service(),
     ("apiextensions.k8s.io", "CustomResourceDefinition"): Judged(health.definition),
     ("apiregistration.k8s.io", "APIService"): _CUSTOM,
+    ("apps.openshift.io", "DeploymentConfig"): DeploymentConfig(),
+    ("image.openshift.io", "ImageStream"): Judged(config_health.image_stream),
+    ("route.openshift.io", "Route"): Judged(config_health.route),
+    ("template.openshift.io", "Template"): Template(),
 }
 
 
