@@ -18,7 +18,7 @@ class Release:
     broken: bool = False  # it never becomes healthy, and the platform's evidence holds `Platform.symptom`
     manual: bool = False  # it stops at canaries
     secret: bool = False  # it is given SECRET, and where it has a log, a broken one prints it
-    migration: bool = False  # a step `migrate` comes first, once for each version
+    migration: bool = False  # one comes first, and is due once for each version
     instances: int = 2  # where the platform has a choice
 
 
@@ -41,8 +41,7 @@ class Platform(ABC):
         self.project, self.cleanup = project, ExitStack()
         self.migration_log = project.path.parent / "migrations"
         self.migration_log.touch()
-        # Compiling deployer afresh would be half the cost of each run.
-        project.env |= {"APP_PASSWORD": SECRET, "PYTHONDONTWRITEBYTECODE": ""}
+        project.env["APP_PASSWORD"] = SECRET
 
     # Arranging
 
@@ -53,7 +52,8 @@ class Platform(ABC):
         step["wait"] = {"stable_for": "0s", **self.wait(release), **step.get("wait", {})}
         step |= {"promote": "manual"} if release.manual else {}
         step |= {"prune": False if keep is None else {"keep": keep}} if self.prunes else {}
-        first = [{"name": "migrate", **self.migration(release)}] if release.migration else []
+        migration = release.migration and self.migration(release)
+        first = [{"name": "migrate", **migration}] if migration else []
         secrets = {"password": {"env": "APP_PASSWORD"}} if release.secret else {}
         self.project.plan(*first, step, vars={"version": version}, secrets=secrets)
 
@@ -76,6 +76,7 @@ class Platform(ABC):
         return {}
 
     def migration(self, release):
+        """The step `migrate`, or None if the main step runs the migration."""
         return {"command": {"run": ["sh", "-c", f"echo {release.version} >> {self.migration_log}"]}, "when": "changed"}
 
     @abstractmethod

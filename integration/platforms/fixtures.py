@@ -7,7 +7,7 @@ import pytest
 
 from integration.harness import Project
 
-NAMES = ("command", "steamcmd", "bosh", "cloudify", "nomad", "kubernetes")
+NAMES = ("command", "steamcmd", "bosh", "cloudify", "nomad", "kubernetes", "helm")
 
 
 def adaptor(name):

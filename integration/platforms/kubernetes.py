@@ -30,11 +30,14 @@ class Kubernetes(Platform):
         return {"restarts": 0}
 
     def migration(self, release):
+        self.project.write("migrate.json", self.migration_job(release))
+        return {"kubernetes": {"manifests": ["migrate.json"]}}
+
+    def migration_job(self, release):
         log = {"name": "log", "hostPath": {"path": str(self.migration_log), "type": "File"}}
         job = samples.job(f"echo {release.version} >> /log", volumeMounts=[{"name": "log", "mountPath": "/log"}])
         job["spec"]["template"]["spec"]["volumes"] = [log]
-        self.project.write("migrate.json", job)
-        return {"kubernetes": {"manifests": ["migrate.json"]}}
+        return job
 
     def objects(self, release):
         settings = f"settings-{release.version}"

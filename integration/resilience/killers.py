@@ -1,14 +1,20 @@
-"""Ending a run with SIGKILL just before or after its write of a given number, with no help from deployer."""
+"""Ending a run at its write of a given number, with no help from deployer.
+
+The moment is `before` or `after` for SIGKILL, or `during` for SIGTERM while the write is on its way.
+"""
 
 import itertools
 import os
 import signal
 import sys
 import threading
+import time
 from functools import partial
 from pathlib import Path
 
 from integration.resilience.proxy import Exchange, put_proxy_before
+
+_SIGNAL_SECONDS = 0.1  # for the run to notice it
 
 
 def killer_for(platform):
@@ -25,9 +31,13 @@ def _at_request(proxy, number, moment, arguments):
         writes.append(str(exchange))
         if next(count) != number:
             return exchange.relay()
+        known.wait()
+        if moment == "during":
+            started.process.send_signal(signal.SIGTERM)
+            time.sleep(_SIGNAL_SECONDS)
+            return exchange.relay()
         if moment == "after":
             exchange.forward()
-        known.wait()
         started.process.kill()
         started.process.wait()
 

@@ -8,7 +8,7 @@ from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import Exchange, put_proxy_before
 from integration.resilience.spoiling import Spoiler
 
-RUNS = {"bosh": 40, "cloudify": 40, "nomad": 50, "kubernetes": 50}
+RUNS = {"bosh": 40, "cloudify": 40, "nomad": 50, "kubernetes": 50, "helm": 20}
 BATCH = 10  # runs, one after another on the same application
 
 

@@ -19,6 +19,12 @@ CASES = [
     for name, operation in OPERATIONS.items()
     if operation.needs is None or getattr(adaptor(target), operation.needs)
 ]
+INTERRUPTED = [  # with SIGTERM too
+    (target, name, "during")
+    for target, name in CASES
+    if not adaptor(target).local_state and name.startswith(("automatic-rollback", "recover"))
+]
+EVERY = [*((*case, moment) for case in CASES for moment in MOMENTS), *INTERRUPTED]
 SAMPLED = {"nomad": 4, "kubernetes": 3, "helm": 1}  # of their operations; the other targets have each sampled once
 
 
@@ -37,15 +43,25 @@ class Sweep:
                 self._begin()
             steps = self._operation(self._story)
             run, self.writes = self._kill(number, moment, next(steps))
-            self.killed = run.code == -signal.SIGKILL
-            assert self.killed == (len(self.writes) == number), run.text
+            self.killed = len(self.writes) == number
+            if moment == "during":
+                self._judge_interrupted(run)
+            else:
+                assert self.killed == (run.code == -signal.SIGKILL), run.text
             self._story.platform.new_machine()
             assert next(steps, None) is None
         except BaseException as error:
             error.add_note(f"killed {moment} {self.writes[-1]}" if self.killed else "not killed")
             self._end()
             raise
-        return {"outcome": "killed" if self.killed else "ran to the end", "write": self.writes[-1:]}
+        ending = "interrupted" if moment == "during" else "killed"
+        return {"outcome": ending if self.killed else "ran to the end", "write": self.writes[-1:]}
+
+    def _judge_interrupted(self, run):
+        """At its last writes a run may already have its result."""
+        platform = self._story.platform
+        assert run.code != 143 or run.expect(143, "interrupted").result["next"]
+        assert run.result["reason"] != "bug" and not [*platform.locks(), *platform.flags()], run.text
 
     def _begin(self):
         self._end()
@@ -91,7 +107,7 @@ def every_point(open_platform, target, operation, moment):
 
 @pytest.mark.parametrize(
     ("target", "operation", "moment", "number"),
-    [(*case, moment, "every") for case in CASES for moment in MOMENTS] if ledger.is_full else list(sample()),
+    [(*case, "every") for case in EVERY] if ledger.is_full else list(sample()),
 )
 def test_a_killed_run_harms_nothing(open_platform, target, operation, moment, number):
     if number == "every":
