@@ -10,9 +10,10 @@ import yaml
 from integration.bosh import jobs
 from integration.bosh.deploying import Deploy, locked
 from integration.bosh.model import DirectorError
+from integration.simulation.serving import Routes
 
 YAML, JSON = "text/yaml", "application/json"
-ROUTES = []
+route = Routes()  # a handler returns a task to redirect to, JSON, or (status, body[, headers])
 
 
 @dataclass
@@ -29,16 +30,6 @@ class Request:
     @property
     def json(self):
         return json.loads(self.body)
-
-
-def route(method, pattern, consumes=None):
-    """A handler returns a task to redirect to, JSON, or (status, body[, headers])."""
-
-    def register(handler):
-        ROUTES.append((method, re.compile(pattern.replace("{}", "([^/]+)")), consumes, handler))
-        return handler
-
-    return register
 
 
 def not_found(request):
@@ -220,9 +211,10 @@ def act_alone(director, request, name, group, key, action):
 def converge(director, request, name, group, key):
     found = director.deployment(name)
     change = (None if group == "*" else group, key and _instance(director, name, group, key), request.query["state"])
-    if found.manifest is None:
+    if not (request.body or found.manifest):
         raise DirectorError(440001, "No successful BOSH deployment manifest available")
-    arguments = (found.manifest, request.query, found.configs, change)
+    text, configs = (request.body.decode(), director.config_ids()) if request.body else (found.manifest, found.configs)
+    arguments = (text, request.query, configs, change)
     return _under_lock(director, request, "create deployment", name, lambda t: Deploy(director, t, *arguments).run())
 
 

@@ -1,6 +1,10 @@
 """Deleting releases and stemcells on a director that others use too."""
 
+import pytest
+
 from integration.bosh import shop
+
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
 def test_a_release_that_another_pipeline_just_uploaded_is_kept(project, bosh):

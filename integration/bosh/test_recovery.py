@@ -12,6 +12,8 @@ import pytest
 from integration.bosh import shop
 from integration.harness import clean_environment, eventually
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 @pytest.fixture
 def deployment(bosh):
@@ -125,7 +127,7 @@ def test_a_kill_at_each_write_of_a_recovery(project, bosh, when):
             return True
 
         setattr(bosh, when, kill)
-        if project.deployer(*arguments).code == 0:
+        if project.start(*arguments).finish().code == 0:
             break
         project.new_machine()
         project.deployer(*arguments).expect(0)
@@ -139,7 +141,7 @@ def test_the_plan_s_next_run_lifts_the_flags_of_a_killed_one(project, bosh, depl
     vms = deployment.vms
     bosh.after_write = lambda sent: sent.path.endswith("/recreate") and project.started[-1].process.kill()
     shop.write_plan(project, on_failure=["recreate"], allow=["start-stopped"])
-    assert project.run(version=2).code == -9 and len(deployment.ignored) == 4
+    assert project.start("run", "plan.yaml", "--var", "version=2").finish().code == -9 and len(deployment.ignored) == 4
     project.new_machine()
     assert "an interrupted run left the ignore flag" in shop.without_plan(project, "status").expect(4).text
     project.run(version=2).expect(0, "deployed")

@@ -61,7 +61,7 @@ def test_cloudify_destroy_waits_while_the_uninstall_is_active(cloudify_shop):
         ("5.0.5", "ignore-failure", ["vm"]),
     ],
 )
-def test_cloudify_destroy_with_consent_reports_every_leak(cloudify_shop, version, guard, leaked):
+def test_cloudify_destroy_with_consent_reports_every_leak(cloudify_shop, in_process, version, guard, leaked):
     shop = cloudify_shop(version)
     stuck, _ = after_a_failed_uninstall(shop)
     stuck["runtime_properties"]["admin_password"] = "undeclared-secret"

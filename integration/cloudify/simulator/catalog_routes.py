@@ -41,7 +41,7 @@ def _shown(request, blueprint):
     return {key: value for key, value in public(blueprint).items() if key not in hidden}
 
 
-@route("PUT", "blueprints/*")
+@route("PUT", "blueprints/{}")
 def upload_blueprint(request, name):
     check_id(name)
     blueprints = request.tenant.blueprints
@@ -99,12 +99,12 @@ def list_blueprints(request):
     return listing(request, [_shown(request, b) for b in request.tenant.blueprints.values()], ["id", "created_at"])
 
 
-@route("GET", "blueprints/*")
+@route("GET", "blueprints/{}")
 def get_blueprint(request, name):
     return 200, _shown(request, fetch(request.tenant.blueprints, "Blueprint", name))
 
 
-@route("DELETE", "blueprints/*")
+@route("DELETE", "blueprints/{}")
 def delete_blueprint(request, name):
     blueprint = fetch(request.tenant.blueprints, "Blueprint", name)
     users = [d["id"] for d in request.tenant.deployments.values() if d["blueprint_id"] == name]
@@ -126,7 +126,7 @@ def _permit(request, right):
         raise ApiError(403, "forbidden_error", f"{message} `{request.tenant.name}`")
 
 
-@route("PUT", "secrets/*")
+@route("PUT", "secrets/{}")
 def create_secret(request, key):
     _permit(request, "secret_create")
     check_id(key)
@@ -140,14 +140,14 @@ def create_secret(request, key):
     return 200, public(request.tenant.secrets[key])
 
 
-@route("GET", "secrets/*")
+@route("GET", "secrets/{}")
 def get_secret(request, key):
     _permit(request, "secret_get")
     secret = fetch(request.tenant.secrets, "Secret", key)
     return 200, public(secret) | ({"value": ""} if secret["is_hidden_value"] and secret["_by"] != request.user else {})
 
 
-@route("PATCH", "secrets/*")
+@route("PATCH", "secrets/{}")
 def update_secret(request, key):
     _permit(request, "secret_update")
     secret = fetch(request.tenant.secrets, "Secret", key)
@@ -155,7 +155,7 @@ def update_secret(request, key):
     return 200, public(secret)
 
 
-@route("DELETE", "secrets/*")
+@route("DELETE", "secrets/{}")
 def delete_secret(request, key):
     _permit(request, "secret_delete")
     secret = fetch(request.tenant.secrets, "Secret", key)

@@ -24,7 +24,7 @@ def _dependents(request, name):
     return "\n".join(f"  [{n}] Deployment `{d}` uses a shared resource" for n, d in enumerate(dependents, 1))
 
 
-@route("PUT", "deployments/*")
+@route("PUT", "deployments/{}")
 def create_deployment(request, name):
     check_id(name)
     tenant, body = request.tenant, request.json("blueprint_id")
@@ -65,12 +65,12 @@ def list_deployments(request):
     return listing(request, request.tenant.deployments.values(), ["id", "blueprint_id", "created_at"])
 
 
-@route("GET", "deployments/*")
+@route("GET", "deployments/{}")
 def get_deployment(request, name):
     return 200, public(fetch(request.tenant.deployments, "Deployment", name))
 
 
-@route("GET", "deployments/*/outputs")
+@route("GET", "deployments/{}/outputs")
 def get_outputs(request, name):
     deployment = fetch(request.tenant.deployments, "Deployment", name)
     outputs = request.tenant.blueprints[deployment["blueprint_id"]]["plan"]["outputs"]
@@ -78,7 +78,7 @@ def get_outputs(request, name):
     return 200, {"deployment_id": name, "outputs": values}
 
 
-@route("DELETE", "deployments/*")
+@route("DELETE", "deployments/{}")
 def delete_deployment(request, name):
     tenant, release = request.tenant, request.release
     deployment = fetch(tenant.deployments, "Deployment", name)
@@ -101,8 +101,8 @@ def delete_deployment(request, name):
     return (204, None) if release >= (5, 1) else (200, public(deployment))
 
 
-@route("PUT", "deployment-updates/*/update/initiate")
-@route("POST", "deployment-updates/*/update/initiate")
+@route("PUT", "deployment-updates/{}/update/initiate")
+@route("POST", "deployment-updates/{}/update/initiate")
 def update_deployment(request, name):
     tenant, release = request.tenant, request.release
     if request.method == "PUT" and not (4, 4) <= release < (7, 0):
@@ -132,7 +132,7 @@ def update_deployment(request, name):
     return 200, update
 
 
-@route("GET", "deployment-updates/*")
+@route("GET", "deployment-updates/{}")
 def get_update(request, name):
     return 200, fetch(request.tenant.updates, "DeploymentUpdate", name)
 
@@ -206,12 +206,12 @@ def list_executions(request):
     return listing(request, rows, ["id", "deployment_id", "workflow_id", "status", "created_at"])
 
 
-@route("GET", "executions/*")
+@route("GET", "executions/{}")
 def get_execution(request, name):
     return 200, fetch(request.tenant.executions, "Execution", name)
 
 
-@route("POST", "executions/*")
+@route("POST", "executions/{}")
 def act_on_execution(request, name):
     execution, action = fetch(request.tenant.executions, "Execution", name), request.json("action")["action"]
     status = execution["status"]
@@ -236,7 +236,10 @@ def act_on_execution(request, name):
 @route("GET", "events")
 def list_events(request):
     fields = ["execution_id", "deployment_id", "node_instance_id", "type", "event_type", "level", "timestamp"]
-    return listing(request, request.tenant.events, fields, default_size=10000)
+    events = request.tenant.events
+    if request.release < (5, 0, 5) and not request.argument("_sort"):  # two tables, one after the other
+        events = sorted(events, key=lambda event: event["type"])
+    return listing(request, events, fields, default_size=10000)
 
 
 @route("GET", "node-instances")
@@ -244,12 +247,12 @@ def list_instances(request):
     return listing(request, request.tenant.instances.values(), ["id", "node_id", "deployment_id", "state"])
 
 
-@route("GET", "node-instances/*")
+@route("GET", "node-instances/{}")
 def get_instance(request, name):
     return 200, fetch(request.tenant.instances, "NodeInstance", name)
 
 
-@route("PATCH", "node-instances/*")
+@route("PATCH", "node-instances/{}")
 def patch_instance(request, name):
     instance, body = fetch(request.tenant.instances, "NodeInstance", name), request.json("version")
     if instance["version"] > body["version"] and not (request.flag("force") and request.release >= (6, 1)):

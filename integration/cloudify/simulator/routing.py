@@ -6,18 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from integration.cloudify.simulator.state import ApiError, Tenant, public
+from integration.simulation.serving import Routes
 
-ROUTES = []
-
-
-def route(method, pattern):
-    """A `*` in the pattern is one segment of the path, which the handler is given."""
-
-    def register(handler):
-        ROUTES.append((method, re.compile(pattern.replace("*", "([^/]+)")), handler))
-        return handler
-
-    return register
+route = Routes()
 
 
 @dataclass

@@ -5,26 +5,23 @@ import itertools
 import json
 import secrets
 import signal
-import ssl
 import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs
 
-import trustme
-
-from integration.cloudify.simulator import catalog_routes, deployment_routes  # noqa: F401 - they fill ROUTES
-from integration.cloudify.simulator.routing import ROUTES, Request
+from integration.cloudify.simulator import catalog_routes, deployment_routes  # noqa: F401 - they add the routes
+from integration.cloudify.simulator.routing import Request, route
 from integration.cloudify.simulator.state import NOT_LIVE, ApiError, Fault, Tenant, set_state
+from integration.simulation.serving import Service
 
 USER, PASSWORD = "operator", "correct-horse-9"
 
 
-class Simulator:
+class Simulator(Service):
     """`version` is what it reports; `like` is the release that it behaves as, for a community build."""
 
     def __init__(self, folder, version="7.0.4", *, like=None, tls=True, tick=0.01):
-        self.folder, self.version, self.tick = folder, version, tick
+        super().__init__(tick, tls)
+        self.folder, self.version = folder, version
         self.release = tuple(map(int, (like or version).split(".")))
         self.tenants = {name: Tenant(name) for name in ("default_tenant", "other")}
         self.tenant = self.tenants["default_tenant"]
@@ -44,24 +41,10 @@ class Simulator:
         self.maintenance = False
         self.before = None  # called with each request; it may raise ApiError
         self.after = None  # called once a request has taken effect; if it returns true, the answer is lost
-        self._stopped = threading.Event()
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.manager = self
-        self.port, self.protocol, self.ca_file = self._server.server_port, "https" if tls else "http", None
-        self.url = f"{self.protocol}://127.0.0.1:{self.port}"
         folder.mkdir(parents=True, exist_ok=True)
+        self.ca_file = str(folder / f"ca-{self.port}.pem") if tls else None
         if tls:
-            self._use_tls()
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        threading.Thread(target=self._keep_time, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._stopped.set()
-        self._server.shutdown()
-        self._server.server_close()
+            self.ca.cert_pem.write_to_path(self.ca_file)
 
     def environment(self, port=None):
         """As the `cfy` CLI would be set up: a profile, and credentials in variables. `port` may be a proxy's."""
@@ -86,7 +69,9 @@ class Simulator:
         self.tokens = dict.fromkeys(self.tokens, False)
 
     def fail(self, operation, **which):
-        """A lifecycle operation such as `start`, or upload, update, create_environment or delete_environment."""
+        """A lifecycle operation such as `start`, or upload, create_environment, delete_environment, or an update's
+        two halves: prepare_update, which stores nothing, and update.
+        """
         self.faults.append(Fault(operation, **which))
         return self.faults[-1]
 
@@ -146,8 +131,17 @@ class Simulator:
         setattr(self, moment, None)
         return killed
 
-    def answer(self, request):
-        """The status and the body, or None to drop the connection."""
+    def advance(self):
+        with self.changed:
+            self.work[:] = [steps for steps in self.work if next(steps, steps) is not steps]
+            self.changed.notify_all()
+
+    def serve(self, method, url, headers, body):
+        path = "version" if url.path == "/api/version" else url.path.removeprefix("/api/v3.1/")
+        answer = self._answer(Request(self, method, path, parse_qs(url.query), headers, body))
+        return answer and (*answer, {"Content-Type": "application/json"})
+
+    def _answer(self, request):
         try:
             if self.before:
                 self.before(request)
@@ -166,12 +160,10 @@ class Simulator:
         if self.maintenance:
             raise ApiError(503, "maintenance_mode_active", "Request rejected since maintenance mode is active")
         self._authenticate(request)
-        matches = [
-            (method, found, handler) for method, path, handler in ROUTES if (found := path.fullmatch(request.path))
-        ]
-        for method, found, handler in matches:
+        matches = route.at(request.path)
+        for method, _, handler, arguments in matches:
             if method == request.method:
-                return handler(request, *map(unquote, found.groups()))
+                return handler(request, *arguments)
         raise ApiError(405, "method_not_allowed_error", "Not allowed") if matches else ApiError(404, None, "Not found")
 
     def _authenticate(self, request):
@@ -187,61 +179,3 @@ class Simulator:
             why = f"Tried to authenticate with invalid tenant name: {name}" if name else "tenant not provided"
             raise ApiError(403, "forbidden_error", f"Authorization failed: {why}")
         request.user, request.tenant = USER, self.tenants[name]
-
-    def _keep_time(self):
-        while not self._stopped.wait(self.tick):
-            with self.changed:
-                self.work[:] = [steps for steps in self.work if next(steps, steps) is not steps]
-                self.changed.notify_all()
-
-    def _use_tls(self):
-        authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        authority.issue_cert("127.0.0.1").configure_cert(context)
-        self.ca_file = str(self.folder / f"ca-{self.port}.pem")
-        authority.cert_pem.write_to_path(self.ca_file)
-        self._server.socket = context.wrap_socket(self._server.socket, server_side=True, do_handshake_on_connect=False)
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 64
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self):
-        with suppress(OSError):  # clients are killed, and refuse the certificate
-            super().handle()
-
-    def log_message(self, *_):
-        pass
-
-    def serve(self):
-        url, manager = urlsplit(self.path), self.server.manager
-        path = "version" if url.path == "/api/version" else url.path.removeprefix("/api/v3.1/")
-        answer = manager.answer(Request(manager, self.command, path, parse_qs(url.query), self.headers, self._body()))
-        if answer is None:
-            self.close_connection = True
-            return
-        self.send_response(answer[0])
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(answer[1])))
-        self.end_headers()
-        self.wfile.write(answer[1])
-
-    do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = serve
-
-    def _body(self):
-        if self.headers.get("Transfer-Encoding") != "chunked":
-            return self._exactly(int(self.headers.get("Content-Length", 0)))
-        body = b""
-        while size := int(self.rfile.readline(), 16):
-            body += self._exactly(size + 2)[:-2]
-        self.rfile.readline()
-        return body
-
-    def _exactly(self, size):
-        if len(data := self.rfile.read(size)) < size:
-            raise ConnectionResetError
-        return data

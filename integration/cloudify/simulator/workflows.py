@@ -168,7 +168,11 @@ class Run:
         sick = self.tenant.instances.get(self.parameters.get("node_instance_id"))
         if sick is None:
             raise WorkflowError(f"No node instance with id `{self.parameters.get('node_instance_id')}` was found")
-        subgraph = [i for i in self.chosen() if i is sick or (sick["host_id"] and i["host_id"] == sick["host_id"])]
+        subgraph, top = [], sick["host_id"] or sick["id"]
+        for instance in self.chosen():
+            containers = [r["target_id"] for r in instance["relationships"] if r["type"] == dsl.CONTAINED]
+            if instance["id"] == top or any(outer["id"] in containers for outer in subgraph):
+                subgraph.append(instance)
         yield from self.take_down(subgraph, self.parameters.get("ignore_failure", True))
         yield from self.bring_up(subgraph)
 
@@ -177,6 +181,7 @@ class Run:
         update, deployment = self.tenant.updates[self.parameters["update_id"]], self.deployment
         plan, old = self.tenant.blueprints[update["new_blueprint_id"]]["plan"], deployment["_nodes"]
         yield
+        yield from self.obstacle("prepare_update")
         inputs = dsl.check_inputs(plan, {k: v for k, v in update["new_inputs"].items() if k in plan["inputs"]})
         new = dsl.nodes_in_order(plan, inputs)
         deployment.update(
