@@ -3,8 +3,10 @@ import json
 import pytest
 
 from integration.cloudify.simulator.server import PASSWORD
+from integration.cloudify.simulator.state import ApiError
 from integration.harness import ROOT, eventually
 
+pytestmark = pytest.mark.usefixtures("in_process")
 CACHE = "  cache: { type: cloudify.nodes.Root }\n"
 
 
@@ -47,9 +49,10 @@ def test_deploy_update_fail_roll_back_and_destroy(cloudify_shop, version, like):
     assert not (tenant.deployments or tenant.blueprints or tenant.secrets or manager.resources)
 
 
-def test_a_manager_too_old_to_update_is_refused_untouched(cloudify_shop):
+def test_an_old_manager_has_its_events_in_order_and_is_refused_an_update(cloudify_shop):
     shop = cloudify_shop("4.2")
-    shop.run().expect(0, "deployed")
+    shown = [event["message"] for event in shop.run().expect(0, "deployed").events if event["event"] == "log"]
+    assert [line.partition("] ")[2] or line for line in shown] == [e["message"] for e in shop.manager.tenant.events]
     writes = len(shop.changes())
     assert shop.run(tag="v2").expect(3, "refused").step["reason"] == "manager-too-old"
     assert len(shop.changes()) == writes
@@ -80,6 +83,71 @@ def test_a_repeated_update_does_the_work_that_the_failed_one_left(cloudify_shop)
     assert shop.deployer("status", "plan.yaml").expect(4).step["reason"] == "update-failed"
     shop.run(tag="v2").expect(0, "deployed")
     shop.assert_serves("v2")
+
+
+def test_an_update_that_fails_before_it_stores_anything_does_not_hide_the_failure_before_it(cloudify_shop):
+    shop = cloudify_shop()
+    shop.run().expect(0)
+
+    def fail_every_later_update(request):
+        if request.path.endswith("initiate") and not halfway.times:
+            early.times = None
+
+    halfway, early = shop.manager.fail("update", times=1), shop.manager.fail("prepare_update", times=0)
+    shop.manager.before = fail_every_later_update
+    assert "going back failed" in shop.run(tag="v2").expect(4).step["cause"]
+    assert shop.deployer("status", "plan.yaml").expect(4).step["reason"] == "update-failed"
+    shop.manager.before, early.times = None, 0
+    shop.run(tag="v2").expect(0, "deployed")
+    shop.assert_serves("v2")
+
+
+def test_a_failed_update_by_someone_else_is_not_taken_for_the_version_that_it_stored(cloudify_shop):
+    shop = cloudify_shop()
+    shop.run().expect(0)
+    shop.run(tag="v2").expect(0)
+    shop.manager.fail("update", times=1)
+    shop.api("POST", "deployment-updates/shop/update/initiate", json={"inputs": {"tag": "v1"}})
+    shop.manager.await_idle()
+    assert shop.run(tag="v1").expect(3).step["reason"] == "failed-update"
+    shop.assert_serves("v2")
+    assert "was not this plan's" in shop.run(tag="v3").expect(0, "deployed").text
+    shop.assert_serves("v3")
+
+
+def test_a_newer_community_build_and_an_update_that_reaches_no_instance(cloudify_shop):
+    shop = cloudify_shop("23.03.01", like="7.0.4")
+    shop.run().expect(0)
+    shop.project.write("shop/start.sh", "true")
+    assert "a changed script has not run" in shop.run().expect(0, "deployed").text
+    assert "has not run" not in shop.run(tag="v2").expect(0, "deployed").text
+
+
+def test_neither_broken_events_nor_maintenance_decides_a_deploy(cloudify_shop):
+    shop = cloudify_shop()
+    manager, refusals = shop.manager, iter([True, True])
+    slow = manager.hang("start", node="web")
+
+    def meddle(request):
+        waiting = "starting" in [instance["state"] for instance in manager.instances("shop", "web")]
+        manager.maintenance = waiting and next(refusals, False)
+        if request.path == "events" and manager.work:
+            slow.times = 0 if waiting and not manager.maintenance else slow.times
+            raise ApiError(500, "internal_server_error", "statement timeout")
+
+    manager.before = meddle
+    assert "Task succeeded 'start'" in shop.run().expect(0, "deployed").text
+    assert next(refusals, None) is None
+
+
+def test_an_operation_that_outlives_a_force_cancel_is_named(cloudify_shop):
+    shop = cloudify_shop()
+    shop.plan(wait={"timeout": "2s", "blocked_for": "1s"})
+    hung = shop.manager.hang("create", node="db")
+    assert "may still be running" in shop.run().expect(1, "failed").text
+    hung.times = 0
+    shop.manager.await_idle()
+    assert "db" in [resource.node for resource in shop.manager.resources.values()]
 
 
 @pytest.mark.parametrize("version", ["7.0.4", "5.0.5"])

@@ -1,3 +1,10 @@
+import pytest
+
+from integration.cloudify.simulator.state import ApiError
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+
 def test_a_delete_that_is_accepted_but_leaves_the_deployment_is_no_success(cloudify_shop):
     shop = cloudify_shop()
     shop.run().expect(0)
@@ -39,3 +46,17 @@ def test_an_instance_that_changes_while_it_is_being_marked_is_read_again(cloudif
     shop.destroy("mark-deleted").expect(0, "destroyed")
     version = patches[0]["version"]
     assert patches == [{"version": version, "state": "deleted"}, {"version": version + 1, "state": "deleted"}]
+
+
+def test_with_no_events_to_go_by_whatever_was_live_may_have_leaked(cloudify_shop):
+    shop = cloudify_shop()
+    shop.run().expect(0)
+    shop.manager.fail("delete")
+
+    def forbid_events(request):
+        if request.path == "events":
+            raise ApiError(403, "forbidden_error", "not permitted to perform the action event_list")
+
+    shop.manager.before = forbid_events
+    warnings = " ".join(shop.destroy("ignore-failure").expect(0, "destroyed").step["warnings"])
+    assert [resource.id in warnings for resource in shop.manager.leaks()] == [True] * 5

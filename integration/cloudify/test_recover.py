@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("in_process")
 BY_NAME = ("--target", "cloudify", "--name", "shop")
 
 
@@ -47,6 +48,18 @@ def test_recover_asks_before_it_starts_what_was_stopped_or_takes_down_a_neighbou
     assert set(manager.resources) == before
 
 
+def test_recover_asks_before_it_reinstalls_what_a_node_without_a_host_contains(cloudify_shop):
+    shop = cloudify_shop()
+    shop.blueprint(more="  orders: { relationships: [{ type: cloudify.relationships.contained_in, target: db }] }\n")
+    shop.run().expect(0)
+    before = set(shop.manager.resources)
+    shop.manager.set_state(shop.ids("db")[0], "starting")
+    assert "and with it orders_" in shop.deployer("recover", "plan.yaml").expect(3).text
+    assert set(shop.manager.resources) == before
+    shop.deployer("recover", "plan.yaml", "--yes").expect(0, "recovered")
+    assert len(before - set(shop.manager.resources)) == 2
+
+
 def test_the_plans_recreate_cures_a_bad_instance_and_leaves_a_bad_version_to_rollback(cloudify_shop):
     shop = cloudify_shop()
     manager = shop.manager
@@ -68,14 +81,15 @@ def test_a_recovery_killed_at_each_write_is_finished_by_the_next(cloudify_shop, 
     shop = cloudify_shop()
     manager = shop.manager
     shop.run().expect(0)
-    forget_record(shop)
+    manager.tenant.secrets.clear()
+    arguments = ("recover", "plan.yaml", "--yes")  # the plan only shortens the wait for stability
     for point in itertools.count(1):
         manager.set_state(shop.ids("web")[1], "starting")
         heals = len(manager.workflows("shop"))
-        if not manager.kill_at(point, moment, lambda: shop.project.start("recover", *BY_NAME, "--yes")):
+        if not manager.kill_at(point, moment, lambda: shop.project.start(*arguments)):
             break
         manager.await_idle()
-        rerun = shop.deployer("recover", *BY_NAME, "--yes").expect(0)
+        rerun = shop.deployer(*arguments).expect(0)
         assert rerun.step["verified"]
         assert "locked by" not in rerun.text
         assert set(manager.tenant.secrets) <= {"deployer-lock-shop"}  # expired, if it is there

@@ -5,7 +5,7 @@ import pytest
 
 from deployer.errors import Invalid
 from deployer.plan.sources import StepSources
-from deployer.targets.cloudify.blueprint import read_blueprint
+from deployer.targets.cloudify.blueprint import files_with_secrets, read_blueprint
 from deployer.targets.cloudify.connection import resolve
 from deployer.targets.cloudify.settings import CloudifySettings
 from deployer.targets.cloudify.target import CloudifyTarget
@@ -25,6 +25,15 @@ def test_the_profile_is_read_as_the_cli_reads_it(tmp_path):
     found = connect(tmp_path)
     assert (found.url, found.tenant, found.verify) == ("https://127.0.0.1", "default_tenant", True)
     assert connect(tmp_path, {"CLOUDIFY_SSL_TRUST_ALL": "false"}) == replace(found, verify=False)
+
+
+def test_the_profile_of_an_older_cli(tmp_path):
+    profile = tmp_path / ".cloudify/profiles/old"
+    profile.mkdir(parents=True)
+    lines = "!CloudifyProfileContext\nmanager_ip: 127.0.0.2\nmanager_token: !!python/unicode 'old'\nrest_port: 80\n"
+    (profile / "context").write_text(lines + "rest_certificate: null\n")
+    found = connect(tmp_path, profile="old")
+    assert (found.url, found.token, found.verify) == ("http://127.0.0.2", "old", True)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +64,8 @@ def test_the_archive_has_the_folder_without_private_files(tmp_path):
     first = read()
     assert sorted(first.files) == ["blueprint.yaml", "start.sh"]
     assert first.archive() == read().archive()
-    (tmp_path / "start.sh").write_text("false")
+    (tmp_path / "start.sh").write_text("login hunter22")
+    assert files_with_secrets(read(), lambda text: text.replace("hunter22", "***")) == ["start.sh"]
     assert read().id_for("1st") != first.id_for("1st")
     assert first.id_for("1st")[0].isalpha()
     assert CloudifyTarget.recognise(tmp_path) == {"blueprint": tmp_path / "blueprint.yaml"}

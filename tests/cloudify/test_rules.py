@@ -2,6 +2,7 @@ import pytest
 
 from deployer.targets.cloudify.health import failed_update, heal_risk, judge
 from deployer.targets.cloudify.inputs import plan_inputs, typed
+from deployer.targets.cloudify.manager import workflows_in
 from deployer.targets.cloudify.model import Deployment, Execution, NodeInstance, release_of
 from deployer.targets.cloudify.preflight import changes
 from deployer.targets.cloudify.sensitive import identifiers_in
@@ -58,6 +59,13 @@ def test_healing_risks_only_what_shares_the_host():
 )
 def test_a_date_is_not_a_new_release(version, release):
     assert release_of(version) == release
+
+
+@pytest.mark.parametrize(
+    "listed", [[{"name": "stop", "parameters": None}], [{"name": "stop"}], ["stop"], {"stop": {"parameters": {}}}]
+)
+def test_the_shapes_of_a_deployments_workflows(listed):
+    assert workflows_in(listed) == {"stop": []}
 
 
 @pytest.mark.parametrize(("managed", "sent"), [(["size"], {"size": 1}), ([], {})])

@@ -57,6 +57,9 @@ class Blueprint:
             return self.files["archive"].content
         packed = io.BytesIO()
         with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as zipped, tarfile.open(None, "w", zipped) as tar:
+            top = tarfile.TarInfo("blueprint")
+            top.type, top.mode = tarfile.DIRTYPE, 0o755
+            tar.addfile(top)
             for name, file in sorted(self.files.items()):
                 entry = tarfile.TarInfo(f"blueprint/{name}")
                 entry.size, entry.mode = len(file.content), 0o755 if file.executable else 0o644
@@ -92,6 +95,16 @@ def read_blueprint(settings: CloudifySettings, sources: Sources, mask: Callable[
     main_file = main.name.removesuffix(".j2")
     inputs = {key: value if isinstance(value, dict) else {} for key, value in declared.items()}
     return Blueprint(main_file, {**files, main_file: File(text.encode())}, declared=inputs)
+
+
+def files_with_secrets(blueprint: Blueprint, mask: Callable[[str], str]) -> list[str]:
+    """Among the main file and the small ones, such as a var file that lies beside it."""
+    texts = (
+        (name, file.content.decode(errors="replace"))
+        for name, file in sorted(blueprint.files.items())
+        if name == blueprint.main_file or len(file.content) <= _LONGEST_SECRET_FILE
+    )
+    return [name for name, text in texts if mask(text) != text]
 
 
 def _is_a_secret(file: File, mask: Callable[[str], str]) -> bool:

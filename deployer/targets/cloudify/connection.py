@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from deployer.documents import read_mapping, read_text
+from deployer.documents import lossless_scalar, parse_yaml, read_text
 from deployer.errors import Invalid, Problem
 from deployer.targets.cloudify.settings import CloudifySettings
 from deployer.targets.context import Sources
@@ -77,10 +77,18 @@ def _read_profile(chosen: str | None, env: Mapping[str, str]) -> dict[str, Any]:
     name = chosen or (read_text(active).strip() if active.is_file() else "")
     for file in (root / "profiles" / name / "context.json", root / "profiles" / name / "context"):
         if name and os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises on an overlong name
-            return dict(read_mapping(file).value)
+            documents = parse_yaml(read_text(file), str(file), _untagged)
+            if len(documents) != 1 or not isinstance(documents[0].value, dict):
+                raise Invalid(Problem("is not a Cloudify profile: expected one mapping", str(file)))
+            return dict(documents[0].value)
     if chosen:
         raise Invalid(f"there is no Cloudify profile `{chosen}` in {root / 'profiles'}")
     return {}
+
+
+def _untagged(text: str, plain: bool, tag: str | None) -> Any:
+    """An older CLI's file has Python's own YAML tags."""
+    return text if tag else lossless_scalar(text, plain)
 
 
 def _address_in(profile: Mapping[str, Any]) -> str:

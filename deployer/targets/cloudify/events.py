@@ -1,9 +1,10 @@
 """An execution's events and logs, passed on as they come and kept as evidence."""
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from deployer.errors import Evidence
+from deployer.errors import Evidence, Transient, Unreachable
 from deployer.targets.cloudify.client import ApiError, Json
 from deployer.targets.cloudify.manager import Manager
 from deployer.targets.cloudify.model import Execution
@@ -17,6 +18,7 @@ class Feed:
     read: int = 0
     advances: int = 0  # events that show progress, which the retries of a failing operation do not
     retrying: bool = False
+    complete: bool = True
     tail: deque[str] = field(default_factory=lambda: deque(maxlen=_TAIL))
     ignored: list[str] = field(default_factory=list)  # failures that the workflow went past
 
@@ -40,18 +42,23 @@ class Events:
         self._context = context
         self._feeds: dict[str, Feed] = {}
 
-    def follow(self, execution_id: str, *, aloud: bool = True) -> Feed:
-        feed = self._feeds.setdefault(execution_id, Feed())
+    def follow(self, execution: Execution, *, aloud: bool = True) -> Feed:
+        """The execution's status decides, so a wait can do without its events."""
+        feed = self._feeds.setdefault(execution.id, Feed())
+
+        def catch_up() -> None:
+            for event in self._manager.events(execution.id, feed.read):
+                if (line := feed.take(event)) and aloud:
+                    self._context.log(line)
+
         try:
-            events = self._manager.items("events", {"execution_id": execution_id}, feed.read)
-        except ApiError as error:  # the execution's status decides, so it can do without them
+            with suppress(Transient):  # the next look tries again
+                catch_up() if execution.active else self._context.retry.read(catch_up)
+        except (ApiError, Unreachable) as error:
+            feed.complete = False
             self._context.warn(f"cannot read the events: {error.cause}")
-            return feed
-        for event in events:
-            if (line := feed.take(event)) and aloud:
-                self._context.log(line)
         return feed
 
     def evidence(self, execution: Execution) -> list[Evidence]:
-        tail = self.follow(execution.id, aloud=False).tail
+        tail = self.follow(execution, aloud=False).tail
         return [Evidence(f"last events of the {execution.workflow} execution", "\n".join(tail))] if tail else []

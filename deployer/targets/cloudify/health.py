@@ -1,5 +1,8 @@
 """From a look at a deployment to a verdict. The states are the manager's bookkeeping, not probes."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from deployer.targets.cloudify.model import BUILDING, LIFECYCLE, UPDATES, Deployment, Execution, NodeInstance, some
 from deployer.targets.cloudify.versions import runs
 from deployer.targets.values import Instance, InstanceState, Observation, State, Version
@@ -14,6 +17,23 @@ def failed_update(deployment: Deployment, update_state: str | None) -> Execution
     if last and last.workflow == "uninstall" and (last.parameters.get("node_instance_ids") or not last.succeeded):
         last = deployment.last(*UPDATES)
     return last if last and last.workflow in UPDATES and (not last.succeeded or update_state == "failed") else None
+
+
+def last_change(
+    deployment: Deployment, stored: Version, origins: Mapping[str, Version]
+) -> tuple[Deployment, Version | None]:
+    """The deployment without updates that failed before storing anything, and the last other one's origin.
+
+    `origins` has the versions that our updates began from, each under the ID of the update before it.
+    """
+    updates = [e for e in deployment.executions if e.workflow in UPDATES and e.ended]
+    while updates:
+        update = updates.pop()
+        origin = origins.get(updates[-1].id if updates else "")
+        if update.succeeded or origin is None or origin.id != stored.id:
+            return deployment, origin
+        deployment = replace(deployment, executions=[e for e in deployment.executions if e is not update])
+    return deployment, None
 
 
 def judge(deployment: Deployment | None, version: Version, bad_update: Execution | None = None) -> Observation:
@@ -91,4 +111,5 @@ def heal_risk(deployment: Deployment, instance_id: str) -> str | None:
         return None
     spared = {i.node for i in deployment.instances if i.state == "started" and i not in taken}
     names = [i.id + ("" if i.node in spared else f" (the last started instance of {i.node})") for i in bystanders]
-    return f"healing {instance_id} reinstalls its host, and with it {some(names)}; the data on that host is lost"
+    what = "its host" if any(i.host for i in taken) else "it"
+    return f"healing {instance_id} reinstalls {what}, and with it {some(names)}; their data is lost"

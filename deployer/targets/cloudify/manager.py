@@ -1,6 +1,6 @@
 """One deployment on one manager: reads that are retried, and writes that take effect once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,8 @@ from deployer.targets.cloudify.sensitive import secrets_in
 from deployer.targets.context import Context
 
 _LOOKS_FOR_A_STILL_PICTURE = 3
+_FIRST_WITH_ORDERED_EVENTS = (5, 0, 5)
+_REFUSED_AT_START = ("existing installations depend on it", "Workflow not available")
 
 
 class Manager:
@@ -28,11 +30,16 @@ class Manager:
     def find(self, route: str) -> Json | None:
         return self._context.retry.read(lambda: self.client.find(route))
 
-    def items(self, route: str, params: Json, offset: int = 0) -> list[Json]:
+    def items(self, route: str, params: Json) -> list[Json]:
         found: list[Json] = []
         # A retry goes on from the page that failed.
-        self._context.retry.read(lambda: found.extend(self.client.pages(route, params, offset + len(found))))
+        self._context.retry.read(lambda: found.extend(self.client.pages(route, params, len(found))))
         return found
+
+    def events(self, execution_id: str, offset: int) -> Iterator[Json]:
+        """One attempt, oldest first."""
+        order = {} if self.release >= _FIRST_WITH_ORDERED_EVENTS else {"_sort": "timestamp"}
+        return self.client.pages("events", {"execution_id": execution_id, **order}, offset)
 
     def look(self) -> Deployment | None:
         """The instances are read between two reads of the executions, so that a verdict never mixes two moments."""
@@ -50,7 +57,7 @@ class Manager:
         for values in (inputs, *(instance.properties for instance in instances)):
             for secret in secrets_in(values):
                 self._context.hide(secret)
-        workflows = {w["name"]: list(w.get("parameters") or ()) for w in stored.get("workflows") or ()}
+        workflows = workflows_in(stored.get("workflows"))
         return Deployment(self.name, stored["blueprint_id"], inputs, workflows, instances, executions)
 
     def executions(self) -> list[Execution]:
@@ -90,19 +97,27 @@ class Manager:
         return self._begin([workflow], lambda: str(self.client.call("POST", "executions", json=body)["id"]))
 
     def update(self, blueprint: str, inputs: Mapping[str, Any], *, skip_reinstall: bool) -> str:
-        verb = "POST" if self.release >= (7, 0) else "PUT"
+        verbs = ("POST", "PUT") if self.release >= (7, 0) else ("PUT", "POST")
         route = path("deployment-updates", self.name, "update", "initiate")
         body = {"blueprint_id": blueprint, "inputs": inputs, "skip_reinstall": skip_reinstall}
         # A failed update can stay on the books as active. Neither of these passes one that really runs.
         past_stale = {"force" if self.release < (5, 1) else "reevaluate_active_statuses": True}
 
+        def initiate(json: Json) -> Json:
+            try:
+                return self.client.call(verbs[0], route, json=json, timeout=SLOW)
+            except ApiError as error:
+                if error.status != 405:  # a community build's number only hints at its release
+                    raise
+                return self.client.call(verbs[1], route, json=json, timeout=SLOW)
+
         def send() -> str | None:
             try:
-                update = self.client.call(verb, route, json=body, timeout=SLOW)
+                update = initiate(body)
             except ApiError as error:
                 if "updates still active" not in error.cause:
                     raise
-                update = self.client.call(verb, route, json={**body, **past_stale}, timeout=SLOW)
+                update = initiate({**body, **past_stale})
             if execution := update.get("execution_id"):
                 self._update_ids[execution] = update["id"]
             return execution
@@ -175,12 +190,7 @@ class Manager:
 
     def _instances(self) -> list[NodeInstance]:
         items = self._of_deployment("node-instances", {"deployment_id": self.name, "_sort": "id"})
-        return [
-            NodeInstance(
-                i["id"], i["node_id"], i["state"], i["version"], i.get("host_id"), i.get("runtime_properties") or {}
-            )
-            for i in {item["id"]: item for item in items}.values()
-        ]
+        return list({item["id"]: _instance(item) for item in items}.values())
 
     def _of_deployment(self, route: str, query: Json) -> list[Json]:
         try:
@@ -197,9 +207,24 @@ def upload_failed(blueprint: Json) -> bool:
 
 def _is_real(item: Json) -> bool:
     """Dry runs, previews and the records of refused requests have changed nothing."""
-    refused = item["status"] == "failed" and "existing installations depend on it" in str(item.get("error"))
+    refused = item["status"] == "failed" and any(text in str(item.get("error")) for text in _REFUSED_AT_START)
     rehearsal = item.get("is_dry_run") or (item.get("parameters") or {}).get("preview")
     return _execution(item).active or not (refused or rehearsal)
+
+
+def workflows_in(listed: Any) -> dict[str, list[str]]:
+    """Each workflow's parameters, from a list of workflows or of their names, or from a mapping."""
+    if not isinstance(listed, dict):
+        listed = {w["name"] if isinstance(w, dict) else w: w for w in listed or ()}
+    return {name: list(w.get("parameters") or ()) if isinstance(w, dict) else [] for name, w in listed.items()}
+
+
+def _instance(item: Json) -> NodeInstance:
+    within = (r.get("target_id") for r in item.get("relationships") or () if "contained_in" in str(r.get("type")))
+    place = item.get("host_id"), next(within, None)
+    return NodeInstance(
+        item["id"], item["node_id"], item["state"], item["version"], *place, item.get("runtime_properties") or {}
+    )
 
 
 def _execution(item: Json) -> Execution:

@@ -49,6 +49,10 @@ class Execution:
         return self.status not in (*_ENDED, "scheduled")
 
     @property
+    def ended(self) -> bool:
+        return self.status in _ENDED
+
+    @property
     def succeeded(self) -> bool:
         return self.status == "terminated"
 
@@ -69,6 +73,7 @@ class NodeInstance:
     state: str
     version: int = 1
     host: str | None = None
+    container: str | None = None
     properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -108,15 +113,17 @@ class Deployment:
 
     def last(self, *workflows: str) -> Execution | None:
         """The newest of these that has ended."""
-        return next((e for e in reversed(self.executions) if e.workflow in workflows and e.status in _ENDED), None)
+        return next((e for e in reversed(self.executions) if e.workflow in workflows and e.ended), None)
 
     def takes(self, workflow: str, parameter: str) -> bool:
         return parameter in self.workflows.get(workflow, ())
 
     def healed_with(self, instance_id: str) -> list[NodeInstance]:
-        """What `heal` reinstalls: the instance's host, and everything on it."""
-        host = next((i.host for i in self.instances if i.id == instance_id), None)
-        return [i for i in self.instances if i.id == instance_id or (host and host in (i.id, i.host))]
+        """What `heal` reinstalls: the instance, or its host if it has one, and everything within that."""
+        taken = {instance_id, *(i.host for i in self.instances if i.id == instance_id and i.host)}
+        while within := {i.id for i in self.instances if taken & {i.host, i.container}} - taken:
+            taken |= within
+        return [i for i in self.instances if i.id in taken]
 
     @cached_property
     def halted(self) -> frozenset[str]:

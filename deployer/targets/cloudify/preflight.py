@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 
 from deployer.quoting import to_json
-from deployer.targets.cloudify.model import Deployment, some
+from deployer.targets.cloudify.model import Deployment, Execution, some
 from deployer.targets.cloudify.sensitive import is_secret
 from deployer.targets.cloudify.versions import Goal
 from deployer.targets.values import Finding
@@ -33,6 +33,15 @@ def findings(deployment: Deployment, goal: Goal, release: tuple[int, ...], *, st
     if deployment.active:
         found.append(Finding("busy", f"{deployment.active[0].describe()}; a run waits for it", warning=True))
     return found
+
+
+def after_foreign_failure(deployment: Deployment, goal: Goal, update: Execution) -> Finding:
+    """With the goal stored already, another update would find nothing to do and end well."""
+    message = (
+        f"{update.failure()}. It was not this plan's, and may have left instances on the version before it. "
+        "The manager will reinstall only the nodes that differ from what that update stored"
+    )
+    return Finding("failed-update", message, warning=not goal.is_stored_in(deployment))
 
 
 def changes(

@@ -1,7 +1,7 @@
 """Taking a deployment from wherever it stands to a goal. A deploy, a resumed deploy and a rollback all do this.
 
 The memo holds what the manager cannot show:
-  origin     the version that our last update started from
+  origins    the versions that our updates started from, back to the last that succeeded
   spared     instances that were stuck before our first change; present until a version is verified
   withdrawn  we stopped the instances, so starting them needs no consent
 """
@@ -10,7 +10,7 @@ from dataclasses import asdict
 
 from deployer.errors import Failed
 from deployer.targets.cloudify.client import ApiError
-from deployer.targets.cloudify.health import failed_update
+from deployer.targets.cloudify.health import failed_update, last_change
 from deployer.targets.cloudify.holdings import Holdings
 from deployer.targets.cloudify.manager import Manager
 from deployer.targets.cloudify.model import BUILDING, UPDATES, Deployment, Execution, some
@@ -22,6 +22,10 @@ from deployer.targets.context import Context
 from deployer.targets.values import Version
 
 _FIRST_THAT_SKIPS_STARTED = (4, 5, 5)  # before it, install creates every instance again
+_NOTHING_REINSTALLED = (
+    "the update touched no node instance. The manager acts only on nodes whose properties or operations differ, "
+    "so a changed script has not run"
+)
 
 
 class Rollout:
@@ -37,10 +41,13 @@ class Rollout:
 
     def bad_update(self, deployment: Deployment) -> Execution | None:
         """The failed update that the deployment has not got over, unless it failed before changing anything."""
-        last, origin = deployment.last(*UPDATES), self._origin()
-        if last is None or (origin and origin.id == self.identify(deployment).id):
-            return None
-        return failed_update(deployment, self._manager.update_state(last))
+        changed, _ = self._last_change(deployment)
+        last = changed.last(*UPDATES)
+        return failed_update(changed, self._manager.update_state(last)) if last else None
+
+    def foreign_bad_update(self, deployment: Deployment) -> Execution | None:
+        """One whose origin is not known, so that it can be neither undone nor repeated."""
+        return None if self._last_change(deployment)[1] else self.bad_update(deployment)
 
     def converge(self, deployment: Deployment | None, goal: Goal, *, again: bool = False) -> Version:
         """`deployment` is idle. `again` updates it although it has the goal already."""
@@ -58,7 +65,9 @@ class Rollout:
                 or not goal.is_stored_in(deployment)
                 or (again and self._manager.release >= FIRST_WITH_UPDATES)
             ):
-                deployment = self._update(deployment, goal)
+                before, deployment = deployment, self._update(deployment, goal)
+                if before.live_instances and before.instances == deployment.instances and not bad_update:
+                    self._context.warn(_NOTHING_REINSTALLED)
         return as_stored(goal, self._install(self._reset_stuck(deployment)))
 
     def stop(self, deployment: Deployment) -> None:
@@ -90,9 +99,9 @@ class Rollout:
         for key in ("withdrawn", "spared"):
             self._journal.remember(key, None)
 
-    def _origin(self) -> Version | None:
-        stored = self._journal.memo.get("origin")
-        return Version(**stored) if stored else None
+    def _last_change(self, deployment: Deployment) -> tuple[Deployment, Version | None]:
+        origins = {key: Version(**fields) for key, fields in self._journal.memo.get("origins", {}).items()}
+        return last_change(deployment, self.identify(deployment), origins)
 
     def _create(self, goal: Goal) -> Deployment:
         self._context.say(f"creating the deployment {self._manager.name}")
@@ -107,9 +116,10 @@ class Rollout:
         return self._workflows.watch(execution)
 
     def _update(self, deployment: Deployment, goal: Goal, *, skip_reinstall: bool = False) -> Deployment:
-        origin = self.identify(deployment)
+        origin, last = self.identify(deployment), deployment.last(*UPDATES)
         self._holdings.save_inputs(origin, deployment.inputs)
-        self._journal.remember("origin", asdict(origin))
+        earlier = self._journal.memo.get("origins", {}) if last and not last.succeeded else {}
+        self._journal.remember("origins", {**earlier, last.id if last else "": asdict(origin)})
         self._context.say(f"updating {deployment.id} to {goal.version.label}")
         return self._workflows.watch(self._manager.update(goal.blueprint, goal.inputs, skip_reinstall=skip_reinstall))
 
@@ -118,10 +128,8 @@ class Rollout:
 
         Either undo it, or set the stored version back and do it again.
         """
-        origin, stored, good = self._origin(), self.identify(deployment), self._journal.last_good
-        last = deployment.last(*UPDATES)
-        ours = last is not None and "spared" in self._journal.memo and stored in self._journal.versions
-        if origin is None or origin.id == goal.version.id or not ours:
+        (_, origin), stored, good = self._last_change(deployment), self.identify(deployment), self._journal.last_good
+        if origin is None or origin.id == goal.version.id:
             return deployment
         redo = stored.id == goal.version.id or (good is not None and stored.id == good.id)
         attempted = Goal(stored, deployment.inputs)

@@ -9,7 +9,7 @@ from deployer.documents import read_text
 from deployer.errors import Evidence, Invalid, NeedsAttention, Refused, Unreachable
 from deployer.quoting import to_json
 from deployer.targets.cloudify import health, preflight
-from deployer.targets.cloudify.blueprint import read_blueprint
+from deployer.targets.cloudify.blueprint import files_with_secrets, read_blueprint
 from deployer.targets.cloudify.connection import resolve
 from deployer.targets.cloudify.guards import GUARDS
 from deployer.targets.cloudify.inputs import missing, plan_inputs, read_inputs
@@ -64,7 +64,8 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         if not blueprint.packed:
             text = blueprint.files[blueprint.main_file].content.decode()
             files |= {blueprint.main_file: text, "uploaded files": "".join(f"{n}\n" for n in sorted(blueprint.files))}
-            advice += ["a secret is in the blueprint, which the whole tenant can read"] * (mask(text) != text)
+            if telling := files_with_secrets(blueprint, mask):
+                advice.append(f"a secret is in {some(telling)}, and the whole tenant can read a blueprint's files")
         for secret in secrets_in(self._given):
             self.context.hide(secret)
         return Rendered(files, digest([self._name, blueprint.digest, self._given]), advice)
@@ -95,8 +96,10 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         kept = sorted(set(self._managed(seen)).intersection(seen.inputs).difference(goal.version.data["managed"]))
         same_blueprint = seen.blueprint == goal.blueprint
         stale = Finding("input-kept", f"the manager keeps the old value of {some(kept)}; give it one", warning=True)
+        foreign = self._site.rollout.foreign_bad_update(seen)
         return [
             *preflight.findings(seen, goal, manager.release, stopped_by_us=ours),
+            *([preflight.after_foreign_failure(seen, goal, foreign)] if foreign else []),
             *[stale] * bool(kept and same_blueprint),
         ]
 

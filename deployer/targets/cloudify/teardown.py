@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from deployer.errors import Evidence, Failed, Refused
 from deployer.targets.cloudify.client import ApiError, Json
-from deployer.targets.cloudify.guards import GUARDS
+from deployer.targets.cloudify.guards import FORGETTING
 from deployer.targets.cloudify.health import TIMEOUT
 from deployer.targets.cloudify.manager import Manager
 from deployer.targets.cloudify.model import DELETE, Deployment, NodeInstance, some
@@ -81,8 +81,9 @@ class Teardown:
         self._report_leaks([instance for instance in live if instance.halfway] or live)
         left = self._uninstall(live, {"ignore_failure": True})
         for execution in self._manager.executions()[-1:]:
-            ignored = "\n".join(self._workflows.events.follow(execution.id).ignored)
-            self._report_leaks([instance for instance in live if instance.id in ignored])
+            feed = self._workflows.events.follow(execution)
+            ignored = "\n".join(feed.ignored)
+            self._report_leaks([instance for instance in live if instance.id in ignored or not feed.complete])
         return left
 
     def _mark_deleted(self, live: list[NodeInstance]) -> list[NodeInstance]:
@@ -147,7 +148,7 @@ class Teardown:
             self._failure.cause if self._failure else "The uninstall ended without deleting it",
             f"Still live: {some([instance.describe() for instance in live])}",
             "Mend the cause and run destroy again. Or make the manager forget, which may leak the real resources:",
-            *(f"  --allow {guard}: {risk}" for guard, risk in GUARDS.items()),
+            *(f"  --allow {guard}: {risk}" for guard, risk in FORGETTING.items()),
         ]
         refusal = Refused("live-nodes", "\n".join(lines))
         refusal.evidence = self._evidence()

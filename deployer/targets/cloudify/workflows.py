@@ -38,13 +38,12 @@ class Workflows:
                 raise NeedsAttention("superseded", f"someone deleted {self._manager.name} while it was being changed")
             if execution.active or execution.status == "scheduled":
                 return self._progress(deployment, execution, State.PROGRESSING)
-            self.events.follow(execution_id)
+            if ignored := self.events.follow(execution).ignored:
+                self._context.warn(f"failures were ignored, so resources may have leaked: {some(ignored, 5)}")
             return self._ending(deployment, execution)
 
         deployment = self.until(verdict)
         assert deployment
-        if ignored := self.events.follow(execution_id).ignored:
-            self._context.warn(f"failures were ignored, so resources may have leaked: {some(ignored, 5)}")
         return deployment
 
     def until(self, verdict: Callable[[Deployment | None], Observation]) -> Deployment | None:
@@ -109,7 +108,7 @@ class Workflows:
         return next((e for e in self._manager.executions() if e.active and self._is_own(e)), None)
 
     def _progress(self, deployment: Deployment, execution: Execution, state: State) -> Observation:
-        feed = self.events.follow(execution.id)
+        feed = self.events.follow(execution)
         summary = f"{execution.describe()}; {tally(deployment)}"
         if halfway := [instance.describe() for instance in deployment.instances if instance.halfway]:
             summary += f"; at {some(halfway)}"
