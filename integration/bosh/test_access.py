@@ -21,6 +21,8 @@ from deployer.targets.store import Conflict
 from integration.bosh import shop
 from integration.bosh.simulator import CLIENT, READER, REFRESH_TOKEN, SECRET
 
+pytestmark = pytest.mark.usefixtures("in_process")
+
 
 def client(bosh, **login):
     login = {"ca_cert": bosh.env["BOSH_CA_CERT"], "client": CLIENT, "secret": SECRET, **login}
@@ -94,6 +96,14 @@ def test_the_store_lets_one_of_two_writers_win(bosh):
         store.delete("lock", first)
     store.delete("lock", rival)
     assert store.read("lock") is None
+
+
+@pytest.mark.parametrize("history", [[], (400, "Unknown parameter")])
+def test_the_store_does_without_the_history_of_a_config(bosh, monkeypatch, history):
+    route = bosh._route
+    monkeypatch.setattr(bosh, "_route", lambda sent: history if sent.query.get("latest") == "false" else route(sent))
+    store = ConfigStore(client(bosh), "shop")
+    assert store.write("lock", "b", store.write("lock", "a", None)) == store.read("lock")
 
 
 def test_unlock_with_no_plan_names_the_holder(project, bosh):

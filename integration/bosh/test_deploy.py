@@ -6,8 +6,10 @@ import pytest
 import yaml
 
 from integration.bosh import shop
+from integration.bosh.simulator import CLIENT, TEAM
 from integration.harness import ROOT, eventually
 
+pytestmark = pytest.mark.usefixtures("in_process")
 DEPLOY = "POST /deployments"
 
 
@@ -68,11 +70,12 @@ def test_a_rollback_does_not_follow_latest(project, bosh):
     assert shop.is_serving(bosh, 5)
 
 
-@pytest.mark.parametrize("fault", ["failing", "errand"])
-def test_a_failed_first_release_is_stopped_and_the_next_one_starts(project, bosh, fault):
+@pytest.mark.parametrize(("fault", "order"), [("failing", -1), ("failing", 1), ("errand", 1)])
+def test_a_failed_first_release_is_stopped_and_the_next_one_starts(project, bosh, fault, order):
+    """In the manifest's own order the database is up before the web servers fail."""
     getattr(bosh.director.faults, fault).add("shop/1")
     content = shop.manifest("((version))")
-    content["instance_groups"].reverse()
+    content["instance_groups"] = content["instance_groups"][::order]
     shop.write_plan(project, content=content, checks=[{"errand": "smoke-tests"}])
     project.run().expect(1, "failed")
     assert not bosh["shop"].runs("shop") and len(bosh["shop"].vms) == 4
@@ -183,7 +186,9 @@ def test_a_task_whose_worker_went_silent_is_no_success(project, bosh):
     assert shop.is_serving(bosh, 1)
 
 
-def test_the_resurrector_is_waited_for(project, bosh):
+@pytest.mark.parametrize("client", [CLIENT, TEAM])  # a team may not list the director's locks
+def test_the_resurrector_is_waited_for(project, bosh, client):
+    project.env["BOSH_CLIENT"] = client
     bosh.deploy(shop.manifest("1"))
     faults = bosh.director.faults
     faults.pause_at = "Checking VM states"

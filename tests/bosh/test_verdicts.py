@@ -114,6 +114,19 @@ def test_a_skipped_instance_needs_another_deploy_once_that_can_help():
     assert preflight.unconverged(history(GOOD), [WELL]) is None
 
 
+@pytest.mark.parametrize(("seconds", "hollow"), [(0, {"a"}), (40, set())])
+def test_on_a_director_that_reports_no_steps_only_an_instant_update_is_hollow(seconds, hollow):
+    task = deploy("done", ("a", "hollow"))
+    task.events[-1]["time"] += seconds
+    assert task.hollow == hollow
+
+
+@pytest.mark.parametrize("created", [None, "", "1 May"])
+def test_a_row_with_only_what_names_it(created):
+    row = Row.of({"job_name": "web", "id": "a", "processes": None, "vm_created_at": created}, True)
+    assert row == Row("web", "a", job_state=None)
+
+
 @pytest.mark.parametrize(
     ("new", "refused"),
     [

@@ -108,6 +108,11 @@ class Deployment:
         path = self._path + route("jobs", *instance.split("/", 1))
         return self.tasks.change(label, "PUT", path, YAML, params={"state": state, **params})
 
+    def stop_all(self, manifest: Manifest, label: str) -> Task:
+        """A deploy of this manifest with every instance stopped. It needs no earlier one to have succeeded."""
+        request: dict[str, Any] = {"params": {"state": "stopped"}, "data": manifest.text.encode()}
+        return self.tasks.change(label, "PUT", self._path + route("jobs", "*"), YAML, **request)
+
     def set_ignored(self, instance: str, ignored: bool) -> None:
         path = self._path + route("instance_groups", *instance.split("/", 1), "ignore")
         try:

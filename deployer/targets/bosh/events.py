@@ -8,6 +8,7 @@ from typing import Any
 UNFINISHED = ("queued", "processing", "cancelling")
 _INSTANCE = re.compile(r"[^/\s]+/(\S+)")
 _HARMLESS_STAGES = ("Preparing", "Compiling")
+_SHORTEST_UPDATE = 10  # seconds
 
 Event = Mapping[str, Any]
 
@@ -69,8 +70,13 @@ class Task:
     @property
     def installed(self) -> dict[str, float]:
         """The instances that really were updated."""
-        began = self.updates("in_progress", "installing packages")
-        return {instance: time for instance, time in self.updates("finished").items() if instance in began}
+        finished = self.updates("finished")
+        if self.updates("in_progress"):
+            began = self.updates("in_progress", "installing packages")
+            return {instance: time for instance, time in finished.items() if instance in began}
+        # Directors before 271.1 report no steps within an update, which leaves its length to go by.
+        started = self.updates("started")
+        return {key: time for key, time in finished.items() if time - started.get(key, time) >= _SHORTEST_UPDATE}
 
     @property
     def hollow(self) -> set[str]:

@@ -38,7 +38,6 @@ class Row:
     def of(cls, full: Mapping[str, Any], expects_vm: bool) -> "Row":
         processes = full.get("processes") or []
         uptimes = [p["uptime"].get("secs") if isinstance(p.get("uptime"), dict) else None for p in processes]
-        created = full.get("vm_created_at")
         return cls(
             group=full["job_name"],
             id=full["id"],
@@ -50,7 +49,7 @@ class Row:
             ignored=bool(full.get("ignore")),
             expects_vm=expects_vm,
             vm=full.get("vm_cid"),
-            vm_created=datetime.fromisoformat(created).timestamp() if created else 0.0,
+            vm_created=_moment(full.get("vm_created_at")),
             ips=full.get("ips") or (),
         )
 
@@ -66,6 +65,13 @@ class Row:
     def blank(self) -> bool:
         """What `bosh vms` shows as the process state `-`."""
         return self.job_state == "running" and not self.processes
+
+
+def _moment(text: object) -> float:
+    try:
+        return datetime.fromisoformat(str(text)).timestamp()
+    except ValueError:
+        return 0.0
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Putting a manifest on the director, forwards or back, and stopping what cannot go back."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from deployer.errors import Failed, NeedsAttention, Refused
@@ -9,7 +10,7 @@ from deployer.targets.bosh import artifacts, preflight
 from deployer.targets.bosh.deployment import Deployment, new_label
 from deployer.targets.bosh.director import Rejected
 from deployer.targets.bosh.events import Task
-from deployer.targets.bosh.health import condition, should_run
+from deployer.targets.bosh.health import Row, condition, should_run
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.tasks import OURS, require_done
@@ -75,12 +76,21 @@ class Rollout:
         task = self._deploy(self.supply(manifest), new_label(), {}, known)
         self._require_none_hidden(task, manifest, before, everything=False)
 
-    def withdraw(self) -> None:
-        """Stop the jobs and keep the VMs and disks. The next deploy starts them again."""
-        deployment, journal = self._deployment, self._context.journal
+    def withdraw(self, unstored: Manifest | None) -> None:
+        """Stop the jobs and keep the VMs and disks. The next deploy starts them again.
+
+        `unstored` is the manifest of a first deploy that failed, without which the director acts on no instance.
+        """
+        deployment = self._deployment
         deployment.tasks.settle()
-        running = [row for row in deployment.rows() if row.desired == "started" and row.processes]
-        journal.remember(STOPPED, sorted({*journal.memo.get(STOPPED, ()), *(row.id for row in running)}) or None)
+        started = [row for row in deployment.rows() if row.desired == "started" and row.expects_vm]
+        running = [row for row in started if row.processes]
+        if unstored and any(condition(row)[0] is InstanceState.HEALTHY for row in running):
+            self._remember_stopped(started)
+            with suppress(Rejected):
+                if deployment.stop_all(unstored, new_label()).state == "done":
+                    return
+        self._remember_stopped(running)
         for row in running:
             try:
                 require_done(deployment.act_alone(row.name, "stop", new_label()), "stop-failed")
@@ -89,6 +99,10 @@ class Rollout:
                 if condition(row)[0] is InstanceState.HEALTHY:
                     raise
                 self._context.warn(f"{row.label} is failing, and could not be stopped: {error.cause}")
+
+    def _remember_stopped(self, rows: Sequence[Row]) -> None:
+        journal = self._context.journal
+        journal.remember(STOPPED, sorted({*journal.memo.get(STOPPED, ()), *(row.id for row in rows)}) or None)
 
     def _stands(self, task: Task, manifest: Manifest) -> bool:
         """Whether a finished task of this attempt left nothing for another to do."""

@@ -1,16 +1,14 @@
 """The record and the lock, as two director configs named after the deployment."""
 
-import base64
-import json
-import zlib
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
 from deployer.errors import Refused
 from deployer.quoting import to_json
-from deployer.targets.bosh.director import Director, decoded, route
-from deployer.targets.store import Conflict, Slot, Store, Stored
+from deployer.targets.bosh.director import Director, Rejected, decoded, route
+from deployer.targets.store import Conflict, Slot, Store, Stored, unpack
 
 _RIVALS = 20
 
@@ -43,8 +41,7 @@ class ConfigStore(Store):
             raise Conflict
         written = int(decoded(response)["id"])
         # The director compares and inserts in two steps, so several writers can pass. The first row wins.
-        rows = self._director.get("/configs", **self._key(slot), latest="false", limit=_RIVALS)
-        if min((int(row["id"]) for row in rows if int(row["id"]) > int(expected)), default=int(expected)) != written:
+        if min((row for row in self._rows(slot) if row > int(expected)), default=int(expected)) != written:
             self._director.call("DELETE", route("configs", written), accept=404)
             raise Conflict
         return Stored(text, str(written))
@@ -64,6 +61,13 @@ class ConfigStore(Store):
                 owned.update(_owned(config))
         return owned
 
+    def _rows(self, slot: Slot) -> list[int]:
+        """The IDs of the slot's newest versions; of the last one alone, where no history is served."""
+        rows = []
+        with suppress(Rejected):
+            rows = self._director.get("/configs", **self._key(slot), latest="false", limit=_RIVALS)
+        return [int(row["id"]) for row in rows or self._director.get("/configs", **self._key(slot), latest="true")]
+
     def _key(self, slot: Slot) -> dict[str, str]:
         return {"type": f"deployer-{slot}", "name": self._deployment}
 
@@ -77,9 +81,7 @@ def _text(config: dict[str, Any]) -> str:
 
 
 def _owned(config: dict[str, Any]) -> list[str]:
-    text = _text(config)
     try:
-        record = zlib.decompress(base64.b64decode(text[5:])) if text.startswith("zlib:") else text
-        return list(json.loads(record)["owned"])
-    except (ValueError, KeyError, TypeError, zlib.error):
+        return list(unpack(_text(config))["owned"])
+    except (ValueError, KeyError, TypeError):
         raise Refused("damaged-record", f"cannot tell what the record of {config['name']} needs") from None

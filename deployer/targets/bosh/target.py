@@ -162,7 +162,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         stored = self._stored()
         if stored and stored != self._base and (version is None or stored.id != version.id):
             raise NeedsAttention("superseded", f"someone else has deployed {stored.version().label}")
-        self._rollout.withdraw()
+        self._rollout.withdraw(None if stored else self._applying)
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
         deployment, stock = self._deployment, self._deployment.stock()

@@ -9,7 +9,6 @@ from typing import Any
 import requests
 
 from deployer.errors import Evidence, Failed, Refused, Transient, Unreachable
-from deployer.retry import Retry
 from deployer.targets.bosh.director import Director, route
 from deployer.targets.bosh.events import UNFINISHED, Task, line
 from deployer.targets.context import Context
@@ -18,7 +17,7 @@ from deployer.targets.values import Observation, State
 OURS = "deployer-"  # starts the context ID of each task that this tool starts
 _SILENCE = 3600.0  # compiling a package or draining a job reports nothing until it ends
 _LISTING_PATIENCE = 300.0
-_LOCK_RACES = 3
+_WITHOUT_LOCK = ("retrieve", "fetch", "ssh")  # how the descriptions of listings and the like begin
 _RECENT = 100
 _EVIDENCE_LINES = 30
 
@@ -33,6 +32,7 @@ class Tasks:
         self._known: dict[int, Task] = {}
         self._offsets: dict[int, int] = {}
         self._complete: set[int] = set()
+        self._sees_locks = True
 
     def find(self, **filters: Any) -> list[Task]:
         """Newest first, without their events."""
@@ -57,9 +57,7 @@ class Tasks:
             return task
 
         # This is one look within a wait, so it must not be a wait of its own.
-        patient = Retry(self._context.clock)
-        patient.patience = _LISTING_PATIENCE
-        if (task := patient.read(finished)).state != "done":
+        if (task := retry.read(finished, patience=_LISTING_PATIENCE)).state != "done":
             raise Unreachable(f"cannot list the instances: {task.ending}")
         return self.results(task)
 
@@ -84,7 +82,8 @@ class Tasks:
     ) -> Task:
         """Run a task that takes the deployment's lock. `first` runs once nothing else holds that."""
         headers = {**headers, "X-Bosh-Context-Id": label}
-        for _ in range(_LOCK_RACES):  # the resurrector can take the lock at any moment
+
+        def attempt() -> Task:
             self.settle()
             first()
             self.changes += 1
@@ -94,9 +93,11 @@ class Tasks:
             )
             task = self._follow(number)
             self.changed_at = self._context.clock.monotonic()
-            if not task.lost_the_lock_race:
-                break
-        return task
+            if task.lost_the_lock_race:  # the resurrector can take the lock at any moment
+                raise Transient(task.ending)
+            return task
+
+        return self._context.retry.write(attempt)
 
     def change_artifact(self, words: tuple[str, ...], method: str, path: str, **request: Any) -> Task:
         """Upload or delete. Such tasks carry no label, so a lost answer is looked up by `words` of the description."""
@@ -108,7 +109,10 @@ class Tasks:
 
     def lock_holder(self) -> int | None:
         """The task that holds the deployment's lock; 0 if the director does not say which."""
-        for lock in self._context.retry.read(lambda: self._director.get("/locks")):
+        if (locks := self._locks()) is None:
+            active = self.find(deployment=self._deployment, state="processing,cancelling", verbose=2)
+            return next((task.id for task in active if not task.description.startswith(_WITHOUT_LOCK)), None)
+        for lock in locks:
             ours = lock["type"] == "deployment" and lock["resource"] == [self._deployment]
             if ours and float(lock["timeout"]) > self._director.now():
                 return int(lock.get("task_id") or 0)
@@ -123,6 +127,16 @@ class Tasks:
             self._context.wait(lambda: self._busy() or free)
         except Failed as error:
             raise Refused("director-busy", error.cause, retryable=True) from None
+
+    def _locks(self) -> list[dict[str, Any]] | None:
+        """None for the client of a team, to which the director does not show its locks."""
+        try:
+            return list(self._context.retry.read(lambda: self._director.get("/locks"))) if self._sees_locks else None
+        except Refused as error:
+            if error.reason != "forbidden":
+                raise
+            self._sees_locks = False
+            return None
 
     def _busy(self) -> Observation | None:
         active = self.find(deployment=self._deployment, state=",".join(UNFINISHED), verbose=2)
