@@ -31,3 +31,10 @@ def test_a_first_install(steam):
     steam.faults(omits_binary=True)
     invoke("run", steam.plan(served=True, files="bin/server")).expect(1, "failed", "missing-files")
     assert steam.controls == []
+
+
+def test_a_first_install_that_brings_only_libraries_and_data(steam):
+    steam.publish("100", files={"linux64/steamclient.so": "#!", "cfg/server.cfg": "shipped", "bin/server": ""})
+    assert "holds no program" in invoke("run", steam.plan(served=True)).expect(1, "failed", "missing-files").step.cause
+    assert steam.controls == []
+    invoke("run", steam.plan(files="cfg/server.cfg")).expect(0, "deployed")

@@ -52,6 +52,14 @@ def test_the_same_release_is_carried_on_and_its_server_outlives_deployer(steam, 
     assert (steam.build, len(steam.servers)) == ("101", 1)
 
 
+def test_a_run_that_is_killed_during_its_checks_restarts_nothing_again(steam, plan):
+    steam.plan(served=True, step={"checks": [{"command": ["game", "check"]}]})
+    kill_at(steam, "after-check")
+    server = steam.servers
+    invoke("run", plan).expect(0, "deployed")
+    assert (steam.controls, steam.calls("update"), steam.servers) == (["check"], [], server)
+
+
 @pytest.mark.parametrize("point", ["commit", "manifest"])
 def test_rollback_after_a_kill_returns_to_the_last_good_build(steam, plan, point):
     kill_at(steam, point)

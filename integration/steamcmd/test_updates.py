@@ -1,3 +1,4 @@
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
@@ -223,3 +224,18 @@ def test_refusals_before_steamcmd_runs(steam):
     steam.folder.write_text("a file")
     invoke("run", steam.plan()).expect(3, reason="install-dir")
     assert steam.calls("argv") == []
+
+
+def test_an_install_of_another_user_is_refused_before_steamcmd_runs(steam, monkeypatch):
+    plan = installed(steam)
+    monkeypatch.setattr(os, "getuid", lambda: steam.manifest.stat().st_uid + 1)
+    assert "Run deployer as that user" in invoke("run", plan).expect(3, "refused", "other-user").result.cause
+    assert (steam.calls("argv"), steam.build) == ([], "100")
+    invoke("run", plan, allow=frozenset({"other-user"})).expect(0, "deployed")
+
+
+def test_root_does_not_make_the_first_install_in_the_folder_of_another_user(steam, monkeypatch):
+    steam.folder.mkdir()
+    os.chown(steam.folder, os.getuid() or 12345, -1)
+    monkeypatch.setattr(os, "getuid", lambda: 0)
+    invoke("run", steam.plan()).expect(3, "refused", "other-user")

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from math import inf
 
-from deployer.clock import describe
-from deployer.errors import Evidence, Failed, Refused
+from deployer.errors import Evidence, Failed, Refused, Transient
 from deployer.process import describe_exit, tail
 from deployer.targets.context import Context
 from deployer.targets.steamcmd import console, disk
@@ -22,7 +22,6 @@ from deployer.targets.steamcmd.transcript import Cure, Transcript, Trouble, prog
 _QUERY_STALL, _QUERY_LIMIT = 120.0, 900.0
 _UPDATE_STALL, _UPDATE_LIMIT = 300.0, 12 * 3600.0
 _EMPTY_ANSWERS = 3
-_LONGEST_PAUSE = 60.0
 _SHARED_REDISTRIBUTABLES = "appmanifest_228980.acf"
 
 
@@ -44,7 +43,9 @@ class Client:
         limit = self._context.policy.wait.deadline or _QUERY_LIMIT
         self._clear_caches()  # a warm cache gives an old build with no error
         cleared, empty_answers = self._home.roots, 0
-        while True:
+
+        def attempt() -> dict[str, str]:
+            nonlocal cleared, empty_answers
             doing = "asking Steam for the newest build"
             try:
                 said = console.run(
@@ -65,16 +66,20 @@ class Client:
                 cleared = self._home.roots
             elif builds or (empty_answers := empty_answers + 1) >= _EMPTY_ANSWERS:
                 return builds
+            raise self._again(trouble)
+
+        return self._context.retry.read(attempt, patience=inf)
 
     def update(self, wanted: Build, server_stopped: bool) -> Build:
         """Returns what is installed once the manifest and the files agree with SteamCMD. Raises `Failed`."""
         settings, install = self._settings, self._install
         repairs = {Cure.CLEAR_CACHES, Cure.DROP_MANIFEST, *[Cure.VALIDATE] * (settings.validation == "repair")}
         remedies, before = Remedies(settings.attempts, repairs), install.manifest()
-        validate, cure = settings.validation == "always", Cure.RETRY
+        validate, cure, protected = settings.validation == "always", Cure.RETRY, False
         with ExitStack() as stack:
-            protected = False
-            while True:
+
+            def attempt() -> Build:
+                nonlocal wanted, validate, cure, protected
                 validate |= cure is Cure.VALIDATE
                 if (validate or cure is Cure.DROP_MANIFEST) and not protected:
                     stack.enter_context(backed_up(install, self._context, server_stopped))
@@ -95,6 +100,13 @@ class Client:
                 cure = self._remedy(remedies, trouble, max([*seen, manifest.downloaded if manifest else 0]))
                 if cure is Cure.NONE:
                     raise self._failure(trouble, said, remedies.runs)
+                raise self._again(trouble)
+
+            return self._context.retry.read(attempt, patience=inf)
+
+    def _again(self, trouble: Trouble | None) -> Transient:
+        """Hands the next attempt, and the pause before it, to the engine's retry."""
+        return Transient(trouble.cause, self._settings.retry_delay) if trouble else Transient("no usable answer")
 
     def _ask_again(self, wanted: Build) -> Build:
         """A build may have been published during the update."""
@@ -137,9 +149,7 @@ class Client:
     def _remedy(self, remedies: Remedies, trouble: Trouble, downloaded: int = 0) -> Cure:
         context, cure = self._context, remedies.after(trouble, downloaded)
         if cure is Cure.RETRY:
-            pause = min(self._settings.retry_delay * 1.5 ** (remedies.setbacks - 1), _LONGEST_PAUSE)
-            context.say(f"trying again in {describe(pause)}: {trouble.cause}")
-            context.clock.sleep(pause)
+            context.say(f"trying again: {trouble.cause}")
         elif cure is Cure.CLEAR_CACHES:
             self._clear_caches()
             context.warn("repair: deleted appinfo.vdf and packageinfo.vdf, as SteamCMD could not update its app info")

@@ -1,6 +1,7 @@
 """An install directory: its manifest, its files, and deployer's own notes in `.deployer` inside it."""
 
 import os
+import re
 import stat
 import tempfile
 import time
@@ -14,6 +15,8 @@ from deployer.targets.steamcmd import disk
 from deployer.targets.steamcmd.manifest import Manifest, parse_manifest
 
 WORK = ".deployer"
+# An app with no build for this platform can still succeed, with only Steam's shared libraries.
+_NO_PROGRAM = re.compile(r"\.(so[.\d]*|dll|dylib|cfg|conf|ini|json|xml|ya?ml|vdf|txt|md|log|bsp|pak|vpk|sav)$", re.I)
 
 
 class Stamp(NamedTuple):
@@ -77,6 +80,12 @@ class Install:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    def owner(self) -> int | None:
+        """The user whose install it is. Before the first install that matters only to root, who can write anywhere."""
+        if self.manifest_file.exists():
+            return self.manifest_file.stat().st_uid
+        return (self.path.stat().st_uid or None) if self.path.exists() and os.getuid() == 0 else None
+
     def is_save(self, name: str) -> bool:
         names = (name, *map(str, PurePosixPath(name).parents[:-1])) if self._saves else ()
         return any(part == pattern or fnmatchcase(part, pattern) for part in names for pattern in self._saves)
@@ -96,12 +105,17 @@ class Install:
         """What shows that the game is not there, whatever the manifest says."""
         if absent := [name for name in expected if not _has_content(self.path / name)]:
             return f"{self.path} lacks {', '.join(absent)}"
-        if not expected and not any(not self.is_save(name) for name, _ in self.files()):
-            return f"{self.path} holds no file of the game"
+        if not expected and not any(may_run(name, stamp) and not self.is_save(name) for name, stamp in self.files()):
+            return f"{self.path} holds no program. If the app has none, name one of its files under `files`"
         lost = [] if expected else (self.lost_programs.read() or "").splitlines()
         if lost and not any(_has_content(self.path / name) for name in lost):
             return f"the update removed {', '.join(lost[:3])} and installed no other program"
         return None
+
+
+def may_run(name: str, stamp: Stamp) -> bool:
+    """By name, since Steam marks whole depots as executable and others not at all."""
+    return stamp.size > 0 and not _NO_PROGRAM.search(name)
 
 
 def stamp_of(path: Path) -> Stamp | None:

@@ -83,7 +83,7 @@ class SteamcmdSettings(Settings):
     attempts: PositiveInt = 6
     """How often SteamCMD may fail without getting further."""
     retry_delay: Duration = 1.0
-    """Before the second attempt. It grows by half each time."""
+    """The least pause between attempts, up to a minute."""
     executable: Text | None = None
     """The SteamCMD program. Default: `steamcmd` or `steamcmd.sh` on PATH, else /usr/games/steamcmd."""
     home: Text | None = None

@@ -141,7 +141,9 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
         return live
 
     def apply(self) -> Version:
-        wanted, install = self._wanted, self._install
+        wanted, install, noted = self._wanted, self._install, self.context.journal.noted
+        if noted and noted == self.live() and not self.diff().changed and self._server.is_running() is not False:
+            return noted  # an interrupted run got past `start`, and the players need not be thrown off again
         with self._changing("update the install"):
             with self._steam():  # first, so that the server is not down while another update has its turn
                 self.context.journal.note(wanted.as_version())
@@ -150,7 +152,7 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
                 installed = self._client.update(wanted, server_stopped=self.settings.stop is not None)
             self.context.journal.note(installed.as_version())
             if not self.settings.files and not any(stamp.program for _, stamp in install.files()):
-                self.context.warn(f"{install.path} holds no program. Name the server's binary under `files`")
+                self.context.warn(f"{install.path} holds no executable. Name the server's binary under `files`")
             self._start()
         return installed.as_version()
 
@@ -228,9 +230,7 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
         nearest = next(folder for folder in (path, *path.parents) if folder.exists())
         if path == path.parent or not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             findings.append(Finding("install-dir", f"{nearest} is not a folder that this user can install into"))
-        elif (
-            self._install.manifest_file.exists() and (owner := self._install.manifest_file.stat().st_uid) != os.getuid()
-        ):
+        elif (owner := self._install.owner()) not in (None, os.getuid()):
             findings.append(Finding("other-user", f"{path} belongs to the user {owner}. Run deployer as that user"))
         return findings
 
