@@ -1,14 +1,15 @@
 """The command: `python -m integration.benchmark [ROW...]`."""
 
 import os
+import signal
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import click
 
 from integration.benchmark import bad_deploys, good_deploys, sites, table, waits
-from integration.benchmark.measuring import Spoiled, say
-from integration.tools import Unavailable
+from integration.benchmark.measuring import abandon, say
 
 ROWS = {
     "bad-nomad": bad_deploys.on_nomad,
@@ -42,8 +43,8 @@ def _figure(name):
     started = time.monotonic()
     try:
         figure = ROWS[name]()
-    except (Spoiled, Unavailable, AssertionError) as error:
-        say(str(error))
+    except Exception:  # the other rows are still worth their minutes
+        say(traceback.format_exc())
         figure = table.Figure(name, "not measured", "", met=False)
     say(f"{name}: {figure.result} (after {time.monotonic() - started:.0f} s)")
     return figure
@@ -53,11 +54,15 @@ def _figure(name):
 @click.argument("rows", nargs=-1)
 def main(rows):
     """Measure deployer beside the raw commands, on servers of its own. Exits 1 if a target is missed."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     names, load = _chosen(rows), os.getloadavg()[0]
     figures = {name: _figure(name) for name in names if not name.startswith(_MOSTLY_ASLEEP)}
     together = [name for name in names if name not in figures]
     with ThreadPoolExecutor(len(ROWS)) as pool:
-        figures |= zip(together, pool.map(_figure, together), strict=True)
+        try:
+            figures |= zip(together, pool.map(_figure, together), strict=True)
+        finally:
+            abandon()
     print(table.report([figures[name] for name in names], sites.VERSIONS, load))
     raise SystemExit(not all(figure.met for figure in figures.values()))
 

@@ -7,32 +7,34 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from integration.benchmark import cases, sites
-from integration.benchmark.measuring import DEPLOYER, Command, typical
+from integration.benchmark.measuring import DEPLOYER, Command, say, typical
 from integration.benchmark.table import Figure, duration, markdown
 from integration.harness import eventually
 
-BUSY = threading.Lock()  # among rows that mostly sleep, held by the one that needs the processors
+_BUSY = threading.Lock()  # the platforms take turns at the work, and share the sleeping
 _GIVE_UP_SECONDS = 660  # a minute past the progress deadline of both platforms
 _AT_ONCE = 4
 
 
 def on_nomad():
-    return _compare("Nomad", sites.nomad, cases.NOMAD_LIVE, cases.NOMAD, times=20)
+    return _compare("Nomad", sites.nomad, sites.NomadSite.raw, cases.NOMAD_LIVE, cases.NOMAD, times=20)
 
 
 def on_kubernetes():
-    return _compare("Kubernetes", sites.kubernetes, cases.KUBERNETES_LIVE, cases.KUBERNETES, times=10)
+    return _compare(
+        "Kubernetes", sites.kubernetes, sites.KubernetesSite.raw, cases.KUBERNETES_LIVE, cases.KUBERNETES, times=10
+    )
 
 
-def _compare(platform, server, live, all_cases, times):
+def _compare(platform, server, tools, live, all_cases, times):
     bad = [case for case in all_cases if case.cause]
     with ExitStack() as stack:
-        with BUSY, ThreadPoolExecutor(_AT_ONCE) as few:
+        with _BUSY, ThreadPoolExecutor(_AT_ONCE) as few:
             new_site = stack.enter_context(server())
             sleepers = stack.enter_context(ThreadPoolExecutor(len(bad)))
 
             def start_raw(case):
-                rivals = {tool: _arranged(new_site(), case, live, tool) for tool in new_site().raw}
+                rivals = {tool: _arranged(new_site(), case, live, tool) for tool in tools}
                 return sleepers.submit(_quickest_refusal, rivals)
 
             raw = dict(zip((case.name for case in bad), few.map(start_raw, bad), strict=True))
@@ -56,6 +58,7 @@ def _judged(site, case):
     """deployer's cost, and what was wrong with its run, if anything."""
     cost, wanted = site.run(DEPLOYER, counted=True), ["1" if case.cause else "2"] * 2
     if cost.code not in ((1, 3) if case.cause else (0,)):
+        say(cost.output)
         return cost, f"exit {cost.code}"
     if case.cause and case.cause not in cost.output:
         return cost, "no cause given"

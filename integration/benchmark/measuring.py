@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,6 +17,8 @@ from integration.harness import clean_environment
 from integration.tools import debian
 
 DEPLOYER = "deployer run plan.yaml"
+ABANDONED = threading.Event()
+_started = []
 
 
 class Spoiled(Exception):
@@ -41,6 +44,8 @@ class Command:
     """A shell line that has been started in a project."""
 
     def __init__(self, project, line, env=None):
+        if ABANDONED.is_set():
+            raise Spoiled("interrupted")
         # A child of this process would count this one's memory in its own peak; a child of `time` does not.
         if not shutil.which("time"):
             debian("time")
@@ -52,6 +57,7 @@ class Command:
             streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
             self._started = time.monotonic()
             self._process = subprocess.Popen(argv, cwd=project.path, env=env, process_group=0, **streams)
+        _started.append(self)
 
     def stop(self):
         if self._process.returncode is None:
@@ -68,6 +74,13 @@ class Command:
             return Cost(seconds, code=None, output=output)
         kilobytes, user, system = map(float, (self._folder / "usage").read_text().split())
         return Cost(seconds, user + system, kilobytes * 1024 / 1e6, code, output)
+
+
+def abandon():
+    """End every command, so that each row's thread gets to stop its server."""
+    ABANDONED.set()
+    for command in _started:
+        command.stop()
 
 
 def measure(project, line, env=None):
@@ -94,7 +107,7 @@ def in_turn(sides, rounds):
         for side in sides[:: -1 if number % 2 else 1]:
             timed[side].append(side(False).succeeded())
     for costs in timed.values():
-        say("  " + " ".join(f"{cost.seconds:.3f}" for cost in costs))
+        say("  seconds: " + " ".join(f"{cost.seconds:.3f}" for cost in costs))
     return [replace(typical(timed[side]), requests=first.requests) for side, first in zip(sides, counted, strict=True)]
 
 

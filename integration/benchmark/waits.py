@@ -3,11 +3,9 @@
 import itertools
 import statistics
 import time
-from contextlib import ExitStack
 
 from integration.benchmark import cases, sites
-from integration.benchmark.bad_deploys import BUSY
-from integration.benchmark.measuring import DEPLOYER, Command, Cost, Spoiled, say
+from integration.benchmark.measuring import ABANDONED, DEPLOYER, Command, Cost, Spoiled, say
 from integration.benchmark.table import Figure, duration
 from integration.harness import eventually
 from integration.kubernetes import samples
@@ -68,7 +66,7 @@ def _reaction(platform, server, spec, await_change):
             writes = [r.time for r in tap.requests if r.method != "GET" and not r.is_for_the_lock]
             # The observer may hear of the change after deployer has acted on it.
             delays.append(max(0, min(moment for moment in writes if moment > changed - 0.25) - changed))
-    say("  " + " ".join(f"{delay:.3f}" for delay in delays))
+    say("  seconds: " + " ".join(f"{delay:.3f}" for delay in delays))
     median = statistics.median(delays)
     result = f"median {duration(median)}, slowest {duration(max(delays))}"
     return Figure(
@@ -89,17 +87,12 @@ def kubernetes_quiet():
 
 
 def _quiet(platform, server, spec):
-    time.sleep(1)  # rows that take longer go first
-    with ExitStack() as stack:
-        with BUSY:
-            site = stack.enter_context(server())()
-            site.write(spec)
-            tap, env = stack.enter_context(site.tapped())
-            command = Command(site.project, DEPLOYER, env)
-            stack.callback(command.stop)
-            eventually(site.serving)
+    with server() as new_site, (site := new_site()).tapped() as (tap, env):
+        site.write(spec)
+        command = Command(site.project, DEPLOYER, env)
+        eventually(site.serving, 180, 1)
         start = time.monotonic() + _SETTLING_SECONDS
-        time.sleep(_SETTLING_SECONDS + _QUIET_SECONDS)
+        ABANDONED.wait(_SETTLING_SECONDS + _QUIET_SECONDS)
         command.stop()
         if (cost := command.finish()).code is not None:
             raise Spoiled(f"the wait ended: {cost.output[-1500:]}")

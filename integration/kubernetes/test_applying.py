@@ -3,6 +3,7 @@
 import json
 
 from integration.harness import eventually
+from integration.kubernetes.relay import relay
 from integration.kubernetes.samples import CRASH, config_map, deployment, job, manifest, service, template
 
 
@@ -61,6 +62,22 @@ def test_an_autoscalers_count_survives_a_deploy_and_a_rollback(kube):
     assert not [message for message in events if "from 2 to 1" in message]
 
 
+def test_an_autoscaler_that_acts_between_the_look_and_the_apply_is_no_conflict(kube):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    scaler = manifest(
+        "autoscaling/v2", "HorizontalPodAutoscaler", "web", spec={"scaleTargetRef": target, "maxReplicas": 3}
+    )
+    kube.deploy(deployment(1, replicas=0), scaler).expect(0)
+
+    def scale_first(method, path):
+        if method == "PATCH" and "/deployments/" in path and "dryRun" not in path:
+            kube.api("PATCH", kube.path("deployments", "web") + "/scale?fieldManager=scaler", {"spec": {"replicas": 1}})
+
+    with relay(kube, scale_first):
+        kube.deploy(deployment(2, replicas=0), scaler).expect(0, "deployed")
+    assert kube.serving() == ["2"]
+
+
 def test_every_objection_is_explained_at_once_and_nothing_is_touched(kube):
     kube.deploy(deployment(replicas=0), config_map(colour="blue")).expect(0)
     kube.apply(config_map(colour="red"), flags=["--server-side", "--field-manager=painter", "--force-conflicts"])
@@ -95,10 +112,23 @@ def test_every_objection_is_explained_at_once_and_nothing_is_touched(kube):
 
 
 def test_a_service_is_not_pointed_away_from_all_its_pods(kube):
-    kube.deploy(deployment(), service()).expect(0)
-    mistyped = service()
-    mistyped["spec"]["selector"] = {"app": "wbe"}
-    assert kube.deploy(deployment(), mistyped).expect(3).result["reason"] == "selects-nothing"
+    def web(tier="front", port="http"):
+        made = deployment(ports=[{"name": port, "containerPort": 8080}])
+        made["spec"]["template"]["metadata"]["labels"]["tier"] = tier
+        return made
+
+    def front(tier="front", port="http"):
+        return {**service(), "spec": {"selector": {"tier": tier}, "ports": [{"port": 80, "targetPort": port}]}}
+
+    kube.deploy(web(), front()).expect(0)
+    for objects, words in [
+        ((web(), front(tier="fornt")), "would match none"),
+        ((web(tier="fornt"), front()), "lack the labels tier=front"),
+        ((web(port="www"), front()), "sends to the port http"),
+    ]:
+        refusal = kube.deploy(*objects).expect(3).result
+        assert refusal["reason"] == "selects-nothing" and words in refusal["cause"]
+    kube.deploy(web("edge", "www"), front("edge", "www"), args=["--dry-run"]).expect(0)
 
 
 def test_a_job_runs_once_for_each_input_even_after_the_cluster_forgot_it(kube):

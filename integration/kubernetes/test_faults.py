@@ -52,6 +52,37 @@ def test_a_pod_that_dies_after_it_was_ready_fails_the_deploy(kube):
     assert CRASH_LOG in run.text
 
 
+def test_a_ready_pod_is_watched_until_its_failing_liveness_probe_has_had_its_say(kube):
+    probe = {"tcpSocket": {"port": 9}, "periodSeconds": 2, "failureThreshold": 8}
+    doomed = deployment(2, readinessProbe=None, livenessProbe=probe)
+    run = kube.deploy(doomed, step={"wait": {"restarts": 0}}).expect(1, "failed")
+    assert "Liveness probe failed" in run.text
+
+
+def test_a_stateful_sets_rollback_gets_past_a_pod_that_breaks_meanwhile(kube, project):
+    """The first pod is still ready when the rollback starts, and then never again."""
+    held_back = f"until test -e /tmp/go || test $HOSTNAME = web-0; do sleep 0.2; done; {SERVE}"
+
+    def release_the_last_pod():
+        eventually(lambda: [pod["status"]["phase"] for pod in kube.pods()] == ["Running"] * 2, 120)
+        kube.kubectl("exec", "web-1", "--", "touch", "/tmp/go")
+
+    kube.plan(workload("StatefulSet", 1, held_back, spec={"replicas": 2}))
+    first = project.start("run", "plan.yaml")
+    release_the_last_pod()
+    first.finish().expect(0)
+    kube.deploy(workload("StatefulSet", 2, spec={"replicas": 2})).expect(0)
+
+    rollback = project.start("rollback", "plan.yaml")
+    eventually(lambda: kube.serving() == ["1?", "2"], 120)
+    kube.kubectl("exec", "web-0", "--", "sh", "-c", "rm /tmp/index.html")
+    eventually(lambda: kube.serving() == ["1", "1?"], 120)
+    release_the_last_pod()
+
+    rollback.finish().expect(0)
+    assert kube.serving() == ["1", "1"]
+
+
 def test_one_crash_a_slow_start_and_late_config_are_borne(kube, project):
     once = f"test -e /scratch/seen || {{ touch /scratch/seen; exit 1; }}; sleep 3; {SERVE}"
     scratch = {

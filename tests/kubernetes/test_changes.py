@@ -21,7 +21,7 @@ def deployment(replicas=4, image="web:1", pod=None, **container):
 
 
 def managed(live, container):
-    pod = {"f:spec": {"f:containers": {'k:{"name":"main"}': container} if container else {}}}
+    pod = {"f:spec": {"f:containers": {'k:{"name":"main"}': container}} if container else {}}
     fields = {"f:spec": {"f:replicas": {}, "f:template": pod}}
     return replaced(
         live, ("metadata", "managedFields"), [{"manager": "deployer", "operation": "Apply", "fieldsV1": fields}]

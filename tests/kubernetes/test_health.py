@@ -63,7 +63,9 @@ def rollout(*members, events=(), spec=None, sets=("old", "new"), failure=(), exi
 DONE = {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}
 OLD, NEW = pod("old-a", ready=True), pod(ready=True)
 STALE = [holds("Progressing", "False", reason="ProgressDeadlineExceeded")]
-UNPLACED = pod(phase="Pending", also=[holds("PodScheduled", "False", reason="Unschedulable", message="No cpu")])
+UNPLACED = pod(
+    phase="Pending", also=[holds("PodScheduled", "False", reason="Unschedulable", message="Insufficient cpu")]
+)
 QUOTA = [holds("ReplicaFailure", reason="FailedCreate", message="exceeded quota: small")]
 NO_MAP = event("FailedMount", 'configmap "settings" not found')
 CREATING, BACKING_OFF = waiting("ContainerCreating"), waiting("ImagePullBackOff")
@@ -99,8 +101,8 @@ ROLLOUTS = {
     "no volume": (rollout(CREATING, events=[NO_MAP]), BLOCKED, "settings"),
     "the volume has come": (rollout(CREATING, events=[NO_MAP], exists=True), WAITING, "0 of 1"),
     "mounted, and pulling": (rollout(CREATING, events=[NO_MAP, event("Pulling")]), WAITING, "0 of 1"),
-    "no room": (rollout(OLD, UNPLACED), BLOCKED, "No cpu\nIt has no room to surge"),
-    "no room until another pod is up": (rollout(OLD, UNPLACED, pod("new-b")), WAITING, "No cpu"),
+    "no room": (rollout(OLD, UNPLACED), BLOCKED, "Insufficient cpu\nIt has no room to surge"),
+    "no room until another pod is up": (rollout(OLD, UNPLACED, pod("new-b")), WAITING, "Insufficient cpu"),
     "no room until an old pod has left": (rollout(leaving(0), failure=QUOTA), WAITING, "0 of 1"),
     "no room, and the old pod is stuck": (rollout(leaving(300), failure=QUOTA), BLOCKED, "quota: small"),
     "a failing probe": (rollout(pod(), events=[event("Unhealthy", "statuscode: 503")]), WAITING, "503"),
@@ -117,6 +119,45 @@ def test_an_autoscaler_that_adds_a_node_earns_a_longer_wait():
     adding, giving_up = event("TriggeredScaleUp"), event("NotTriggerScaleUp")
     assert rollout(UNPLACED, events=[adding]).blocked_for == 900
     assert rollout(UNPLACED, events=[adding, giving_up]).blocked_for is None
+
+
+def unplaced(message):
+    return pod(phase="Pending", also=[holds("PodScheduled", "False", reason="Unschedulable", message=message)])
+
+
+def test_a_pod_that_preempts_others_waits_for_them_to_leave():
+    assert rollout({**UNPLACED, "status": {**UNPLACED["status"], "nominatedNodeName": "a"}}).blocked_for == 900
+
+
+def test_taking_old_pods_down_is_not_advised_when_no_node_would_do_anyway():
+    assert "surge" not in rollout(OLD, unplaced("1 node(s) didn't match Pod's node affinity/selector")).summary
+
+
+@pytest.mark.parametrize(
+    ("reasons", "patience"),
+    [(["ExternalProvisioning"], None), (["Provisioning"], 420), (["Provisioning", "ProvisioningFailed"], None)],
+)
+def test_a_pod_waits_longer_for_a_volume_only_while_one_is_being_made(reasons, patience):
+    known = facts([event(reason) for reason in reasons], claims=lambda pod: [item("PersistentVolumeClaim")])
+    trouble = pods.trouble(unplaced("pod has unbound immediate PersistentVolumeClaims"), known)
+    assert (trouble.reason, trouble.patience) == ("volume", patience) and f"claim web: {reasons[-1]}" in trouble.text
+
+
+@pytest.mark.parametrize(
+    ("reason", "message", "seconds_ago", "state", "stable_for"),
+    [
+        ("Unhealthy", "Liveness probe failed: 500", 1, HEALTHY, 8 + 10 + 1 + 3),
+        ("Unhealthy", "Readiness probe failed: 500", 1, HEALTHY, None),
+        ("Killing", "Container main failed liveness probe, will be restarted", 1, WAITING, 22),
+        ("Killing", "Container main failed liveness probe, will be restarted", 20, HEALTHY, None),  # its last life
+    ],
+)
+def test_a_ready_pod_must_outlast_a_failing_liveness_probe(reason, message, seconds_ago, state, stable_for):
+    probed = pod(ready=True, age=9)
+    probed["spec"]["containers"][0]["livenessProbe"] = {"periodSeconds": 10}
+    said = event(reason, message, lastTimestamp=ago(seconds_ago), involvedObject={"fieldPath": "spec.containers{main}"})
+    verdict = rollout(probed, events=[said], **DONE)
+    assert (verdict.state, verdict.stable_for) == (state, stable_for)
 
 
 def test_one_workloads_autoscaler_does_not_excuse_anothers_missing_secret():

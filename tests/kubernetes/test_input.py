@@ -73,6 +73,19 @@ def test_an_exported_object_loses_what_the_server_wrote_and_secrets_are_hidden(l
     assert load.hidden == ["admin", "hunter2"]
 
 
+def test_repeats_that_only_client_side_apply_allows_are_merged(load):
+    main = {"env": [{"name": "A", "value": "1"}, {"name": "A", "value": "2"}], "ports": [{"containerPort": 80}] * 2}
+    aliases = [{"ip": "10.0.0.1", "hostnames": [name]} for name in "ab"]
+    spec = {"containers": [main], "imagePullSecrets": [{"name": "key"}] * 2, "hostAliases": aliases}
+    text = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec})
+    (pod,) = load({"pod.json": text}).objects.values()
+    assert pod["spec"] == {
+        "containers": [{"env": [{"name": "A", "value": "2"}], "ports": [{"containerPort": 80}]}],
+        "imagePullSecrets": [{"name": "key"}],
+        "hostAliases": [{"ip": "10.0.0.1", "hostnames": ["a", "b"]}],
+    }
+
+
 def test_the_last_of_two_definitions_wins_with_a_warning(load):
     found = load({"a.yaml": config_map("same"), "b.yaml": config_map("same") + "data: { from: b }"})
     assert [item["data"] for item in found.objects.values()] == [{"from": "b"}]

@@ -144,6 +144,8 @@ class Applier:
             return self.cluster.apply(marked, force=self.backwards, dry_run=dry_run)
         except ApiError as error:
             fields = refusals.conflicts(error)
+            if list(fields.values()) == [["spec.replicas"]] and self.is_autoscaled(ref):  # it has just been scaled
+                return self.cluster.apply(replaced(marked, _REPLICAS, None), dry_run=dry_run)
             if not fields or not (all(map(is_by_hand, fields)) or self.context.allows("field-conflict")):
                 raise
         if edits := {who: paths for who, paths in fields.items() if who not in (MANAGER, *KUBECTL_APPLY)}:

@@ -74,7 +74,8 @@ def stages(changes: Sequence[Change], settings: Canary) -> list[Bundle]:
 
 def _comes_first(change: Change) -> bool:
     """What the canaries may need, and the stable pods do not feel: new objects, rights and migrations."""
-    if change.live is None or is_one_off(change.manifest):
+    is_new = change.live is None and change.ref.kind != "ReplicationController"  # a new name may replace an old one
+    if is_new or is_one_off(change.manifest):
         return True
     harmless = not is_active(change.ref) or change.ref.kind in ("RoleBinding", "ClusterRoleBinding", "ResourceQuota")
     return harmless and change.ref.type not in CONFIG and change.action is Action.UPDATE

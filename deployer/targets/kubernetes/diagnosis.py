@@ -36,7 +36,7 @@ def diagnose(monitor: "Monitor", suspects: Sequence[str]) -> list[Evidence]:
     survey, evidence = Survey(monitor.cluster), []
     for position, (ref, pod) in enumerate(list(blamed.items())[:_OBJECTS]):
         scene = monitor.scenes[ref]
-        makers = [c for c in scene.children if dig(c, "spec", "replicas") or (pod and _owns(c, pod))]
+        makers = [c for c in scene.children if (_owns(c, pod) if pod else dig(c, "spec", "replicas"))]
         evidence += events_of(survey, [scene.item, *makers] * (pod is None or ref.kind != "Pod"), str(ref))
         if ref in monitor.saved:
             evidence += monitor.saved[ref]

@@ -1,6 +1,7 @@
 """When an object of each built-in kind is healthy, and when it never will be. Nothing here does I/O."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +26,7 @@ from deployer.targets.kubernetes.verdicts import Scene, Verdict, creation_troubl
 from deployer.targets.values import InstanceState, State
 
 _DEFAULT_BACKOFF_LIMIT = 6
+_FULL = re.compile("exceeded quota|Insufficient|Too many pods|anti-affinity|free ports|topology spread")
 _LAGGING = Verdict(State.PROGRESSING, "its controller has not seen this version yet")
 
 
@@ -92,7 +94,8 @@ def deployment(scene: Scene) -> Verdict:
         warming=scene.count("availableReplicas") < scene.count("readyReplicas"),
     )
     surge, unavailable = rolling_limits(scene.item, wanted)
-    if verdict.reason in ("quota", "no-room") and not unavailable and any(not i.current for i in verdict.instances):
+    old_pods_are_in_the_way = verdict.reason in ("quota", "no-room") and _FULL.search(verdict.summary)
+    if old_pods_are_in_the_way and not unavailable and any(not i.current for i in verdict.instances):
         verdict = replace(verdict, summary=f"{verdict.summary}\n{surge_deadlock(wanted, surge)}")
     return replace(verdict, timeout=deadline)
 
@@ -207,8 +210,7 @@ def claim(scene: Scene) -> Verdict:
     last = events[-1] if events else {}
     if last.get("reason") in ("WaitForFirstConsumer", "WaitForPodScheduled") or scene.facts.binds_late(scene.item):
         return Verdict(State.HEALTHY, "it will be bound when a pod uses it")
-    reasons = {event.get("reason") for event in events}
-    if "Provisioning" in reasons and "ProvisioningFailed" not in reasons:
+    if pods.is_being_provisioned(events):
         return Verdict(State.PROGRESSING, "its volume is being provisioned")
     return Verdict(State.BLOCKED, f"not bound: {explain(last) or 'no volume matches it'}", "volume")
 

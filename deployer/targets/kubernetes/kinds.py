@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from deployer.errors import Evidence
@@ -35,7 +36,7 @@ class Change:
     remark: str = ""  # for the diff
     findings: list[Finding] = field(default_factory=list)
 
-    @property
+    @cached_property
     def ref(self) -> Ref:
         return Ref.of(self.manifest)
 
@@ -69,6 +70,10 @@ class Kind:
     def apply(self, change: Change, applier: "Applier") -> None:
         """Also for a rollback, with `applier.backwards` set. It may be called again after a kill, and may wait."""
         applier.carry_out(change)
+
+    def irreversible(self, change: Change) -> Sequence[str]:
+        """What applying it may do that no rollback undoes."""
+        return ()
 
     def scene(self, live: Object, survey: Survey) -> Scene:
         return Scene(live, survey.facts)

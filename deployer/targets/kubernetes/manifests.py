@@ -223,10 +223,27 @@ def _normalised(item: Object) -> Object:
     if built_in and (account := pod.get("serviceAccountName") or pod.get("serviceAccount")):
         # The server copies each to the other, and a copy that we did not manage would outlive a rollback.
         pod["serviceAccountName"] = pod["serviceAccount"] = account
-    for container in containers_of(pod):
-        if (env := entries(container, "env")) and len(last := {str(v.get("name")): v for v in env}) < len(env):
-            container["env"] = list(last.values())
+    _without_repeats(pod)
     return item
+
+
+def _without_repeats(pod: Object) -> None:
+    """`kubectl apply` lets these lists name something twice, and server-side apply does not."""
+
+    def merge(holder: Object, key: str, identity: Callable[[Object], Any]) -> None:
+        if len(last := {str(identity(entry)): entry for entry in entries(holder, key)}) < len(entries(holder, key)):
+            holder[key] = list(last.values())
+
+    merge(pod, "imagePullSecrets", lambda secret: secret)
+    names: dict[str, list[Any]] = {}
+    for alias in entries(pod, "hostAliases"):
+        if isinstance(own := alias.get("hostnames"), list):
+            alias["hostnames"] = names.setdefault(str(alias.get("ip")), [])
+            alias["hostnames"] += own
+    merge(pod, "hostAliases", lambda alias: alias)
+    for container in containers_of(pod):
+        merge(container, "env", lambda variable: variable.get("name"))
+        merge(container, "ports", lambda port: port)
 
 
 def _without_nulls(value: Any) -> Any:

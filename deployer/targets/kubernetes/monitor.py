@@ -29,6 +29,8 @@ from deployer.targets.values import Instance, InstanceState, Observation, Signal
 
 # Is given a manifest and its live object; a verdict from it stands in for the kind's own.
 Override = Callable[[Object, Object | None], Verdict | None]
+# Events that say nothing which the watched objects will not.
+_ROUTINE = {"Scheduled", "Pulled", "Created", "Started", "SuccessfulCreate", "SuccessfulDelete", "ScalingReplicaSet"}
 
 
 class Monitor:
@@ -107,7 +109,7 @@ class Monitor:
         if "involvedObject" in item:
             uid = item["involvedObject"].get("uid")
             repeated = item.get("reason") in ("Unhealthy", "BackOff") and item.get("count", 1) > 1
-            return not repeated and (uid in self._involved or uid in self.pods)
+            return not repeated and item.get("reason") not in _ROUTINE and (uid in self._involved or uid in self.pods)
         owner = controller_of(item) or {"uid": None, "name": ""}
         # By name too, for the pods of a ReplicaSet that no look has seen yet.
         names = (name_of(item), owner["name"], owner["name"].rpartition("-")[0])

@@ -115,6 +115,11 @@ def moment(stamp: str | None) -> float:
     return datetime.fromisoformat(stamp).timestamp() if stamp else 0.0
 
 
+def event_time(event: Object) -> float:
+    stamp = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+    return moment(stamp or dig(event, "metadata", "creationTimestamp"))
+
+
 def template_path(kind: str) -> tuple[str, ...]:
     """Where a kind keeps the metadata and spec of its pods."""
     return {"Pod": (), "CronJob": ("spec", "jobTemplate", "spec", "template")}.get(kind, ("spec", "template"))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from deployer.targets.kubernetes.manifests import LAST_APPLIED, SERVER_METADATA
@@ -46,10 +47,15 @@ class Owner:
             return None
 
     def mark(self, manifest: Object) -> Object:
-        said = json.dumps([self.plan, self.step, self.namespace])
+        said, label = self._marks
         annotations = {**dig(manifest, "metadata", "annotations", default={}), OWNER: said, APPLIED: digest(manifest)}
-        labels = {**labels_of(manifest), OWNER_LABEL: digest(said)[:16]}
+        labels = {**labels_of(manifest), OWNER_LABEL: label}
         return {**manifest, "metadata": {**manifest["metadata"], "annotations": annotations, "labels": labels}}
+
+    @cached_property
+    def _marks(self) -> tuple[str, str]:
+        said = json.dumps([self.plan, self.step, self.namespace])
+        return said, digest(said)[:16]
 
 
 def is_by_hand(manager: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from deployer.targets.kubernetes import liveness
 from deployer.targets.kubernetes.objects import (
     Object,
     condition,
@@ -20,6 +21,7 @@ from deployer.targets.values import Instance, InstanceState, State
 
 NODE_PROVISIONING_SECONDS = 900.0
 _BUSY_REGISTRY_SECONDS = 120.0
+_DISK_SECONDS = 420.0  # a disk takes minutes to be made, or to leave its old node
 _SLOW_START_SECONDS = 60.0
 _NO_IMAGE = re.compile(r"not found|manifest unknown|denied|unauthorized|forbidden|no match for platform", re.I)
 _BUSY_REGISTRY = re.compile(r"timeout|deadline exceeded|toomanyrequests|too many requests|: 5\d\d |QPS", re.I)
@@ -36,6 +38,7 @@ class Facts:
     events: Callable[[Object], Sequence[Object]] = lambda item: ()  # oldest first
     exists: Callable[[str, str, str], bool] = lambda kind, namespace, name: False
     binds_late: Callable[[Object], bool] = lambda claim: False  # its class waits for the first consumer
+    claims: Callable[[Object], Sequence[Object]] = lambda pod: ()
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ def trouble(pod: Object, facts: Facts) -> Trouble | None:
     if is_ready(pod) or has_ended(pod):
         return None
     if (scheduled := condition(pod, "PodScheduled")).get("reason") == "Unschedulable":
-        return _unschedulable(str(scheduled.get("message")), facts.events(pod))
+        return _unschedulable(pod, str(scheduled.get("message")), facts)
     for status in statuses(pod):
         waiting = dig(status, "state", "waiting", default={})
         reason = waiting.get("reason")
@@ -115,11 +118,27 @@ def trouble(pod: Object, facts: Facts) -> Trouble | None:
     return None
 
 
-def _unschedulable(message: str, events: Sequence[Object]) -> Trouble:
-    said = [event for event in events if event.get("reason") in _SCALE_UP]
+def _unschedulable(pod: Object, message: str, facts: Facts) -> Trouble:
+    if "persistentvolumeclaim" in message.lower():
+        return _no_volume(pod, message, facts)
+    said = [event for event in facts.events(pod) if event.get("reason") in _SCALE_UP]
     text = f"cannot be scheduled: {message}" + (f" ({explain(said[-1])})" if said else "")
-    coming = bool(said) and _SCALE_UP[said[-1]["reason"]]
+    preempts = dig(pod, "status", "nominatedNodeName")  # the pods that make way have their grace period
+    coming = preempts or (said and _SCALE_UP[said[-1]["reason"]])
     return Trouble(State.BLOCKED, "no-room", text, NODE_PROVISIONING_SECONDS if coming else None)
+
+
+def _no_volume(pod: Object, message: str, facts: Facts) -> Trouble:
+    """The scheduler says only that some claim is unbound. The claim's own events say why."""
+    unbound = {name_of(c): facts.events(c) for c in facts.claims(pod) if dig(c, "status", "phase") != "Bound"}
+    why = "".join(f" (claim {name}: {explain(events[-1])})" for name, events in unbound.items() if events)
+    coming = unbound and all(map(is_being_provisioned, unbound.values()))
+    return Trouble(State.BLOCKED, "volume", f"cannot be scheduled: {message}{why}", _DISK_SECONDS if coming else None)
+
+
+def is_being_provisioned(events_of_claim: Sequence[Object]) -> bool:
+    reasons = {event.get("reason") for event in events_of_claim}
+    return "Provisioning" in reasons and "ProvisioningFailed" not in reasons
 
 
 def _no_image(status: Object, events: Sequence[Object]) -> Trouble:
@@ -140,8 +159,7 @@ def _not_set_up(pod: Object, facts: Facts) -> Trouble | None:
         if event.get("reason") in _SETUP_FAULTS and not _has_come(event, pod, facts):
             if re.search("not found|non-existent|type check failed", str(event.get("message"))):
                 return Trouble(State.BLOCKED, "config", explain(event))
-            # A disk takes minutes to leave its old node.
-            return Trouble(State.BLOCKED, "pod-setup", explain(event), patience=420.0, of_node=True)
+            return Trouble(State.BLOCKED, "pod-setup", explain(event), patience=_DISK_SECONDS, of_node=True)
     return None
 
 
@@ -179,6 +197,8 @@ def _last_start(pod: Object) -> float:
 def _state(pod: Object, problem: Trouble | None, facts: Facts) -> tuple[InstanceState, str]:
     if phase(pod) == "Succeeded":
         return InstanceState.DONE, ""
+    if is_ready(pod) and (kill := liveness.kill_under_way(pod, facts)):
+        return InstanceState.SICK, kill
     if is_ready(pod):
         return InstanceState.HEALTHY, last_crash(pod) if crashes(pod) else ""
     if problem:
@@ -187,6 +207,8 @@ def _state(pod: Object, problem: Trouble | None, facts: Facts) -> tuple[Instance
     probes = [e for e in facts.events(pod) if e.get("reason") == "Unhealthy"] if running or crashes(pod) else []
     probe = str(probes[-1].get("message")).strip() if probes else ""
     if crashes(pod) or has_ended(pod):
+        killers = [str(e["message"]).strip() for e in probes if not str(e.get("message")).startswith("Readiness")]
+        probe = probe if running else "".join(killers[-1:])  # a container that is down fails its readiness probe too
         return InstanceState.SICK, "; ".join(filter(None, (last_crash(pod), probe)))
     if running and _is_overdue(pod, facts.now):
         return InstanceState.SICK, probe or "it is running, but not ready"

@@ -18,7 +18,7 @@ GUARDS = {
     "other-namespace": "deploys objects that name another namespace than the step's",
     "no-room-to-surge": "starts a rollout that a quota will not let finish",
     "not-rolled-out": "reports success while the pods still run the earlier version",
-    "selects-nothing": "points a Service that has pods at none",
+    "selects-nothing": "leaves a Service that has pods with none to send to",
     "adopts-pods": "lets a ReplicationController adopt and replace pods that no rollback can bring back",
     "cordon": "cordons the node of a pod while it is recreated, as `cordon: true` in a plan does",
 }

@@ -42,6 +42,8 @@ def explain(ref: Ref, error: ApiError) -> tuple[str, str]:
         advice = "Keep the old value, or give the object a new name, or have it deleted and made again"
         said = error.cause if len(error.cause) <= _LONGEST else error.cause.rpartition(": ")[2][:_LONGEST]
         return "immutable-field", f"{ref} cannot change its immutable {', '.join(paths) or 'field'}: {said}\n{advice}"
+    if "duplicate entries for key" in error.cause:
+        return error.reason, f"{ref}: {error.cause}\nOnly client-side apply allows that. Keep one of the entries"
     return error.reason, f"{ref}: {error.cause}"
 
 

@@ -45,8 +45,11 @@ class Rollout:
         stages = canary.stages(changes, self._settings.canary) if self._settings.canary else []
         if self._settings.canary and not stages:
             self._context.say("no canaries: no running Deployment gets new pods")
-        work = [str(c.ref) for c in changes if is_one_off(c.manifest) and c.action is not Action.NONE]
+        due = [change for change in changes if change.action is not Action.NONE]
+        work = [str(change.ref) for change in due if is_one_off(change.manifest)]
         data = {"bundle": bundles.save(id), "work": work[:_NAMED_WORK]}
+        if lasting := [text for change in due for text in kind_of(change.ref).irreversible(change)]:
+            data["lasting"] = lasting[:_NAMED_WORK]
         version = Version(id, label(bundle, id), {**data, "stages": [bundles.save(bundles.know(s)) for s in stages]})
         owned = self._journal.owned
         ours = {c.ref for c in changes if c.live is None or (c.ref.id in owned and Owner.of(c.live) == self._owner)}
@@ -72,8 +75,8 @@ class Rollout:
             raise Refused("lost-manifests", obstacle)
         self._journal.own(ref.id for ref in bundle)
         self._versions.applying(version)
-        applier = self.applier({ref: m for ref, m in bundle.items() if WITHHELD not in m}, backwards=True)
-        applier.apply(applier.plan())
+        applier = self.applier(bundle, backwards=True)
+        applier.apply([change for change in applier.plan() if WITHHELD not in change.manifest])
         return version
 
     def obstacle_to(self, version: Version) -> str | None:

@@ -2,10 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 from deployer.targets.kubernetes.api import ApiError
-from deployer.targets.kubernetes.cluster import CONFIG_MAPS, EVENTS, PODS, SECRETS, Cluster, Resource
-from deployer.targets.kubernetes.objects import Object, controller_of, dig, moment, selector_text, uid_of
+from deployer.targets.kubernetes.cluster import CLAIMS, CONFIG_MAPS, EVENTS, PODS, SECRETS, Cluster, Resource
+from deployer.targets.kubernetes.objects import (
+    Object,
+    controller_of,
+    dig,
+    entries,
+    event_time,
+    moment,
+    selector_text,
+    uid_of,
+)
 from deployer.targets.kubernetes.pods import Facts
 from deployer.targets.kubernetes.verdicts import Scene
 
@@ -13,15 +23,13 @@ _FEW = 4  # after this many narrow lists of a kind, one of the whole namespace i
 _STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 
 
-def event_time(event: Object) -> float:
-    stamp = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
-    return moment(stamp or event["metadata"].get("creationTimestamp"))
+__all__ = ["Survey", "event_time"]
 
 
 class Survey:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.facts = Facts(cluster.api.now(), self.events, self._exists, self._binds_late)
+        self.facts = Facts(cluster.api.now(), self.events, self._exists, self._binds_late, self._claims)
         self.involved: set[str] = set()  # the UIDs whose children or events were asked for
         self._lists: dict[tuple[Resource, str], dict[str, dict[str, list[Object]]]] = defaultdict(dict)
 
@@ -63,6 +71,15 @@ class Survey:
             return self.cluster.get(SECRETS if kind == "secret" else CONFIG_MAPS, namespace, name) is not None
         except ApiError:
             return False
+
+    def _claims(self, pod: Object) -> list[Object]:
+        namespace, found = pod["metadata"]["namespace"], []
+        for volume in entries(pod, "spec", "volumes"):
+            generated = "ephemeral" in volume and f"{pod['metadata']['name']}-{volume['name']}"
+            if name := dig(volume, "persistentVolumeClaim", "claimName") or generated:
+                with suppress(ApiError):
+                    found.append(self.cluster.get(CLAIMS, namespace, name))
+        return [claim for claim in found if claim]
 
     def _binds_late(self, claim: Object) -> bool:
         """For when the event that says so has expired. A namespace's token may not read classes."""

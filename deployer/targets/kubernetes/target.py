@@ -129,10 +129,12 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         self._rollout.withdraw()
 
     def irreversible(self, version: Version | None) -> Sequence[str]:
-        if version is None or not version.data.get("work"):
+        if version is None:
             return ()
-        begun = [m for m in self._versions.readable(version).values() if jobs.note_on(m, self.context.journal)]
-        return [f"whatever {Ref.of(m)} did" for m in begun if str(Ref.of(m)) in version.data["work"]]
+        work = version.data.get("work")
+        named = [m for ref, m in self._versions.readable(version).items() if str(ref) in work] if work else []
+        begun = [f"whatever {Ref.of(m)} did" for m in named if jobs.note_on(m, self.context.journal)]
+        return [*begun, *version.data.get("lasting", ())]
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
         bundle, owned = self._versions.bundle(live) if live else self._rendered, self.context.journal.owned

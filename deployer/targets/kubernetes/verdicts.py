@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
-from deployer.targets.kubernetes import pods
+from deployer.targets.kubernetes import liveness, pods
 from deployer.targets.kubernetes.objects import Object, Ref, dig, explain, is_terminating, moment, name_of
 from deployer.targets.kubernetes.pods import Facts, Trouble
 from deployer.targets.values import Instance, InstanceState, Observation, State
@@ -91,6 +91,9 @@ def judge_pods(
     old = sum(not instance.current for instance in instances)
     summary = f"{ready} of {wanted} new pods are ready" + f", {old} old left" * bool(old)
     stable_for = dig(scene.item, "spec", "minReadySeconds") or None
+    doubts = [liveness.proving_seconds(pod, scene.facts) for pod in staying if is_current(pod) and pods.is_ready(pod)]
+    if any(doubts):
+        stable_for = max(stable_for or _DEFAULT_STABLE_FOR, *doubts)
     verdict = Verdict(State.PROGRESSING, summary, "", instances, (ready, old), stable_for=stable_for)
     if complete and ready == wanted and not old:
         return replace(verdict, state=State.HEALTHY, summary=f"{ready} of {wanted} pods are ready")

@@ -10,7 +10,7 @@ from deployer.targets.kubernetes.api import Api, ApiError
 from deployer.targets.kubernetes.cluster import Resource
 from deployer.targets.kubernetes.objects import Object, dig
 
-_SECONDS = 50
+_SECONDS = 300
 _CHUNK = 1 << 20
 
 

@@ -4,37 +4,34 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from deployer.targets.kubernetes import health, pods, surge
-from deployer.targets.kubernetes.cluster import EVENTS, PODS, QUOTAS, REPLICA_SETS, Cluster
+from deployer.targets.kubernetes import health, pods, routing, surge
+from deployer.targets.kubernetes.cluster import EVENTS, QUOTAS, REPLICA_SETS, Cluster
 from deployer.targets.kubernetes.kinds import Change, Judged, Workload
 from deployer.targets.kubernetes.objects import (
     Object,
     Ref,
     dig,
     is_terminating,
-    labels_of,
     name_of,
-    pod_template,
     replaced,
-    selector_text,
-    selects,
 )
 from deployer.targets.kubernetes.ownership import captured
 from deployer.targets.kubernetes.survey import Survey
+from deployer.targets.kubernetes.verdicts import refused_pods
 from deployer.targets.values import Finding, Observation, State
 
 if TYPE_CHECKING:
     from deployer.targets.kubernetes.applier import Applier
 
 
-def _not_rolled_out(change: Change) -> list[Finding]:
+def _objections(change: Change, applier: "Applier") -> list[Finding]:
     spec = dig(change.result, "spec")
     why = (
         "is paused" if dig(spec, "paused") else "updates OnDelete" * (dig(spec, "updateStrategy", "type") == "OnDelete")
     )
     if why and (change.replaces_pods or (change.live is None and dig(spec, "paused"))):
         return [Finding("not-rolled-out", f"{change.ref} {why}, so no pod would run the new version")]
-    return []
+    return list(routing.of_workload(change, applier))
 
 
 class Deployment(Workload):
@@ -42,7 +39,7 @@ class Deployment(Workload):
         super().__init__(health.deployment, REPLICA_SETS)
 
     def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
-        findings, live, wanted = _not_rolled_out(change), change.live, change.result
+        findings, live, wanted = _objections(change, applier), change.live, change.result
         if not (live and wanted and change.replaces_pods) or self._rolls_first(change, applier):
             return findings
         count = health.replicas(wanted)
@@ -103,7 +100,7 @@ class DaemonSet(Workload):
         super().__init__(health.daemon_set)
 
     def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
-        return _not_rolled_out(change)
+        return _objections(change, applier)
 
 
 class StatefulSet(Workload):
@@ -111,12 +108,13 @@ class StatefulSet(Workload):
         super().__init__(health.stateful_set)
 
     def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
-        return _not_rolled_out(change)
+        return _objections(change, applier)
 
     def apply(self, change: Change, applier: "Applier") -> None:
         applier.carry_out(change)
         if change.live:
             unstick(change.manifest, applier.cluster)
+            _see_through(change.ref, applier.cluster, backwards=applier.backwards)
 
 
 def unstick(manifest: Object, cluster: Cluster) -> None:
@@ -128,13 +126,37 @@ def unstick(manifest: Object, cluster: Cluster) -> None:
         return Observation(State.PROGRESSING if lagging else State.HEALTHY, f"{Ref.of(manifest)} is applied")
 
     cluster.context.wait(look)
-    live = cluster.find(Ref.of(manifest))
+    _delete_stuck_pods(Ref.of(manifest), cluster)
+
+
+def _see_through(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:
+    """A pod of a bad version may be ready now and stuck a moment later. Trouble in a new pod is for the verdict."""
+
+    def look() -> Observation:
+        outdated, troubled = _delete_stuck_pods(ref, cluster)
+        doubted = [pod for pod in outdated if backwards or pods.crashes(pod)]
+        state = State.PROGRESSING if doubted and not troubled else State.HEALTHY
+        return Observation(state, f"{ref}: {len(outdated)} old pods left", progress=len(outdated))
+
+    if look().state is not State.HEALTHY:
+        cluster.context.wait(look)
+
+
+def _delete_stuck_pods(ref: Ref, cluster: Cluster) -> tuple[list[Object], bool]:
+    """Returns the outdated pods that are left, and whether an updated one is in trouble."""
+    live = cluster.find(ref)
     if live is None or dig(live, "spec", "updateStrategy", "type") == "OnDelete":
-        return
-    for pod in Survey(cluster).scene(live).pods:
-        if not (pods.is_ready(pod) or is_terminating(pod) or health.is_updated(live, pod)):
+        return [], False
+    scene, outdated, troubled = Survey(cluster).scene(live), [], False
+    for pod in (pod for pod in scene.pods if not is_terminating(pod)):
+        if health.is_updated(live, pod):
+            troubled |= bool(not pods.is_ready(pod) and (pods.crashes(pod) or pods.trouble(pod, scene.facts)))
+        elif pods.is_ready(pod):
+            outdated.append(pod)
+        else:
             cluster.context.say(f"deleting pod {name_of(pod)}, which is not ready and would hold up the update")
             cluster.delete(pod)
+    return outdated, troubled or bool(refused_pods(scene, live))
 
 
 class Service(Judged):
@@ -142,16 +164,4 @@ class Service(Judged):
         super().__init__(health.service, [EVENTS])
 
     def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
-        """Every pod can be healthy while a mistyped selector sends them nothing."""
-        old, new = (dig(item, "spec", "selector", default={}) for item in (change.live, change.result))
-        if not old or not new or old == new:
-            return ()
-        namespace = change.ref.namespace
-        coming = [labels_of(pod_template(m)) for ref, m in applier.bundle.items() if ref.namespace == namespace]
-        if any(selects(new, labels) for labels in coming):
-            return ()
-        present = [labels_of(pod) for pod in applier.cluster.items(PODS, namespace, metadata_only=True)]
-        if any(selects(new, labels) for labels in present) or not any(selects(old, labels) for labels in present):
-            return ()
-        message = f"{change.ref} has pods now, but its new selector ({selector_text(new)}) would match none"
-        return [Finding("selects-nothing", message, warning=applier.context.policy.follows)]
+        return list(routing.of_service(change, applier))

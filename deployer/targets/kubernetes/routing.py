@@ -1,0 +1,69 @@
+"""Every pod can be healthy while its Service sends it nothing. These are the changes that would bring that about."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from deployer.targets.kubernetes.cluster import PODS, SERVICES
+from deployer.targets.kubernetes.kinds import Change
+from deployer.targets.kubernetes.objects import (
+    Object,
+    containers_of,
+    dig,
+    entries,
+    labels_of,
+    name_of,
+    pod_template,
+    selector_text,
+    selects,
+)
+from deployer.targets.values import Finding
+
+if TYPE_CHECKING:
+    from deployer.targets.kubernetes.applier import Applier
+
+_GUARD = "selects-nothing"
+
+
+def of_service(change: Change, applier: "Applier") -> Iterator[Finding]:
+    old, new = (dig(item, "spec", "selector", default={}) for item in (change.live, change.result))
+    if not old or not new or old == new or _is_coming(new, change, applier):
+        return
+    present = _present(change, applier)
+    if any(selects(old, labels) for labels in present) and not any(selects(new, labels) for labels in present):
+        message = f"{change.ref} has pods now, but its new selector ({selector_text(new)}) would match none"
+        yield Finding(_GUARD, message, warning=applier.context.policy.follows)
+
+
+def of_workload(change: Change, applier: "Applier") -> Iterator[Finding]:
+    old, new = pod_template(change.live), pod_template(change.result)
+    if not old or not new or (labels_of(old).items() <= labels_of(new).items() and _ports(old) <= _ports(new)):
+        return
+    for service in applier.as_it_will_be(SERVICES, change.ref.namespace):
+        selector, whose = dig(service, "spec", "selector", default={}), f"the Service {name_of(service)}"
+        if not selects(selector, labels_of(old)):
+            continue
+        if selects(selector, labels_of(new)):
+            targets = {port.get("targetPort") or port.get("port") for port in entries(service, "spec", "ports")}
+            for port in sorted(targets & (_ports(old) - _ports(new)), key=str):
+                # A pod may listen on a number that it does not declare; a name leads nowhere else.
+                message = f"{whose} sends to the port {port}, which the new pods of {change.ref} do not have"
+                yield Finding(_GUARD, message, warning=isinstance(port, int))
+        elif not _is_coming(selector, change, applier):
+            others = [labels for labels in _present(change, applier) if not selects(labels_of(old), labels)]
+            if not any(selects(selector, labels) for labels in others):
+                lost = f"the new pods of {change.ref} lack the labels {selector_text(selector)}"
+                yield Finding(_GUARD, f"{lost}, so {whose} would be left with none")
+
+
+def _ports(template: Object) -> set[str | int]:
+    ports = [port for container in containers_of(template["spec"]) for port in entries(container, "ports")]
+    return {port[key] for port in ports for key in ("name", "containerPort") if key in port}
+
+
+def _is_coming(selector: Object, change: Change, applier: "Applier") -> bool:
+    neighbours = (manifest for ref, manifest in applier.bundle.items() if ref.namespace == change.ref.namespace)
+    return any(selects(selector, labels_of(pod_template(manifest))) for manifest in neighbours)
+
+
+def _present(change: Change, applier: "Applier") -> list[Object]:
+    return [labels_of(pod) for pod in applier.cluster.items(PODS, change.ref.namespace, metadata_only=True)]
