@@ -1,6 +1,10 @@
 """Field types shared by the plan's schema and the settings of targets and checks."""
 
+import ast
+import inspect
 import re
+import textwrap
+from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
@@ -10,6 +14,17 @@ _LONGEST_DAYS = 3650
 _PART = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d) ?")
 
 
+def _describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Pydantic's own `use_attribute_docstrings` would parse every class's source at the start of every run."""
+    for base in (base for base in reversed(model.__mro__) if issubclass(base, Settings)):
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(base))).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    if field := model.model_fields.get(name):
+                        schema["properties"][field.alias or name]["description"] = inspect.cleandoc(text)
+
+
 class Settings(BaseModel):
     """A section of a plan. An attribute's docstring is its entry in the JSON Schema and the manual."""
 
@@ -17,7 +32,7 @@ class Settings(BaseModel):
         extra="forbid",
         frozen=True,
         hide_input_in_errors=True,
-        use_attribute_docstrings=True,
+        json_schema_extra=_describe_fields,
         defer_build=True,
     )
 

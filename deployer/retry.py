@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import tenacity
-
 from deployer.clock import Clock
 from deployer.errors import Transient, Unreachable
 
@@ -15,13 +13,6 @@ PATIENCE_BEFORE_CHANGE = 8.0
 PATIENCE_AFTER_CHANGE = 90.0
 _FEWEST_ATTEMPTS = 4
 _LONGEST_RETRY_AFTER = 60.0
-_backoff = tenacity.wait_exponential(multiplier=0.1, max=3) + tenacity.wait_random(0, 0.1)
-
-
-def _pause(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    asked = error.retry_after if isinstance(error, Transient) else None
-    return max(_backoff(state), min(asked or 0, _LONGEST_RETRY_AFTER))
 
 
 class Retry:
@@ -35,15 +26,36 @@ class Retry:
     def read(self, call: Callable[[], T], *, patience: float = 0.0) -> T:
         """`patience` lengthens the usual one, for a call that is slow by nature or that counts its own attempts."""
         end = self._clock.monotonic() + max(self.patience, patience)
+        try:
+            return call()
+        except Transient as error:
+            first = error
+        return self._repeat(call, first, end)
+
+    def _repeat(self, call: Callable[[], T], first: Transient, end: float) -> T:
+        import tenacity  # most runs never retry, and its import and set-up cost more than their calls
+
+        backoff = tenacity.wait_exponential(multiplier=0.1, max=3) + tenacity.wait_random(0, 0.1)
+
+        def pause(state: tenacity.RetryCallState) -> float:
+            error = state.outcome.exception() if state.outcome else None
+            asked = error.retry_after if isinstance(error, Transient) else None
+            return max(backoff(state), min(asked or 0, _LONGEST_RETRY_AFTER))
+
+        def attempt() -> T:
+            if retrying.statistics["attempt_number"] == 1:
+                raise first
+            return call()
+
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Transient),
-            wait=_pause,
+            wait=pause,
             stop=lambda state: state.attempt_number >= _FEWEST_ATTEMPTS and self._clock.monotonic() >= end,
             sleep=self._clock.sleep,
             reraise=True,
         )
         try:
-            return retrying(call)
+            return retrying(attempt)
         except Transient as error:
             raise Unreachable(str(error)) from error
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import tenacity
-
 from deployer.checks.base import Check, CheckFailed, NotApplicable, Subject
 from deployer.engine.step import StepRun
 from deployer.errors import Evidence, Failed
@@ -49,6 +47,8 @@ def _on_each(step: StepRun, check: Check, subject: Subject, instances: Sequence[
 
 
 def _attempt(step: StepRun, check: Check, subject: Subject) -> None:
+    import tenacity  # slow to import, and many plans have no checks
+
     clock = step.context.clock
     end = clock.monotonic() + check.retry_for
     retrying = tenacity.Retrying(

@@ -79,14 +79,15 @@ def _spans(text: str, form: str) -> Iterator[tuple[int, int]]:
 class Masker:
     def __init__(self) -> None:
         self._secrets: set[str] = set()
-        self._forms: set[str] = set()
+        self._forms: dict[str, set[str]] = {}  # by their first characters
         self._lock = threading.Lock()
 
     def hide(self, secret: str) -> None:
         with self._lock:
             if len(secret.strip()) >= SHORTEST_MASKED and secret not in self._secrets:
                 self._secrets.add(secret)
-                self._forms.update(*map(_forms, {secret, secret.strip()}))
+                for form in (form for one in {secret, secret.strip()} for form in _forms(one)):
+                    self._forms.setdefault(form[:SHORTEST_MASKED], set()).add(form)
 
     def text(self, text: str) -> str:
         """Secrets that overlap are masked as one, so that no part of either shows."""
@@ -96,7 +97,11 @@ class Masker:
 
     def _masked(self, text: str) -> str:
         with self._lock:
-            found = [form for form in self._forms if form in text]
+            if len(self._forms) < len(text):
+                starts = {start for start in self._forms if start in text}
+            else:  # thousands of secrets, and as many short lines
+                starts = self._forms.keys() & {text[at : at + SHORTEST_MASKED] for at in range(len(text))}
+            found = [form for start in starts for form in self._forms[start] if form in text]
         parts, done = [], 0
         for start, end in sorted(span for form in found for span in _spans(text, form)):
             if start >= done:
