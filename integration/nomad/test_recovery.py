@@ -37,6 +37,15 @@ def test_recover_with_no_plan_replaces_only_the_sick_allocation(project, nomad, 
     assert (len(now), well["ID"] in now, sick["ID"] in now) == (2, True, False)
 
 
+def test_a_system_jobs_allocation_comes_back_on_its_node(project, nomad, job_id):
+    nomad.register(jobspec(job_id, kind="system", restart=SLOW_RESTARTS))
+    (sick,) = eventually(lambda: nomad.running(job_id))
+    kill(nomad, sick)
+    project.deployer("recover", "--target", "nomad", "--name", job_id).expect(0, "recovered")
+    (new,) = nomad.running(job_id)
+    assert new["ID"] != sick["ID"]
+
+
 def test_an_unchanged_sick_step_is_cured_by_recreate_and_otherwise_needs_attention(project, nomad, job_id):
     project.write("job.hcl", jobspec(job_id, restart=SLOW_RESTARTS))
     step = {"nomad": {"job": "job.hcl"}, "wait": {"blocked_for": "2s"}}
