@@ -4,6 +4,7 @@ import io
 import json
 import re
 import tarfile
+from itertools import pairwise
 from urllib.parse import urlsplit
 
 from integration.cloudify.shop import Shop
@@ -57,7 +58,9 @@ class Cloudify(Platform):
             return sorted(map(look, self.manager.instances("shop", "web")))
 
     def rollouts(self):
-        return sum(workflow in ("install", "update") for workflow, _ in self.manager.workflows("shop"))
+        """An install that follows an uninstall only mends what a failed update left."""
+        pairs = pairwise([None, *(workflow for workflow, _ in self.manager.workflows("shop"))])
+        return sum(name == "update" or (name == "install" and before != "uninstall") for before, name in pairs)
 
     def locks(self):
         return [name for name in list(self.manager.tenant.secrets) if name.startswith("deployer-lock")]

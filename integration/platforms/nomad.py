@@ -8,6 +8,7 @@ from integration.nomad.jobs import SLEEP, jobspec
 from integration.platforms.base import SECRET_VALUE, Platform, Release
 
 _CRASH = "echo cannot reach the $(echo data)base $PASSWORD >&2; exit 1"
+_NO_LOGS = "logs {\n disabled = true\n}"  # saves a process for each task
 _STAYS_DOWN = 'restart {\n attempts = 5\n delay = "10m"\n interval = "1h"\n}'
 
 
@@ -30,7 +31,9 @@ class Nomad(Platform):
 
     def migration(self, release):
         script = f"echo $VERSION >> {self.migration_log}"
-        spec = jobspec(f"{self.job}-migrate", kind="batch", count=1, script=script, version=release.version)
+        spec = jobspec(
+            f"{self.job}-migrate", kind="batch", count=1, script=script, version=release.version, extra=_NO_LOGS
+        )
         self.project.write("migrate.hcl", spec)
         return {"nomad": {"job": "migrate.hcl"}}
 
@@ -93,6 +96,7 @@ class Nomad(Platform):
             restart=_STAYS_DOWN,
             script=f"PASSWORD='{password}'; {_CRASH if release.broken else SLEEP}",
             version=release.version,
+            extra="" if release.broken else _NO_LOGS,
         )
 
     def _wanted(self):

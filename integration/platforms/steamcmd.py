@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from integration.harness import eventually
@@ -53,7 +54,7 @@ class Steamcmd(Platform):
         if not (self.steam.folder / "version").exists():
             return []
         build = int(self.steam.build)
-        return [(started := _started_from(pid), started == build) for pid in self.steam.servers] or [(build, False)]
+        return [(started := self._started_from(pid), started == build) for pid in self._servers()] or [(build, False)]
 
     def rollouts(self):
         return self.steam.controls.count("start")
@@ -62,7 +63,7 @@ class Steamcmd(Platform):
         return local_locks(self.project)
 
     def litter(self):
-        return [*super().litter(), *(f"another server, {pid}" for pid in self.steam.servers[1:])]
+        return [*super().litter(), *(f"another server, {pid}" for pid in self._servers()[1:])]
 
     def stored(self):
         return {
@@ -73,12 +74,20 @@ class Steamcmd(Platform):
         server = _CRASH if broken else _SERVER.format(version)
         self.steam.publish(str(version), files={**game_files(str(version)), "bin/server": server})
 
+    def _servers(self):
+        """In a long story, the ID of a server that ended may by now be another process's."""
+        return [pid for pid in self.steam.servers if f"DEPLOYER_INSTALL_DIR={self.steam.folder}\0" in _environment(pid)]
+
+    def _started_from(self, pid):
+        return int(eventually(lambda: re.search(r"\bGAME_BUILD=(\d+)", _environment(pid)), 30)[1])
+
     def _kill_servers(self):
-        for pid in self.steam.servers:
+        for pid in self._servers():
             os.kill(pid, signal.SIGKILL)
-        eventually(lambda: not self.steam.servers)
+        eventually(lambda: not self._servers())
 
 
-def _started_from(pid):
-    environment = Path(f"/proc/{pid}/environ")
-    return int(eventually(lambda: re.search(r"\bGAME_BUILD=(\d+)", environment.read_text()), 10)[1])
+def _environment(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/environ").read_text(errors="replace")
+    return ""

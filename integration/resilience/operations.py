@@ -155,7 +155,7 @@ def recover(story):
     yield ("recover", "plan.yaml", "--yes")
     rerun = story.run("recover", "plan.yaml", "--yes").expect(0)
     story.ends_on(story.good)
-    assert rerun.step["verified"]
+    assert rerun.step["verified"], rerun.text
 
 
 @operation(needs="fences_nodes", instances=2)

@@ -15,6 +15,8 @@ from urllib.parse import urlsplit
 
 import trustme
 
+from integration.simulation.serving import read_body
+
 _HOP_BY_HOP = ("connection", "transfer-encoding", "content-length", "keep-alive")
 
 
@@ -75,7 +77,7 @@ class Exchange(BaseHTTPRequestHandler):
         select.select([self.connection], [], [], seconds)
 
     def do_GET(self):
-        self.body, self._answered = self._read_body(), False
+        self.body, self._answered = read_body(self), False
         try:
             self.server.meddle(self)
         finally:
@@ -100,20 +102,6 @@ class Exchange(BaseHTTPRequestHandler):
     def _hang_up_upstream(self):
         if self._upstream:
             self._upstream.close()
-
-    def _read_body(self):
-        if self.headers.get("Transfer-Encoding") != "chunked":
-            return self._exactly(int(self.headers.get("Content-Length", 0)))
-        body = b""
-        while size := int(self.rfile.readline() or self._exactly(1), 16):
-            body += self._exactly(size + 2)[:-2]
-        self.rfile.readline()
-        return body
-
-    def _exactly(self, size):
-        if len(data := self.rfile.read(size)) < size:
-            raise ConnectionResetError
-        return data
 
 
 class Proxy(ThreadingHTTPServer):

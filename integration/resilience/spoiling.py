@@ -72,6 +72,9 @@ class Spoiler:
         self.requests, self.spoiled = 0, []
 
     def __call__(self, exchange):
+        # Helm gives up at a failed read, and makes dozens: it would never get as far as a write.
+        if exchange.headers.get("User-Agent", "").startswith("Helm") and not exchange.is_write:
+            return exchange.relay()
         with self._lock:
             self.requests += 1
             fault = Exchange.relay

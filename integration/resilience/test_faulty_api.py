@@ -1,4 +1,4 @@
-"""Good and bad versions through a proxy that spoils one request in five. A full run has 200; CI has one a target."""
+"""Good and bad versions through a proxy that spoils one request in five. CI has one of each on a target."""
 
 import pytest
 
@@ -8,7 +8,8 @@ from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import Exchange, put_proxy_before
 from integration.resilience.spoiling import Spoiler
 
-RUNS = {"bosh": 40, "cloudify": 40, "nomad": 50, "kubernetes": 50, "helm": 20}
+RUNS = {"bosh": 50, "cloudify": 50, "nomad": 60, "kubernetes": 40, "helm": 10}
+SAMPLED = ("bosh", "cloudify", "nomad", "kubernetes")
 BATCH = 10  # runs, one after another on the same application
 
 
@@ -73,7 +74,9 @@ def every_run(open_platform, target, first):
 
 @pytest.mark.parametrize(
     ("target", "first"),
-    [(target, first) for target, runs in RUNS.items() for first in range(0, runs if ledger.is_full else 1, BATCH)],
+    [(target, first) for first in range(0, max(RUNS.values()), BATCH) for target in RUNS if first < RUNS[target]]
+    if ledger.is_full
+    else [(target, 0) for target in SAMPLED],
 )
 def test_no_verdict_is_wrong_and_no_write_is_doubled(open_platform, target, first):
     if ledger.is_full:

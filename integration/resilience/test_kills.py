@@ -12,7 +12,7 @@ from integration.resilience import ledger
 from integration.resilience.killers import killer_for
 from integration.resilience.operations import OPERATIONS, Story
 
-MOMENTS = ("before", "after")
+MOMENTS = ("after", "before")
 CASES = [
     (target, name)
     for target in NAMES
@@ -24,7 +24,7 @@ INTERRUPTED = [  # with SIGTERM too
     for target, name in CASES
     if not adaptor(target).local_state and name.startswith(("automatic-rollback", "recover"))
 ]
-EVERY = [*((*case, moment) for case in CASES for moment in MOMENTS), *INTERRUPTED]
+EVERY = [*((*case, moment) for moment in MOMENTS for case in CASES), *INTERRUPTED]
 SAMPLED = {"nomad": 4, "kubernetes": 3, "helm": 1}  # of their operations; the other targets have each sampled once
 
 
