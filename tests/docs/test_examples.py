@@ -10,7 +10,10 @@ from integration.harness import ROOT
 PLANS = sorted(ROOT.glob("plans/*.yaml"))
 
 
-@pytest.mark.parametrize("plan", PLANS, ids=lambda plan: plan.name)
+NEED_NO_PROGRAM = [plan for plan in PLANS if not plan.name.startswith("helm-")]  # integration/helm runs those
+
+
+@pytest.mark.parametrize("plan", NEED_NO_PROGRAM, ids=lambda plan: plan.name)
 def test_an_example_plan_is_valid(deployer, monkeypatch, plan):
     monkeypatch.chdir(plan.parent)
     text = plan.read_text()

@@ -26,7 +26,10 @@ def as_revision(release: Release, wanted: Mapping[Ref, Object]) -> Revision | No
         return None
     survey = Survey(release.cluster)
     # Helm would try to remove what the server has added to a claim, such as its volume.
-    manifests = [wanted[ref] if holds_data(i) else kind_of(ref).capture(i, survey) for ref, i in sorted(found.items())]
+    manifests = [
+        (None if holds_data(item) else kind_of(ref).capture(item, survey)) or wanted[ref]
+        for ref, item in sorted(found.items())
+    ]
     now = datetime.now(UTC).isoformat()
     info = {"first_deployed": now, "last_deployed": now, "status": "deployed", "description": "Deployed with kubectl"}
     return Revision.unstored(

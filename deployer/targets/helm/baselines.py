@@ -74,7 +74,8 @@ def serving(release: Release, live: Revision) -> Revision | None:
     survey, held_back, present = Survey(release.cluster), {}, release.manifests(live)
     deployments = (manifest for manifest in present.values() if manifest["kind"] == "Deployment")
     for ref, item in release.cluster.fetch(deployments).items():
-        if pod_template(captured := kind_of(ref).capture(item, survey)) != pod_template(item):
+        captured = kind_of(ref).capture(item, survey)
+        if captured and pod_template(captured) != pod_template(item):
             held_back[ref] = captured
     for revision in reversed(release.revisions()) if held_back else ():
         manifests = release.manifests(revision) if revision.number < live.number else {}

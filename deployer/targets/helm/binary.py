@@ -30,7 +30,7 @@ _PASSING = re.compile(
     r"|the object has been modified",
     re.IGNORECASE | re.MULTILINE,
 )
-_LASTING = re.compile(r"failed calling webhook|admission webhook|provide credentials|x509:|(parse|execution) error")
+_LASTING = re.compile(r"(calling|admission) webhook|provide credentials|x509:|(parse|execution) error|template: ")
 
 
 def is_passing(complaint: str) -> bool:
