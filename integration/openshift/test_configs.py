@@ -133,8 +133,8 @@ def test_a_kill_at_every_write_starts_each_rollout_once(openshift, kube, project
 
 
 def test_the_example_with_no_more_rights_than_the_roles_give(openshift, kube, project):
-    for role in ("kubernetes", "openshift"):
-        kube.kubectl("apply", "-f", ROOT / f"templates/{role}/role.yaml")
+    for role in ("templates/kubernetes/role.yaml", "templates/openshift/role.yaml"):
+        kube.kubectl("apply", "-f", ROOT / role)
     relayed = project.env["KUBECONFIG"]
     with open(relayed) as file:  # noqa: PTH123
         server = json.load(file)["clusters"][0]["cluster"]["server"]

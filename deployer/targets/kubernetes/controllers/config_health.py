@@ -140,8 +140,7 @@ def _failed(scene: ConfigScene, current: Object) -> Verdict:
 
 
 def _parameters(controller: Object) -> Object:
-    strategy = dig(history.config_of(controller), "spec", "strategy")
-    return dict(dig(strategy, f"{dig(strategy, 'type', default='Rolling').lower()}Params", default={}))
+    return history.parameters(history.config_of(controller))
 
 
 def _is_ignored(hook: Object, controller: Object) -> bool:

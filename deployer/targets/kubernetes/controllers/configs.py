@@ -73,6 +73,11 @@ class DeploymentConfig(Judged):
     def apply(self, change: Change, applier: "Applier") -> None:
         launching.Launch(change.manifest, applier).run(cleared(change, applier))
 
+    def irreversible(self, change: Change) -> Sequence[str]:
+        hooks = [when for when in ("pre", "mid", "post") if history.parameters(change.manifest).get(when)]
+        rolls = change.live is None or change.replaces_pods or change.remark
+        return [f"whatever the {when} hook of {change.ref} did" for when in hooks if rolls]
+
     def is_intact(self, manifest: Object, live: Object) -> bool:
         return triggers.are_intact(manifest, live) and super().is_intact(triggers.without_their_fields(manifest), live)
 

@@ -40,6 +40,13 @@ def config_of(controller: Object) -> Object:
     return controller
 
 
+def parameters(config: Object) -> Object:
+    """Those of its strategy, with its hooks."""
+    strategy = dig(config, "spec", "strategy")
+    found = dig(strategy, f"{dig(strategy, 'type', default='Rolling')}".lower() + "Params")
+    return found if isinstance(found, dict) else {}
+
+
 @dataclass(frozen=True)
 class History:
     config: Object

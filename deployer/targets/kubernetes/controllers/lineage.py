@@ -31,7 +31,9 @@ CONFIG_LABEL = "openshift.io/deployment-config.name"
 
 
 def pod_labels(controller: Object) -> dict[str, str]:
-    return labels_of(pod_template(controller))
+    """Also of a manifest that the server has not checked yet."""
+    labels = dig(pod_template(controller), "metadata", "labels")
+    return {key: value for key, value in labels.items() if isinstance(value, str)} if isinstance(labels, dict) else {}
 
 
 def selector_of(controller: Object) -> dict[str, str]:

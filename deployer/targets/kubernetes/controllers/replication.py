@@ -86,7 +86,8 @@ class ReplicationController(Workload):
             change.action = Action.UPDATE
 
     def validate(self, change: Change, applier: "Applier") -> None:
-        selector = lineage.selector_of(change.manifest) if _has_labels(change.manifest) else None
+        """A selector left out would be the template's labels on a create, but the old selector on an update."""
+        selector = dig(change.manifest, "spec", "selector") or lineage.pod_labels(change.manifest)
         trial = replace(change, manifest=replaced(change.manifest, ("spec", "selector"), selector or None))
         applier.dry_run(trial)
         change.action, change.remark, change.result = trial.action, trial.remark, trial.result
@@ -137,10 +138,6 @@ class ReplicationController(Workload):
 
 def _pods(count: int) -> str:
     return "1 pod" if count == 1 else f"{count} pods"
-
-
-def _has_labels(manifest: Object) -> bool:
-    return not dig(manifest, "spec", "selector") and bool(lineage.pod_labels(manifest))
 
 
 def _trespasses(succession: Succession, applier: "Applier") -> Iterator[Finding]:
