@@ -47,6 +47,9 @@ class Sources(Protocol):
     """The files that a plan names."""
 
     @property
+    def plan_file(self) -> Path: ...
+
+    @property
     def base(self) -> Path: ...
 
     @property

@@ -2,14 +2,14 @@
 
 from functools import cache
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
-from typing import Any
+from typing import Any, cast
 
 from deployer.targets.protocols import Target
 
 
 @cache
 def _entry_points() -> EntryPoints:
-    return entry_points().select()
+    return cast(EntryPoints, entry_points().select())  # Python 3.11 declares a mapping of groups
 
 
 @cache

@@ -23,8 +23,9 @@ def test_recover_heals_one_instance_with_no_plan_and_no_record(cloudify_shop, ve
 
     assert f"{sick['id']} is stuck in configuring" in shop.deployer("status", *BY_NAME).expect(4).text
     assert f"would recreate {sick['id']}" in shop.deployer("recover", *BY_NAME, "--dry-run").expect(0).text
+    assert "their data is lost" in shop.deployer("recover", *BY_NAME).expect(3).text
     assert len(manager.writes) == writes
-    shop.deployer("recover", *BY_NAME).expect(0, "recovered")
+    shop.deployer("recover", *BY_NAME, "--yes").expect(0, "recovered")
     shop.assert_serves("v1")
     assert {r.instance for r in before.values() if r.id not in manager.resources} == {sick["id"], sick["host_id"]}
     assert not manager.tenant.secrets

@@ -93,6 +93,9 @@ def test_the_example_waits_for_promotion_and_leaves_the_stable_config_alone(kube
     assert (page(), leftovers(kube)) == ("hello 1", [])
 
     release("hello 3").expect(0, "awaiting-promotion")
+    kube.kubectl("set", "image", "deployment/web", f"*={IMAGE}:2")
+    assert project.deployer("promote", plan).expect(3, "refused").result["reason"] == "other-release"
+    release("hello 3").expect(0, "awaiting-promotion")
     project.new_machine()
     project.deployer("promote", plan).expect(0, "deployed")
     assert (page(), leftovers(kube), len(kube.pods())) == ("hello 3", [], 1)

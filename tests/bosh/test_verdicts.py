@@ -51,6 +51,10 @@ def test_health(seen, state, reason):
     assert (verdict.state, verdict.reason) == (state, reason)
 
 
+def test_a_healthy_deployment_mentions_its_ignore_flags():
+    assert ["ignore flag" in judge(sight(ignored=flag)).summary for flag in (False, True)] == [False, True]
+
+
 def deploy(state, *steps, error=None, label=""):
     """Each step is an instance and how its update went."""
     events = []

@@ -126,7 +126,9 @@ def judge(sight: Sight) -> Observation:
     healthy = sum(instance.state is InstanceState.HEALTHY for instance in instances)
     tally = f"{healthy} of {len(instances)} instances are healthy"
     mixed = f", but task {sight.half_applied.id} left a deploy half applied" if sight.half_applied else ""
-    seen = Observation(State.HEALTHY, tally + mixed, instances=instances, timeout=_STARTUP_SECONDS)
+    ignored = sum(row.ignored for row in sight.rows)
+    hidden = f"; deploys and the resurrector skip {ignored} with an ignore flag" * bool(ignored)
+    seen = Observation(State.HEALTHY, tally + mixed + hidden, instances=instances, timeout=_STARTUP_SECONDS)
     miscount = _miscount(sight)
     if sight.busy_with is not None and (faults or miscount):
         in_transit = [replace(i, state=InstanceState.STARTING) if fault else i for i, fault in judged]

@@ -57,7 +57,10 @@ def judge(deployment: Deployment | None, version: Version, bad_update: Execution
     if unwell := [i for i in instances if i.state is not InstanceState.HEALTHY]:
         unwell.sort(key=lambda instance: instance.state is InstanceState.STARTING)
         names = some([f"{i.id} is {i.detail}" for i in unwell])
-        return verdict(State.FAILED, f"no execution is active, and {names}", "not-started")
+        last = deployment.last(*LIFECYCLE)
+        leaving = last is not None and last.workflow == "uninstall" and not last.succeeded
+        advice = ". An uninstall did not finish; `deployer destroy` carries it on" * leaving
+        return verdict(State.FAILED, f"no execution is active, and {names}{advice}", "not-started")
     if bad_update:
         summary = f"{bad_update.failure()}. Some instances may still run the version before it"
         return verdict(State.FAILED, summary, "update-failed")
@@ -103,12 +106,15 @@ def stopped_on_purpose(instance: NodeInstance, last: Execution | None) -> bool:
     return going_down or instance.state in ("stopped", "deleted")
 
 
-def heal_risk(deployment: Deployment, instance_id: str) -> str | None:
-    """Healing an instance reinstalls its host too, with whatever else runs there."""
+def heal_risk(deployment: Deployment, instance_id: str, *, planned: bool = True) -> str | None:
+    """Healing reinstalls an instance with its host. A plan's `recreate` agrees to that, but not to more."""
+    if instance_id in deployment.halted:
+        return None
     taken = [i for i in deployment.healed_with(instance_id) if i.id != instance_id]
     bystanders = [i for i in taken if i.state == "started" and i.id != i.host]
-    if not bystanders or instance_id in deployment.halted:
-        return None
+    if not bystanders:
+        what = some([instance_id, *(i.id for i in taken)])
+        return None if planned else f"healing deletes and creates the resources of {what}; their data is lost"
     spared = {i.node for i in deployment.instances if i.state == "started" and i not in taken}
     names = [i.id + ("" if i.node in spared else f" (the last started instance of {i.node})") for i in bystanders]
     what = "its host" if any(i.host for i in taken) else "it"

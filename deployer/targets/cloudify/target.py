@@ -32,6 +32,7 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
     _site: "Site"
     _before: Deployment | None = None  # as `live` last saw it
     _latest: Deployment | None = None
+    _deploys = False  # this command renders the step, as `recover` does not
 
     @classmethod
     def settings_for_name(cls, name: str, namespace: str | None) -> CloudifySettings:
@@ -58,7 +59,7 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
     def render(self) -> Rendered:
         sources, mask = self.context.sources, self.context.reporter.masker.text
         self._blueprint = blueprint = read_blueprint(self.settings, sources, mask)
-        self._given = read_inputs(self.settings, sources, blueprint.declared)
+        self._given, self._deploys = read_inputs(self.settings, sources, blueprint.declared), True
         advice = [f"the blueprint's input `{name}` has no default, and is not given" for name in self._lacking()]
         files = {"inputs.json": to_json(self._given) + "\n"}
         if not blueprint.packed:
@@ -171,7 +172,7 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         self._site.holdings.remove(leftover.id)
 
     def data_at_risk(self, instance: Instance) -> str | None:
-        return health.heal_risk(self._latest, instance.id) if self._latest else None
+        return health.heal_risk(self._latest, instance.id, planned=self._deploys) if self._latest else None
 
     def recreate(self, instance: Instance, version: Version) -> None:
         seen = self._quieten()

@@ -45,6 +45,15 @@ def is_canary(item: Object) -> bool:
     return LABEL in labels_of(item)
 
 
+def pods_digest(deployment: Object | None) -> str:
+    return digest(pod_template(deployment).get("spec"))[:12]
+
+
+def baseline(changes: Sequence[Change], stage: Bundle) -> dict[str, str]:
+    """What each Deployment with canaries runs now, so that a promotion never lands on someone else's change."""
+    return {c.ref.id: pods_digest(c.live) for c in changes if c.ref.type == _DEPLOYMENT and twin_of(c.ref) in stage}
+
+
 def stages(changes: Sequence[Change], settings: Canary) -> list[Bundle]:
     """Empty if no Deployment that has pods gets new ones."""
     tried = [

@@ -14,6 +14,8 @@ from deployer.targets.kubernetes.verdicts import Verdict
 from deployer.targets.kubernetes.versions import Versions
 from deployer.targets.values import Observation, State, Version
 
+_SUPERSEDED = Verdict(State.SUPERSEDED, "someone else has changed it since", "superseded")
+
 
 class Observer:
     def __init__(self, monitor: Monitor, versions: Versions) -> None:
@@ -45,7 +47,16 @@ class Observer:
     def _observe_canaries(self, version: Version, manifests: Sequence[Object], more: bool) -> Observation:
         twins = {Ref.of(m) for m in manifests if canary.is_canary(m) and m["kind"] == "Deployment"}
         stable = {canary.twin_of(r): m for r, m in self._versions.bundle(version).items() if canary.twin_of(r) in twins}
-        old = [replace(instance, current=False) for instance in self._monitor.observe(list(stable.values())).instances]
+
+        def moved(manifest: Object, live: Object | None) -> Verdict | None:
+            before = version.data.get("stable", {}).get(Ref.of(manifest).id)
+            changed = live and before and before != canary.pods_digest(live)
+            return _SUPERSEDED if changed else None
+
+        serving = self._monitor.observe(list(stable.values()), moved)
+        if serving.state is State.SUPERSEDED:
+            return serving
+        old = [replace(instance, current=False) for instance in serving.instances]
         seen = self._monitor.observe(manifests, self._stranger)
         groups = {twin.name: Ref.of(manifest).name for twin, manifest in stable.items()}
         new = [replace(i, canary=True, group=groups[i.group]) if i.group in groups else i for i in seen.instances]
@@ -66,4 +77,4 @@ class Observer:
             return Verdict(State.BLOCKED, "an interrupted run did not get to apply it", "unfinished")
         else:
             same = False
-        return None if same else Verdict(State.SUPERSEDED, "someone else has changed it since", "superseded")
+        return None if same else _SUPERSEDED

@@ -41,7 +41,7 @@ class Rollout:
         bundles, bundle, noted = self._versions.bundles, dict(applier.bundle), self._journal.noted
         id = bundles.know(bundle)
         if noted and noted.id == id:  # a run that was killed got this far
-            return self._advance(noted)
+            return self._advance(self._with_baseline(noted, changes))
         stages = canary.stages(changes, self._settings.canary) if self._settings.canary else []
         if self._settings.canary and not stages:
             self._context.say("no canaries: no running Deployment gets new pods")
@@ -55,7 +55,7 @@ class Rollout:
         ours = {c.ref for c in changes if c.live is None or (c.ref.id in owned and Owner.of(c.live) == self._owner)}
         self._add_to_memo(_ADOPTED, [ref for ref in bundle if ref not in ours])
         if stages:
-            return self._advance(version)
+            return self._advance(self._with_baseline(version, changes))
         self._announce(version, bundle)
         applier.apply(changes)
         return version
@@ -109,6 +109,12 @@ class Rollout:
         self._journal.remember(_ADOPTED, None)
         jobs.forget_others(self._journal.owned, self._journal)
         self._versions.bundles.keep_only(self._versions.needed())
+
+    def _with_baseline(self, version: Version, changes: Sequence[Change]) -> Version:
+        if not (stages := version.data.get("stages")):
+            return version
+        stable = canary.baseline(changes, self._versions.bundles.load(stages[0]))
+        return replace(version, data={**version.data, "stable": stable})
 
     def _advance(self, version: Version) -> Version:
         """Apply the version's next canary step, or else all of it."""

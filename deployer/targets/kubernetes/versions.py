@@ -1,7 +1,8 @@
 """Versions as bundles of manifests: which one is live, and what a rollback would put back.
 
-A version's data names its `bundle`, its remaining canary `stages`, the `work` that it ran and its other
-`lasting` effects. `as_found` marks one that someone else deployed or changed, whose objects are taken as they are.
+A version's data names its `bundle`, its remaining canary `stages` and the `stable` pods beside them, the `work`
+that it ran and its other `lasting` effects. `as_found` marks one that someone else deployed or changed, whose
+objects are taken as they are.
 """
 
 from collections.abc import Sequence
