@@ -18,12 +18,15 @@ from deployer.engine.request import Named, Request
 from deployer.plan.variables import Inputs
 from deployer.report.events import Reporter
 from deployer.report.masking import inert
+from deployer.targets.registry import target_names
 
 _CI_COMMIT = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT")
+_NARROWING = ("to", "release", "instances", "limit", "dry_run")
 
 
 def launch(name: str, command: Command, options: dict[str, Any]) -> NoReturn:
     request, reporter = request_from(_subject(options), options), reporter_for(options)
+    request = replace(request, own_flags=_own_flags(name))
     if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
         request = replace(request, ask=partial(_ask, reporter))
     sys.exit(execute(name, command, request, reporter, halting_clock()).exit_code)
@@ -87,13 +90,24 @@ def request_from(plan: Path | Named, options: dict[str, Any]) -> Request:
     )
 
 
+def _own_flags(name: str) -> list[str]:
+    """A hint that dropped one of these would do more than was asked for."""
+    context, words = click.get_current_context(), []
+    for option in context.command.params:
+        value = context.params.get(option.name or "")
+        if option.name in _NARROWING and value not in (None, option.default) and name != "diff":
+            for item in value if isinstance(value, tuple) else [value] * (value is not False):
+                words += [option.opts[0]] if item is True else [option.opts[0], str(item)]
+    return words
+
+
 def _subject(options: dict[str, Any]) -> Path | Named:
     named = [options.get(key) for key in ("target", "name", "namespace")]
     if options["plan"] is not None and not any(named):
         return Path(options["plan"])
     if options["plan"] is None and named[0] and named[1]:
         return Named(options["target"], options["name"], options["namespace"])
-    raise click.UsageError("give either a plan, or --target and --name")
+    raise click.UsageError(f"give either a plan, or --name and --target, one of {', '.join(target_names())}")
 
 
 def _ask(reporter: Reporter, question: str) -> bool:

@@ -82,7 +82,7 @@ def _close(step: StepRun, work_stopped: bool) -> None:
             and entry.status in UNDER_WAY
         ):
             with step.tolerating("write the record"):
-                step.journal.mark(entry.status, "interrupted", entry.cause or "interrupted by a signal")
+                step.journal.mark(entry.status, entry.reason or "interrupted", entry.cause or "interrupted by a signal")
         step.lease.release()
 
 
@@ -99,7 +99,7 @@ def _result(session: Session, ended: Outcome | BaseException) -> Result:
         result.cause = f"stopped by {signal.Signals(session.clock.halted_by or signal.SIGINT).name}"
         result.cause += "; what the platform has begun goes on unwatched" if touched else ""
         session.exit_code = 128 + (session.clock.halted_by or signal.SIGINT)
-        session.next = request.command_line(session.command)
+        session.next = request.repeated(session.command)
     else:
         error = expected(ended)
         result.reason, result.cause, session.exit_code = error.reason, error.cause, None
@@ -108,7 +108,7 @@ def _result(session: Session, ended: Outcome | BaseException) -> Result:
         elif isinstance(error, Refused) and not touched:
             result.outcome, result.retryable = Outcome.REFUSED, error.retryable
             if error.reason == "locked":
-                session.next = request.command_line(session.command, "--lock-wait", "10m")
+                session.next = request.repeated(session.command, "--lock-wait", "10m")
         else:
             result.outcome = Outcome.NEEDS_ATTENTION
             for evidence in error.evidence:

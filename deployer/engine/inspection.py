@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from deployer.engine.advice import remedy
 from deployer.engine.checking import run_checks
 from deployer.engine.patience import READY
 from deployer.engine.preparation import look_before, number_release, prepare
@@ -11,7 +12,6 @@ from deployer.engine.session import Session
 from deployer.engine.step import StepRun
 from deployer.errors import Failed
 from deployer.report.result import Outcome
-from deployer.targets.protocols import Recreates
 from deployer.targets.values import Instance, Observation, State
 
 
@@ -40,7 +40,7 @@ def diff(session: Session, exit_code: bool = False) -> Outcome:
     session.each(_diff_step)
     if not any(step.result.outcome is Outcome.WOULD_CHANGE for step in session.steps):
         return Outcome.UNCHANGED
-    session.next = session.request.command_line("run")
+    session.next = session.request.repeated("run")
     session.exit_code = int(exit_code)
     return Outcome.WOULD_CHANGE
 
@@ -67,10 +67,8 @@ def _status_of(session: Session, step: StepRun) -> None:
     trouble = _trouble(step, seen, last) or (Failed("unfinished", left[0]) if left else None)
     if trouble:
         step.conclude(Outcome.NEEDS_ATTENTION, trouble)
-        unsettled = last and last.status in UNSETTLED and not step.journal.record.fences
-        cure = "rollback" if unsettled else "recover" if isinstance(step.target, Recreates) and seen else None
-        if cure and not step.result.details["lock"]:
-            session.next = session.request.command_line(cure)
+        if not step.result.details["lock"]:
+            session.next = session.request.command_line(remedy(step))
     elif seen and seen.state is State.CANARIES_READY:
         step.result.outcome = Outcome.AWAITING_PROMOTION
         session.next = session.next or session.request.command_line("promote")

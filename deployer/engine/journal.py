@@ -7,7 +7,7 @@ from typing import Any
 
 from deployer.engine import slots
 from deployer.engine.holder import timestamp
-from deployer.engine.record import UNDER_WAY, UNSETTLED, Record, Release, Status, decode, encode
+from deployer.engine.record import GOOD, UNDER_WAY, UNSETTLED, Record, Release, Status, decode, encode
 from deployer.errors import LockLost
 from deployer.retry import Retry
 from deployer.targets.store import Conflict, Store, Stored
@@ -64,6 +64,8 @@ class RecordJournal:
             self.entry.finished = None if status in UNDER_WAY else timestamp()
             if reason:
                 self.entry.reason, self.entry.cause = reason, (cause or "")[:300]
+            elif status in (*GOOD, Status.AWAITING_PROMOTION):
+                self.entry.reason = self.entry.cause = None
             if status is not Status.REFUSED:
                 for release in record.releases:
                     if release is not self.entry and release.status in UNDER_WAY:

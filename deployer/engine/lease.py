@@ -29,7 +29,8 @@ class Lease:
         self._label = label
         self._clock = clock
         self._retry = Retry(clock)  # its own: the shared one asks this lease before each write
-        self._id = secrets.token_hex(8)
+        self.id = secrets.token_hex(8)
+        self.predecessor: str | None = None  # the ID of the dead holder that the lock was taken from
         self._held: Stored | None = None
         self._renewed = 0.0
         self._lost: str | None = None
@@ -42,15 +43,20 @@ class Lease:
         holder = holder_of(slots.read(self._store, self._retry, "lock"))
         return holder if holder and not holder.expired(self._store.now()) else None
 
+    def abandoned(self) -> bool:
+        holder = holder_of(slots.read(self._store, self._retry, "lock"))
+        return holder is not None and holder.expired(self._store.now())
+
     def acquire(self, command: str, until: float, say: Callable[[str], None]) -> None:
         announced = None
         while True:
             stored = slots.read(self._store, self._retry, "lock")
             other, now = holder_of(stored), self._store.now()
-            if other is None or other.id == self._id or other.expired(now):
+            if other is None or other.id == self.id or other.expired(now):
                 with suppress(Conflict):
                     self._take(command, stored, now)
                     if other:
+                        self.predecessor = other.id
                         say(f"took over the expired lock of {other.describe()}")
                     return
                 continue
@@ -82,7 +88,7 @@ class Lease:
                     if held:
                         return slots.delete(self._store, self._retry, "lock", held)
                 stored = slots.read(self._store, self._retry, "lock")  # a write of ours may have landed unseen
-                if stored and (holder := holder_of(stored)) and holder.id == self._id:
+                if stored and (holder := holder_of(stored)) and holder.id == self.id:
                     slots.delete(self._store, self._retry, "lock", stored)
 
     def break_lock(self, expected: Holder | None) -> None:
@@ -96,7 +102,7 @@ class Lease:
 
     def _take(self, command: str, replaces: Stored | None, now: float) -> None:
         self._holder = Holder(
-            id=self._id,
+            id=self.id,
             who=this_user(),
             command=command,
             link=ci_link(),
@@ -131,7 +137,7 @@ class Lease:
                 except Conflict:
                     stored = self._store.read("lock")
                 other = holder_of(stored)
-                if other and other.id == self._id:  # an earlier renewal landed, and its answer was lost
+                if other and other.id == self.id:  # an earlier renewal landed, and its answer was lost
                     self._held = stored
                 else:
                     fate = f"was taken by {other.describe()}" if other else "was removed"

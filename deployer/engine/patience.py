@@ -10,6 +10,7 @@ from deployer.targets.values import Instance, InstanceState, Observation, State
 
 DEFAULT_TIMEOUT = 600.0
 DEFAULT_STABLE_FOR = 10.0
+_LONGEST_SHORT_LIFE = 120.0
 READY = (State.HEALTHY, State.CANARIES_READY)
 WELL = (InstanceState.HEALTHY, InstanceState.DONE)
 
@@ -28,15 +29,25 @@ class Stability:
     """Since when each instance has been healthy without a crash."""
 
     _since: dict[tuple[str, int], float] = field(default_factory=dict)
+    _lasted: dict[str, tuple[int, float]] = field(default_factory=dict)  # its crashes then, and for how long
 
-    def shortest(self, observation: Observation, now: float) -> float:
+    def left(self, observation: Observation, now: float, wanted: float) -> float:
+        """The seconds until every healthy instance has been so for long enough."""
         since = {}
         for instance in observation.instances:
             if instance.current and instance.state is InstanceState.HEALTHY:
                 key = (instance.id, instance.crashes)
                 since[key] = min(self._since.get(key, now), now - (instance.healthy_for or 0))
+        for (name, crashes), start in self._since.items():
+            if (name, crashes) not in since and now - start <= _LONGEST_SHORT_LIFE:
+                self._lasted[name] = (crashes, now - start)
         self._since = since
-        return now - max(since.values(), default=float("-inf"))
+        return max((max(wanted, self._proof(*key)) - (now - start) for key, start in since.items()), default=0)
+
+    def _proof(self, name: str, crashes: int) -> float:
+        """One that crashed after it was healthy must clearly outlive that, or a slow crash loop would pass."""
+        crashes_then, seconds = self._lasted.get(name, (crashes, 0))
+        return seconds * 1.5 + 1 if crashes > crashes_then else 0
 
 
 @dataclass
@@ -80,10 +91,10 @@ class Patience:
         if observation.progress not in self._seen:
             self._seen.add(observation.progress)
             self.progressed, self._blocked_since = now, None
-        stable = self.stability.shortest(observation, now)
+        stable_for = first_set(self.wait.stable_for, observation.stable_for, DEFAULT_STABLE_FOR)
+        left = self.stability.left(observation, now, stable_for)
         if observation.state in READY:
             self._blocked_since = None
-            left = first_set(self.wait.stable_for, observation.stable_for, DEFAULT_STABLE_FOR) - stable
             if left <= 0:
                 return None
         else:

@@ -8,7 +8,7 @@ from deployer.engine.patience import READY, WELL
 from deployer.engine.record import GOOD, UNDER_WAY, UNSETTLED, Release, RestorePoint, Status
 from deployer.engine.session import Session
 from deployer.engine.step import StepRun
-from deployer.targets.values import InstanceState, Observation, State
+from deployer.targets.values import InstanceState, Observation, State, Version
 
 _RESUMABLE = (Status.APPLYING, Status.AWAITING_PROMOTION)
 
@@ -20,21 +20,27 @@ def number_release(session: Session) -> None:
         any(entry.status in (*_RESUMABLE, Status.HEALTHY) for _, entry in newest)
         and all(entry.status in (*_RESUMABLE, *GOOD) and entry.kind == "run" for _, entry in newest)
         and all(entry.plan_digest == session.digest for _, entry in newest)
-        and not any(superseded(step, entry) for step, entry in newest)
+        and not any(superseded(step, entry) or _overtaken(step, entry) for step, entry in newest)
     )
-    number = newest[0][1].number if resumes else newest_number(session.steps) + 1
+    number = newest[0][1].number if resumes else next_number(session)
     for step in session.steps:
         step.journal.release = number
     if resumes:
         session.release = number
         session.reporter.emit("note", None, f"carrying on with release {number}")
-    half_done = session.plan and session.plan.options.atomic and any(e.status not in GOOD for _, e in newest)
+    half_done = session.plan and session.plan.options.atomic and _half_done([entry for _, entry in newest])
     for step, entry in newest:
         if resumes:
             step.journal.entry = entry
         elif half_done and entry.status is Status.HEALTHY and entry.previous and not step.target.runs_to_completion:
             # The rest of its release never became good, so the new release takes it over, and its way back.
             entry.status = Status.APPLYING
+
+
+def _half_done(entries: Sequence[Release]) -> bool:
+    statuses = {entry.status for entry in entries}
+    killed_between_steps = statuses == {Status.HEALTHY} and any(entry.parts > len(entries) for entry in entries)
+    return killed_between_steps or bool(statuses - set(GOOD))
 
 
 def newest_entries(steps: Sequence[StepRun]) -> list[tuple[StepRun, Release]]:
@@ -52,8 +58,22 @@ def superseded(step: StepRun, entry: Release) -> Observation | None:
     return seen if seen and seen.state is State.SUPERSEDED else None
 
 
-def newest_number(steps: Sequence[StepRun]) -> int:
-    return max((release.number for step in steps for release in step.journal.record.releases), default=0)
+def _overtaken(step: StepRun, entry: Release) -> bool:
+    """Someone has deployed by hand since a kill. Carrying on would take their version for ours."""
+    if entry.version is None or entry.status is not Status.APPLYING or step.target.runs_to_completion:
+        return False
+    live = step.target.live()
+    return live is not None and _is_foreign(step, live)
+
+
+def _is_foreign(step: StepRun, live: Version) -> bool:
+    return step.target.observable and all(version.id != live.id for version in step.journal.versions)
+
+
+def next_number(session: Session) -> int:
+    """Steps that `--step` left out count too, since a rollback takes equal numbers for one release."""
+    steps = [*session.steps, *session.read_left_out()]
+    return max((release.number for step in steps for release in step.journal.record.releases), default=0) + 1
 
 
 def look_before(step: StepRun) -> None:
@@ -119,6 +139,7 @@ def open_release(session: Session, step: StepRun) -> Release:
         variables={name: value for name, value in variables.items() if session.reporter.masker.value(value) == value},
         checks=step.spec.options.checks,
         previous=_restore_point(step),
+        parts=sum(other.changes or other.journal.entry is not None for other in session.steps),
     )
 
 
@@ -128,11 +149,8 @@ def _restore_point(step: StepRun) -> RestorePoint | None:
     last = record.last
     if not step.target.can_undo or live is None or seen is None:
         return None
-    if last and last.status in (*UNSETTLED, Status.FAILED):
-        # What is healthy now is better than nothing, and what someone mended by hand better than the past.
-        better = last.previous is None or (last.version and last.version.id != live.id)
-        if not (better and seen.state is State.HEALTHY and step.target.observable):
-            return last.previous
+    if last and last.status in (*UNSETTLED, Status.FAILED) and not _better_than_the_past(step, last, live, seen):
+        return last.previous
     version = step.target.restore_point(live)
     if version is None:
         return None
@@ -140,3 +158,14 @@ def _restore_point(step: StepRun) -> RestorePoint | None:
     healthy = sum(instance.state is InstanceState.HEALTHY for instance in seen.instances)
     well = seen.state in READY or (version.id != live.id and healthy > 0)
     return RestorePoint(version=version, release=release, well=well, healthy_instances=healthy)
+
+
+def _better_than_the_past(step: StepRun, last: Release, live: Version, seen: Observation) -> bool:
+    """What someone mended by hand is better than the last good release, and what serves is better than nothing."""
+    if not step.target.observable:
+        return False
+    by_hand = last.version.id != live.id if last.version else last.kind == "rollback" and _is_foreign(step, live)
+    if last.previous:
+        return by_hand and seen.state is State.HEALTHY
+    serves = any(instance.state is InstanceState.HEALTHY for instance in seen.instances)
+    return by_hand or seen.state is State.HEALTHY or (serves and last.status is Status.FAILED)

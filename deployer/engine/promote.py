@@ -51,7 +51,7 @@ def _confirm_complete(step: StepRun) -> None:
         step.is_live(step.journal.last_good, verified=step.target.observable)
         return step.conclude(Outcome.UNCHANGED)
     look_before(step)
-    if step.version is None or step.target.diff().changed:
+    if step.version is None or (not _is_as_recorded(step) and step.target.diff().changed):
         raise Refused("other-release", f"{step.location.label} no longer runs this plan's release")
     step.context.say("no canaries are waiting; the release is complete")
     try:
@@ -59,3 +59,11 @@ def _confirm_complete(step: StepRun) -> None:
     except Failed as failure:
         return step.conclude(Outcome.NEEDS_ATTENTION, failure)
     return step.conclude(Outcome.UNCHANGED)
+
+
+def _is_as_recorded(step: StepRun) -> bool:
+    """A spec that the platform fills in anew each time, such as with a random ID, always shows a diff."""
+    good = step.journal.record.good[:1]
+    return any(
+        r.version and step.version and (r.version.id, r.digest) == (step.version.id, step.rendered.digest) for r in good
+    )

@@ -63,6 +63,8 @@ class Release(_Stored):
     version: Version | None = None
     previous: RestorePoint | None = None
     paused: bool = False  # it has waited for promotion
+    parts: int = 0  # how many steps the release was to change
+    to: int | None = None  # a rollback's `--to`
     reason: str | None = None
     cause: str | None = None
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from deployer.engine.advice import remedy
 from deployer.engine.inspection import describe_state, state_lines
 from deployer.engine.patience import READY
 from deployer.engine.preparation import look_before
@@ -54,7 +56,9 @@ def _show(session: Session) -> dict[str, list[str]]:
 
 def _in_motion(step: StepRun) -> bool:
     blameless = step.refusal is not None and step.refusal.reason == "nothing-to-recreate"
-    return bool(step.result.details["fences"]) or (blameless and not step.result.details["lock"])
+    if step.result.details["fences"]:
+        return True
+    return not step.result.details["lock"] and (blameless or bool(step.lease and step.lease.abandoned()))
 
 
 def _look_again(step: StepRun) -> None:
@@ -75,7 +79,8 @@ def _choose(session: Session, names: Sequence[str]) -> dict[str, list[Instance]]
         exact = [(step, i) for step, i in known if name in (i.id, i.label, *re.split(r"[\s()]+", i.label))]
         exact = exact or [(step, i) for step, i in known if name and i.id.startswith(name)]
         if len(exact) != 1:
-            raise Invalid(f"--instance {name} matches {len(exact)} instances; `deployer status` lists them")
+            which = ", ".join(i.label for _, i in exact) or "none; `deployer status` lists them"
+            raise Invalid(f"--instance {name} must match one instance, and matches {which}")
         chosen[exact[0][0].name].append(exact[0][1])
     for step in () if names else able:
         if step.before and step.before.state not in READY and not step.target.runs_to_completion:
@@ -93,6 +98,8 @@ def _intent(step: StepRun, chosen: Sequence[Instance], limit: int, session: Sess
         findings = objections(step.before, chosen, limit)
         # A person at the terminal can consent to starting a stopped instance; --yes alone does not.
         asking = dry_run or (session.request.ask is not None and not session.request.yes)
+        if any(finding.guard == "start-stopped" for finding in findings) and not step.context.allows("start-stopped"):
+            session.next = _with_waiver(session, "start-stopped") if dry_run or not asking else None
         step.enforce([f for f in findings if not (asking and f.guard == "start-stopped")])
         for instance in chosen:
             actions += [f"set the {fence.label}" for fence in step.target.fences_for(instance, step.before)]
@@ -106,6 +113,11 @@ def _intent(step: StepRun, chosen: Sequence[Instance], limit: int, session: Sess
         step.result.findings += [f"would {action}" for action in actions]
         step.result.outcome = Outcome.WOULD_CHANGE
     return actions
+
+
+def _with_waiver(session: Session, guard: str) -> str:
+    for_real = [word for word in session.request.own_flags if word != "--dry-run"]
+    return replace(session.request, own_flags=for_real).repeated("recover", "--allow", guard)
 
 
 def _consent(session: Session, chosen: dict[str, list[Instance]], actions: Sequence[str]) -> None:
@@ -138,7 +150,7 @@ def _cure(session: Session, step: StepRun, chosen: Sequence[Instance], whole: bo
         except Failed as failure:
             gather_evidence(step, failure)
             step.conclude(Outcome.NEEDS_ATTENTION, failure)
-            session.next = session.request.command_line("rollback" if step.journal.record.good else "status")
+            session.next = session.request.command_line(remedy(step, recreating=False))
             return False
     step.before, step.refusal, step.result.outcome = None, None, Outcome.RECOVERED
     return True
@@ -159,9 +171,10 @@ def _conclude(session: Session, left: dict[str, list[str]]) -> Outcome:
             trouble = NeedsAttention(seen.reason or "unhealthy", seen.summary)
         if trouble:
             step.conclude(Outcome.NEEDS_ATTENTION, trouble)
-            planned = step.journal.record.plan and last
-            session.next = session.request.command_line("rollback" if planned else "status")
+            session.next = session.request.command_line(remedy(step, recreating=False))
         elif step.result.outcome is Outcome.SKIPPED:
             step.result.outcome, step.result.verified = Outcome.HEALTHY, step.target.observable
+        elif seen:
+            step.result.verified = step.target.observable
     outcomes = {step.result.outcome for step in session.steps}
     return next((o for o in (Outcome.NEEDS_ATTENTION, Outcome.RECOVERED) if o in outcomes), Outcome.HEALTHY)

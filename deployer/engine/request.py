@@ -7,6 +7,8 @@ from pathlib import Path
 
 from deployer.plan.variables import Inputs
 
+_HAVE_LOCAL_STATE = ("status", "history", "recover", "unlock")
+
 
 @dataclass(frozen=True)
 class Named:
@@ -29,6 +31,7 @@ class Request:
     polled: bool = False  # by `deployer watch`
     local_state: bool = False
     yes: bool = False
+    own_flags: Sequence[str] = ()  # as typed, of those that only this command has
     ask: Callable[[str], bool] | None = None  # None where there is nobody to ask
 
     def command_line(self, command: str, *extra: str) -> str:
@@ -43,4 +46,10 @@ class Request:
         words += [word for file in self.inputs.var_files for word in ("--var-file", str(file))]
         words += [word for k, v in self.inputs.variables.items() for word in ("--var", f"{k}={v}")]
         words += [word for step in self.steps for word in ("--step", step)]
+        words += ["--local-state"] * (self.local_state and command in _HAVE_LOCAL_STATE)
         return shlex.join(["deployer", command, *words, *extra])
+
+    def repeated(self, command: str, *extra: str) -> str:
+        """How to ask for the very same again."""
+        waivers = [word for guard in sorted(self.allow) for word in ("--allow", guard)]
+        return self.command_line(command, *self.own_flags, *["--force"] * self.force, *waivers, *extra)

@@ -1,28 +1,19 @@
 """`rollback`: reject an unfinished release, or go back to an earlier one."""
 
-import secrets
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from deployer.engine.holder import this_user, timestamp
-from deployer.engine.preparation import look_before, newest_number
-from deployer.engine.record import GOOD, UNSETTLED, Hold, Record, Release, RestorePoint, Status
+from deployer.engine.preparation import look_before, next_number
+from deployer.engine.record import UNSETTLED, Hold, Release, Status
 from deployer.engine.schedule import backwards, schedule
 from deployer.engine.session import Session
 from deployer.engine.step import StepRun
 from deployer.engine.undoing import gather_evidence, needs_attention, restore
+from deployer.engine.ways import Way, accounted_for, ways_back
 from deployer.errors import Failed, Refused, expected
 from deployer.report.result import Outcome
 from deployer.retry import PATIENCE_AFTER_CHANGE
 from deployer.targets.values import Finding
-
-
-@dataclass(frozen=True)
-class Way:
-    """One step's way back."""
-
-    undone: list[Release]
-    to: RestorePoint | None
 
 
 def rollback(session: Session, to: int | None = None) -> Outcome:
@@ -32,10 +23,13 @@ def rollback(session: Session, to: int | None = None) -> Outcome:
 
 
 def take_back(session: Session, to: int | None = None) -> Outcome:
+    lasts = [last for step in session.steps if (last := step.journal.record.last)]
+    to = to or next((last.to for last in lasts if last.kind == "rollback" and last.status is Status.ROLLING_BACK), None)
     records = {step.name: step.journal.record for step in session.steps}
-    ways = ways_back(records, to, one_off={step.name for step in session.steps if not step.target.can_undo})
-    steps = [step for step in session.steps if step.name in ways]
-    session.each(lambda step: _prepare(step, ways[step.name]), steps)
+    one_off = {step.name for step in session.steps if not step.target.can_undo}
+    ways = _unreported(session, to) or ways_back(records, to, one_off)
+    session.each(lambda step: _prepare(step, ways[step.name]), [step for step in session.steps if step.name in ways])
+    steps = [step for step in session.steps if step.name in ways and not _is_there(step, ways[step.name])]
     moving = [step for step in steps if _can_move(step, ways[step.name])]
     for step in steps:
         undone = ways[step.name].undone
@@ -43,15 +37,15 @@ def take_back(session: Session, to: int | None = None) -> Outcome:
         if step not in moving and not step.result.not_undone:
             step.result.not_undone = [f"{step.location.label} has no earlier version"]
     if not moving:
-        raise Refused("nothing-to-roll-back", "there is no earlier version that can be put back")
+        raise Refused("nothing-to-roll-back", _why_not(steps, ways, to))
 
     def go_back(step: StepRun) -> None:
-        _go_back(session, step, ways[step.name])
+        _go_back(session, step, ways[step.name], to)
 
     def failed() -> bool:
         return any(step.result.outcome is Outcome.NEEDS_ATTENTION for step in moving)
 
-    session.release = newest_number(session.steps) + 1
+    session.release = next_number(session)
     schedule(moving[::-1], go_back, session.parallel, backwards(session.steps), stop=failed)
     if failed():
         return Outcome.NEEDS_ATTENTION
@@ -61,42 +55,24 @@ def take_back(session: Session, to: int | None = None) -> Outcome:
     return Outcome.ROLLED_BACK
 
 
-def ways_back(records: dict[str, Record], to: int | None, one_off: Collection[str] = ()) -> dict[str, Way]:
-    """For each step that must move, what it leaves and where it goes."""
-    standing = {
-        name: [r for r in reversed(record.releases) if r.kind == "run" and _stands(r, record)]
-        for name, record in records.items()
-    }
-    if to is None:
-        # A migration stands for ever, so it must not be what a second rollback tries to undo.
-        newest = max((found[0].number for name, found in standing.items() if found and name not in one_off), default=0)
-        return {
-            name: Way(releases[:1], releases[0].previous)
-            for name, releases in standing.items()
-            if releases and releases[0].number >= newest
-        }
-    verified = (*GOOD, Status.REVERTED)
-    named = [r for record in records.values() if (r := record.release(to)) and r.kind == "run"]
-    if not named or any(release.status not in verified for release in named):
-        raise Refused("unknown-release", f"release {to} is not a good release in the history")
+def _unreported(session: Session, to: int | None) -> dict[str, Way]:
+    """A rollback that was killed after its last write is confirmed, not taken for a wish to go further back."""
     ways = {}
-    for name, record in records.items():
-        undone = [release for release in standing[name] if release.number > to]
-        then = next(
-            (r for r in reversed(record.releases) if r.number == to or (r.number < to and r in record.good)),
-            None,
-        )
-        if then and then.version and (undone or then.status is Status.REVERTED or record.last is not then):
-            ways[name] = Way(undone, RestorePoint(version=then.version, release=then.number))
-        elif undone:
-            ways[name] = Way(undone, undone[-1].previous)
+    for step in session.steps:
+        last = step.journal.record.last
+        if last and last.status in UNSETTLED:
+            return {}
+        if last and last.kind == "rollback" and last.to == to and step.lease and last.attempt == step.lease.predecessor:
+            ways[step.name] = Way([], last.previous)
     return ways
 
 
-def _stands(release: Release, record: Record) -> bool:
-    """Whether it may still be live. An unsettled release is not, once a later one has been verified."""
-    later = [r for r in record.releases if r.number > release.number and r.kind == "run"]
-    return release.status in GOOD or (release.status in UNSETTLED and all(r.status is Status.REFUSED for r in later))
+def _why_not(steps: Sequence[StepRun], ways: dict[str, Way], to: int | None) -> str:
+    for step in steps:
+        if not step.target.can_undo and (undone := ways[step.name].undone) and undone[0].status is not Status.DEPLOYED:
+            cause = f"release {undone[0].number} changed only `{step.name}`, which cannot be undone"
+            return f"{cause}. Run it again to finish it, or name an earlier release with --to N"
+    return "there is no earlier version that can be put back" if steps or to is None else f"release {to} is live"
 
 
 def _can_move(step: StepRun, way: Way) -> bool:
@@ -104,31 +80,42 @@ def _can_move(step: StepRun, way: Way) -> bool:
     return step.target.can_undo and (way.to is not None or unfinished)
 
 
+def _is_there(step: StepRun, way: Way) -> bool:
+    replaced = way.to and step.version and step.version.id != way.to.version.id and step.target.observable
+    return not (way.by_the_record or replaced)
+
+
 def _prepare(step: StepRun, way: Way) -> None:
     if not _can_move(step, way):
         return
+    record = step.journal.record
     step.target.settle()
     look_before(step)
+    if _is_there(step, way):
+        return
     step.checks_of(way.to)  # a missing secret must stop us now, not after the change
-    known = {version.id for version in step.journal.versions}
     blind = any(release.version is None for release in way.undone)
-    if step.version and step.version.id not in known and not blind and step.target.observable:
-        step.enforce([Finding("newer-change", f"{step.version.label} was deployed outside this plan")])
+    if step.version and step.version.id not in accounted_for(record, way) and not blind and step.target.observable:
+        message = f"{step.version.label} was deployed outside this plan"
+        if way.undone and way.undone[0].status is Status.DEPLOYED and way.undone[0] is record.good[0]:
+            message += f". To undo only that, and keep the last good release, add --to {record.good[0].number}"
+        step.enforce([Finding("newer-change", message)])
     if way.to:
         step.enforce(step.target.preflight_rollback(way.to.version))
 
 
-def _go_back(session: Session, step: StepRun, way: Way) -> None:
-    assert session.release
+def _go_back(session: Session, step: StepRun, way: Way, to: int | None) -> None:
+    assert session.release and step.lease
     step.journal.release, step.retry.patience = session.release, PATIENCE_AFTER_CHANGE
     entry = Release(
         number=session.release,
         kind="rollback",
         status=Status.ROLLING_BACK,
-        attempt=secrets.token_hex(6),
+        attempt=step.lease.id,
         started=timestamp(),
         by=this_user(),
         previous=way.to,
+        to=to,
     )
     with step.timed():
         try:

@@ -1,6 +1,7 @@
 """`run`: the whole plan, from its files to pruning or to a rollback."""
 
 from collections.abc import Collection
+from functools import partial
 
 from deployer.engine.deploying import deploy
 from deployer.engine.preparation import number_release, prepare
@@ -43,7 +44,7 @@ def carry_out(session: Session, approved: Collection[str] = ()) -> Outcome:
         number = ["--release", str(session.release)] if session.release else []
         session.next = session.request.command_line("promote", *number)
         return Outcome.AWAITING_PROMOTION
-    session.each(_close_release)
+    session.each(partial(_close_release, session))
     schedule(steps, _prune, session.parallel, backwards(steps))
     return Outcome.DEPLOYED if _having(session, Outcome.DEPLOYED) else Outcome.UNCHANGED
 
@@ -56,9 +57,11 @@ def _paused(step: StepRun) -> bool:
     return step.result.outcome in (Outcome.AWAITING_PROMOTION, Outcome.SKIPPED)
 
 
-def _close_release(step: StepRun) -> None:
+def _close_release(session: Session, step: StepRun) -> None:
     with step.tolerating("write the record"), step.journal.changing() as record:
-        record.hold = None
+        # Someone who only confirms what is live has not asked the poller to try the held input again.
+        if record.hold and (session.release or session.request.polled or record.hold.plan_digest == session.digest):
+            record.hold = None
         if record.last and record.last.status is Status.HEALTHY:
             record.last.status = Status.DEPLOYED
 
@@ -92,8 +95,8 @@ def _fail(session: Session) -> Outcome:
 
     schedule(changed[::-1], take_back, session.parallel, backwards(session.steps))
     if not unknown:
-        session.each(_close_release, changed)
-    session.each(lambda step: _hold(session, step))
+        session.each(partial(_close_release, session), changed)
+    session.each(partial(_hold, session))
     return _outcome_of_failure(session)
 
 
@@ -117,4 +120,4 @@ def _next_command(step: StepRun) -> str:
         return "status"
     if entry is None:
         return "recover" if isinstance(step.target, Recreates) else "status"
-    return "run" if entry.status is Status.APPLYING else "rollback"
+    return "run" if entry.status is Status.APPLYING or not step.target.can_undo else "rollback"

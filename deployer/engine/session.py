@@ -1,6 +1,7 @@
 """What every command shares: load the plan, find and lock its targets, and always let go again."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Session:
         self.reporter = reporter
         self.plan: Plan | None = None
         self.steps: list[StepRun] = []
+        self._left_out: list[StepRun] = []
         self.digest = ""
         self.watched: dict[str, str] = {}  # a poller's own digests of the input
         self.release: int | None = None
@@ -56,6 +58,7 @@ class Session:
         steps = [StepRun(plan, spec, self.request, self.clock, self.reporter) for spec in plan.steps]
         problems = [*plan.problems, *self._unknown_guards(steps, plan)]
         self.steps = self._chosen(steps, problems)
+        self._left_out = [step for step in steps if step not in self.steps]
         if render and plan.sources.complete:
             problems += self._render()
         elif render:  # a stand-in may break a template; such errors would only confuse
@@ -74,6 +77,18 @@ class Session:
 
     def read_records(self) -> None:
         self.each(StepRun.read_record)
+
+    def read_left_out(self) -> list[StepRun]:
+        """The steps that `--step` left out, with their records if one attempt gets them."""
+
+        def read(step: StepRun) -> None:
+            step.retry.patience = 0
+            with suppress(DeployerError):
+                step.locate()
+                step.read_record()
+
+        schedule(self._left_out, read, self.parallel)
+        return self._left_out
 
     def open_recorded(self, *, render: bool = False) -> None:
         """Find the targets with what variables there are, then load again with the last release's own."""
@@ -129,7 +144,7 @@ class Session:
         if self.request.yes:
             return
         if self.request.ask is None:
-            self.next = self.request.command_line(self.command, "--yes")
+            self.next = self.request.repeated(self.command, "--yes")
             raise Refused("needs-consent", f"{question}\nThere is no terminal to ask on; pass --yes")
         if not self.request.ask(self.reporter.masker.text(question)):
             raise Refused("declined", "nothing was changed")

@@ -109,10 +109,9 @@ class StepRun:
             else:
                 objections.append(finding)
         if objections:
-            lines = [
-                f.message + (f"\nTo go ahead all the same: --allow {f.guard}" if f.guard in waivable else "")
-                for f in objections
-            ]
+            lines = [finding.message for finding in objections]
+            if guards := dict.fromkeys(f"--allow {f.guard}" for f in objections if f.guard in waivable):
+                lines.append(f"To go ahead all the same: {' '.join(guards)}")
             raise Refused(objections[0].guard, "\n".join(lines), retryable=all(f.retryable for f in objections))
 
     def checks_of(self, point: RestorePoint | int | None) -> list[Check]:

@@ -1,5 +1,6 @@
 """From an applied version to a verified one: wait, check, promote, and wait again."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -8,11 +9,12 @@ from deployer.clock import describe
 from deployer.engine.checking import run_checks
 from deployer.engine.patience import READY, Stability
 from deployer.engine.step import StepRun
-from deployer.errors import Refused, Unfinished, Unreachable
+from deployer.errors import Failed, Refused, Unfinished, Unreachable
 from deployer.targets.protocols import Canaries
 from deployer.targets.values import InstanceState, Observation, State, Version
 
 Lens = Callable[[Observation], Observation]
+_MOST_PROMOTIONS = 20
 
 
 def verify(
@@ -37,6 +39,7 @@ def verify(
     def wait() -> Observation:
         return step.waiter(look, target.signals(version), stability=stability)
 
+    promoted: Counter[object] = Counter()
     while True:
         step.is_live(version, verified=False)
         seen = wait()
@@ -49,6 +52,10 @@ def verify(
             step.is_live(version, verified=target.observable or bool(checks))
             return seen.state is State.HEALTHY
         assert isinstance(target, Canaries)
+        if (tries := promoted[_identity(seen)]) >= _MOST_PROMOTIONS:
+            raise Failed("promotion-failed", f"the same canaries still wait after {tries} promotions: {seen.summary}")
+        promoted[_identity(seen)] += 1
+        step.context.clock.sleep(tries / 4)
         step.phase("promote", "widening the canary" if seen.more_canaries else "promoting the canaries")
         step.touched = True
         version = target.promote(version)
@@ -82,4 +89,4 @@ def impatient(seen: Observation) -> Observation:
 
 
 def _identity(seen: Observation) -> object:
-    return seen.state, {instance.id for instance in seen.instances if instance.current}
+    return seen.state, frozenset(instance.id for instance in seen.instances if instance.current)

@@ -42,7 +42,7 @@ def is_attempt(release: Release) -> bool:
 
 def is_fault(part: Release | None) -> bool:
     """This step failed, rather than being taken back with another."""
-    return part is not None and part.reason not in (None, "other-step-failed")
+    return part is not None and part.reason not in (None, "other-step-failed", "interrupted")
 
 
 def _newest(releases: Sequence[Release]) -> list[Release]:

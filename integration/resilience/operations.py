@@ -124,14 +124,12 @@ def automatic_rollback(story):
 
 @operation()
 def rollback(story):
-    """Once the record says that a rollback is complete, a second one would rightly go further back."""
+    """Once a rollback has released its lock it is complete, and a second one would rightly go further back."""
     earlier = story.good
     story.deploy()
     yield ROLLBACK
-    if story.is_recorded_good(story.good):
+    if story.is_recorded_good(story.good) or story.platform.locks():
         story.run(*ROLLBACK).expect(0, "rolled-back")
-    elif story.platform.locks():
-        story.run("unlock", "plan.yaml", "--yes").expect(0)
     story.ends_on(earlier)
 
 

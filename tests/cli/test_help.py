@@ -1,6 +1,7 @@
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +65,17 @@ def test_history_names_the_commit_of_a_ci_job(deployer):
     write_plan(shell("true"))
     deployer("run", "plan.yaml", CI_COMMIT_SHA="c0ffee" * 6).expect(0)
     assert "commit c0ffeec0ffee" in deployer("history", "plan.yaml").stdout
+
+
+def test_the_next_command_keeps_the_flags_that_narrow_this_one(deployer):
+    write_plan(shell("true", rollback="true"))
+    deployer("run", "plan.yaml").expect(0)
+    (folder,) = Path("state").iterdir()
+    (folder / "lock").write_text("someone's")
+    for words in (
+        "rollback plan.yaml --to 1 --allow newer-change",
+        "promote plan.yaml --release 1",
+        "run plan.yaml --force",
+    ):
+        refused = deployer(*words.split(), "--output", "json").expect(3, "refused")
+        assert refused.result["next"] == f"deployer {words} --lock-wait 10m"

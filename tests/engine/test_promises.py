@@ -110,7 +110,7 @@ REMOVED_RULES = {
     "liveness": ("pruned the live", [(pruning, "select", select_without_liveness)]),
     "ownership": ("not the plan's", [(pruning, "select", select_without_ownership)]),
     "observed health": ("exit 0 without health", [(deploying, "verify", trusting)]),
-    "stability": ("exit 0 without health", [(Stability, "shortest", lambda *_: float("inf"))]),
+    "stability": ("exit 0 without health", [(Stability, "left", lambda *_: 0)]),
     "lifting fences": ("fence", [(fences, "lift_fences", never_lift), (execute, "lift_fences", never_lift)]),
     "lifting a dead run's fences": (
         "fence",

@@ -1,7 +1,11 @@
+import itertools
+from dataclasses import replace
+
 import pytest
 
 from deployer.engine.record import decode
 from deployer.errors import Refused
+from deployer.targets.values import State
 from tests.engine.driver import step
 from tests.engine.world import FakeTarget
 
@@ -200,3 +204,18 @@ def test_canaries_that_someone_started_by_hand_become_a_release_that_can_be_prom
     world.service().machines.append(world.start("v1", canary=True))
     assert driver.run("v1").outcome == "awaiting-promotion"
     assert (driver.do("promote").outcome, world.serving()) == ("deployed", ["v1", "v1"])
+
+
+def test_a_crash_loop_slower_than_stable_for_fails_once_one_crash_was_seen(driver, world, monkeypatch):
+    """It is healthy for 6 s at a time, and the first of them passes before the platform calls the rollout done."""
+    driver.plan(step(wait={"stable_for": "4s"}))
+    driver.run("v1")
+    observe, looks = FakeTarget.observe, itertools.count()
+
+    def delayed(self, version):
+        seen = observe(self, version)
+        early = version.id == "late" and not any(instance.crashes for instance in seen.instances)
+        return replace(seen, state=State.PROGRESSING, progress=next(looks)) if early else seen
+
+    monkeypatch.setattr(FakeTarget, "observe", delayed)
+    assert (driver.run("late").reason, world.serving()) == ("crashed", ["v1", "v1"])
