@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from integration.nomad.jobs import CRASH, NO_NODE, deploy, jobspec
+from integration.nomad.jobs import CRASH, NO_NODE, deploy, jobspec, task
 
 VERSIONS = ["1.3.14", "1.11.3"]
 QUICK = {"stable_for": "2s", "blocked_for": "2s"}
@@ -72,3 +72,27 @@ def test_a_job_that_launches_others_is_deployed_once_registered(project, nomad, 
     deploy(project, spec, checks=[{"command": ["false"]}]).expect(1, "rolled-back")
     assert nomad.get(f"job/{job_id}")["TaskGroups"][0]["Tasks"][0]["Env"]["VERSION"] == "1"
     assert deploy(project, jobspec(job_id)).expect(3, "refused").result["reason"] == "job-type"
+
+
+def test_a_migration_that_completes_just_after_its_timeout_is_not_run_again(project, nomad, job_id):
+    log, go = project.path / "ran", project.path / "go"
+    script = f"echo started >> {log}; until [ -e {go} ]; do sleep 0.2; done"
+    project.write("job.hcl", jobspec(job_id, kind="batch", count=1, script=script))
+    project.plan({"nomad": {"job": "job.hcl"}, "wait": {"timeout": "6s"}})
+    late = project.start("run", "plan.yaml").await_output("a task is still running")
+    go.touch()
+    assert "completed after all" in late.finish().expect(4, "needs-attention").step["cause"]
+    project.run().expect(0, "deployed")
+    assert log.read_text().split() == ["started"]
+
+
+def test_a_sidecar_does_not_keep_a_failing_batch_job_going(project, nomad, job_id):
+    sidecar = task("proxy", extra='lifecycle {\n hook = "prestart"\n sidecar = true\n}')
+    restart = 'restart {\n attempts = 100\n delay = "2s"\n}'
+    deploy(project, jobspec(job_id, kind="batch", count=1, script=CRASH, group=sidecar, restart=restart)).expect(1)
+    assert nomad.get(f"job/{job_id}")["Stop"]
+
+
+def test_a_release_is_complete_for_promote_although_its_jobspec_differs_at_each_parse(project, nomad, job_id):
+    deploy(project, jobspec(job_id, count=1, top="meta {\n run = uuidv4()\n}"), promote="manual").expect(0, "deployed")
+    project.deployer("promote", "plan.yaml").expect(0, "unchanged")

@@ -52,12 +52,23 @@ BAD = {
         "no DATABASE_URL",
     ),
     "service-check-fails": (
-        {"update": {"healthy_deadline": "4s", "progress_deadline": "8s"}, "group": SERVICE_CHECK},
-        "deployment-failed",
-        "healthy",
+        {"update": {"healthy_deadline": "6s"}, "group": SERVICE_CHECK},
+        "unhealthy",
+        "deadline",
+    ),
+    "template-does-not-parse": (
+        {"extra": 'template {\n destination = "local/x"\n data = "{{ nonsense }}"\n}'},
+        "cannot-start",
+        "nonsense",
+    ),
+    "poststart-fails": (
+        {"group": task("warm", CRASH, extra='lifecycle {\n hook = "poststart"\n}')},
+        "crashed",
+        "no DATABASE_URL",
     ),
 }
 GOOD = {
+    "check-ignored-on-update": {"group": SERVICE_CHECK.replace("  check {", '  check {\n on_update = "ignore"')},
     "canary": {"update": CANARY},
     "auto-promote": {"update": {**CANARY, "auto_promote": True}},
     "after-one-crash": {"update": CANARY, "script": ONCE},

@@ -124,3 +124,9 @@ def test_room_to_surge(replicas, resource, hard, used, hopeless):
     quota = item("ResourceQuota", spec={"hard": {resource: hard}}, status={"used": {resource: used}})
     found = surge.shortage(live, wanted, replicas, [quota])
     assert (found and found.hopeless) is hopeless
+
+
+def test_a_diff_shows_no_earlier_secret_that_moved_or_went():
+    old = item("ConfigMap", data={"a": "earlier", "b": "earlier"})
+    assert "earlier" not in str(describe(old, item("ConfigMap", data={"a": "plain", "b": "declared"})))
+    assert describe(old, item("ConfigMap", data={"a": "earlier"})) == ["-   data.b: ***"]

@@ -50,6 +50,15 @@ def case(state, current=None, evaluations=(), deployments=(), allocations=(), **
 
 WELL = [allocation(healthy=True)]
 CANARY = [allocation("old", 1), allocation(healthy=True, canary=True)]
+WITH_ROLLING_GROUP = deployment("running", DesiredCanaries=1)
+WITH_ROLLING_GROUP["TaskGroups"]["worker"] = {
+    "DesiredCanaries": 0,
+    "Promoted": False,
+    "DesiredTotal": 2,
+    "HealthyAllocs": 1,
+}
+WITH_FAILING_POSTSTART = allocation(healthy=True)
+WITH_FAILING_POSTSTART["TaskStates"]["warm"] = allocation(status="pending", restarts=1)["TaskStates"]["app"]
 CASES = {
     "no allocations yet": case("progressing", evaluations=[evaluation("complete")]),
     "an earlier version's successful deployment": case(
@@ -83,6 +92,12 @@ CASES = {
     ),
     "canaries that Nomad will promote": case(
         "progressing", deployments=[deployment("running", DesiredCanaries=1, AutoPromote=True)], allocations=CANARY
+    ),
+    "healthy canaries beside a group that is still rolling": case(
+        "progressing", deployments=[WITH_ROLLING_GROUP], allocations=CANARY
+    ),
+    "successful, but a poststart task keeps failing": case(
+        "progressing", deployments=[deployment("successful")], allocations=[WITH_FAILING_POSTSTART]
     ),
     "paused": case("blocked", deployments=[deployment("paused")]),
     "no room": case("blocked", evaluations=[evaluation("blocked", EXHAUSTED)]),

@@ -8,6 +8,7 @@ from deployer.errors import Invalid
 from deployer.plan.sources import StepSources
 from deployer.targets.nomad import hcl, variables
 from deployer.targets.nomad.advice import advise
+from deployer.targets.nomad.connection import address_of
 from deployer.targets.nomad.jobspec import read_jobspec
 from deployer.targets.nomad.settings import NomadSettings
 
@@ -115,3 +116,16 @@ def test_advice_is_given_where_pyhcl_can_read_and_withheld_where_it_cannot():
     spec = 'job "a" {\n group "g" {\n task "t" {\n config {\n image = "web:latest"\n }\n }\n }\n}\n'
     assert "latest" in advise(spec)[0]
     assert advise(spec + "locals {\n a = [for x in y : x]\n}") == []
+
+
+@pytest.mark.parametrize("groups", ["[{}]", "[7]", '[{"Name": "g"}]', '[{"Name": "g", "Tasks": [{}]}]'])
+def test_json_with_a_nameless_group_or_task_is_a_mistake(tmp_path, groups):
+    with pytest.raises(Invalid, match="a Name for each group and task"):
+        read(tmp_path, f'{{"ID": "web", "TaskGroups": {groups}}}', "job.json")
+
+
+@pytest.mark.parametrize("address", ["http://me:hunter2@127.0.0.1:port", "me:hunter2@127.0.0.1"])
+def test_a_malformed_address_is_named_without_its_password(address):
+    with pytest.raises(Invalid, match="the Nomad address `127") as raised:
+        address_of(NomadSettings(job="job.hcl", address=address))
+    assert "hunter2" not in str(raised.value)

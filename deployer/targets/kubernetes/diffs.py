@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -13,6 +14,7 @@ from deployer.targets.kubernetes.objects import Object, annotation
 from deployer.targets.kubernetes.ownership import Owner, captured
 
 _LONGEST_VALUE = 200
+_FREE_TEXT = re.compile(r"^(binary)?[dD]ata\b|\.(env|args|command)\b")
 _SIGNS = {Action.CREATE: "+", Action.UPDATE: "~", Action.REPLACE: "~"}
 Difference = tuple[str, Any, Any]  # a path, the old value and the new; None where there is none
 
@@ -49,7 +51,11 @@ def describe(change: Change, mask: Callable[[str], str]) -> list[str]:
         remark = remark or "taken over"
     if live and change.result:
         found = {path: (old, new) for path, old, new in (*_dropped(live, change), *differences(live, change.result))}
-        lines = [line for path, (old, new) in found.items() for line in _lines(change.ref.kind, path, old, new, mask)]
+        # Where a new value has a secret, an old one had its predecessor, which nobody has declared.
+        rotates = any(MASK in mask(json.dumps(new)) for _, new in found.values())
+        for path, (old, new) in found.items():
+            unsafe = _FREE_TEXT.search(path) and old is not None and (rotates or new is None)
+            lines += _lines(change.ref.kind, path, MASK if unsafe else old, new, mask)
     return [f"{_SIGNS[change.action]} {change.ref}" + f" ({remark})" * bool(remark), *lines]
 
 
@@ -63,7 +69,6 @@ def _dropped(live: Object, change: Change) -> Iterator[Difference]:
 def _lines(kind: str, path: str, old: Any, new: Any, mask: Callable[[str], str]) -> list[str]:
     sign = "+" if old is None else "-" if new is None else "~"
     was, now = (mask(value if isinstance(value, str) else json.dumps(value)) for value in (old, new))
-    # Where the new value has a secret, the old one had its predecessor, which nobody has declared.
     if (kind == "Secret" and path.startswith(("data", "stringData"))) or MASK in now:
         return [f"{sign}   {path}: {MASK}"]
     if sign == "~" and "\n" in was + now:

@@ -1,5 +1,6 @@
 """What one allocation's task states say."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 
@@ -8,6 +9,7 @@ from deployer.targets.nomad.job import NANOSECONDS, lasting_tasks
 
 _CAUSES = ("Driver Failure", "Failed Artifact Download", "Task hook failed", "Setup Failure", "Failed Validation")
 _UNRECOVERABLE = ("Error was unrecoverable", "Failed Validation", "Setup Failure")
+_BAD_TEMPLATE = re.compile(r"Template failed: .*\bparse: ")
 ENDED = ("complete", "failed", "lost")
 
 
@@ -70,13 +72,13 @@ def is_up(allocation: Json, group: Json | None) -> bool:
     needed = lasting_tasks(group) if group else []
     return (
         allocation["ClientStatus"] == "running"
-        and not any(state["Failed"] for state in states.values())
+        and not any(state["Failed"] or (state["Restarts"] and state["State"] == "pending") for state in states.values())
         and all(states.get(name, {}).get("State") == "running" for name in needed)
     )
 
 
-def is_working(allocation: Json) -> bool:
-    running = any(state["State"] == "running" for state in tasks(allocation).values())
+def is_working(allocation: Json, sidecars: Collection[str] = ()) -> bool:
+    running = any(state["State"] == "running" for name, state in tasks(allocation).items() if name not in sidecars)
     return running and allocation["ClientStatus"] not in ENDED
 
 
@@ -92,14 +94,13 @@ def tearing_down(allocation: Json) -> list[str]:
     return unfinished if len(unfinished) < len(states) and killed.isdisjoint(unfinished) else []
 
 
-def last_start(allocation: Json, group: Json) -> float:
-    states = tasks(allocation)
-    return max((seconds(states.get(name, {}).get("StartedAt")) for name in lasting_tasks(group)), default=0.0)
+def last_start(allocation: Json) -> float:
+    return max((seconds(state.get("StartedAt")) for state in tasks(allocation).values()), default=0.0)
 
 
 def healthy_for(allocation: Json, group: Json, now: float) -> float:
     """Nomad's own verdict vouches for `min_healthy_time`, whatever the clocks say."""
-    started, verdict = last_start(allocation, group), allocation.get("DeploymentStatus") or {}
+    started, verdict = last_start(allocation), allocation.get("DeploymentStatus") or {}
     judged = seconds(verdict.get("Timestamp"))
     if verdict.get("Healthy") and judged >= started:
         return float(max(0.0, now - judged) + (group.get("Update") or {}).get("MinHealthyTime", 0) / NANOSECONDS)
@@ -107,12 +108,23 @@ def healthy_for(allocation: Json, group: Json, now: float) -> float:
 
 
 def is_hopeless(allocation: Json) -> bool:
-    """It failed in a way that Nomad itself does not retry on that node."""
+    """It failed in a way that Nomad itself does not retry on that node, or that would be the same on any."""
     return any(
-        state["Failed"] and any(mark in (event["Type"], event["DisplayMessage"]) for mark in _UNRECOVERABLE)
+        any(mark in (event["Type"], event["DisplayMessage"]) for mark in _UNRECOVERABLE)
+        or _BAD_TEMPLATE.match(event["DisplayMessage"])
         for state in tasks(allocation).values()
-        for event in events(state)
+        for event in (events(state) if state["Failed"] else ())
     )
+
+
+def missed_deadline(allocation: Json) -> str | None:
+    """Nomad replaces only allocations that have failed, so one that runs on unhealthy dooms its deployment."""
+    states = tasks(allocation).values()
+    unhealthy = (allocation.get("DeploymentStatus") or {}).get("Healthy") is False
+    if not unhealthy or allocation["ClientStatus"] in ENDED or any(state["Failed"] for state in states):
+        return None
+    said = [e["DisplayMessage"] for state in states for e in events(state) if e["Type"] == "Alloc Unhealthy"]
+    return next((message for message in said if "deadline" in message), None)
 
 
 def waits_for_template(allocation: Json) -> str | None:

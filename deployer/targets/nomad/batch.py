@@ -4,6 +4,7 @@ from deployer.errors import Failed, Refused, Unfinished
 from deployer.targets.context import Context
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.health import BATCH_TIMEOUT
+from deployer.targets.nomad.job import groups, sidecars
 from deployer.targets.nomad.jobs import Jobs
 from deployer.targets.values import Observation, State, Version
 
@@ -28,7 +29,8 @@ def await_pause(jobs: Jobs, context: Context, failed: Version) -> None:
 
 def _is_working(jobs: Jobs, version: Version) -> bool:
     placed = allocations.wanted(jobs.list_of(version.data["job"], "allocations"))
-    return any(map(allocations.is_working, placed))
+    beside = {name: sidecars(group) for name, group in groups(jobs.get(version.data["job"]) or {}).items()}
+    return any(allocations.is_working(a, beside.get(a["TaskGroup"], ())) for a in placed)
 
 
 def _await_idle(jobs: Jobs, context: Context, version: Version, meanwhile: State) -> None:

@@ -25,7 +25,11 @@ _SOCKET_URL = "http://nomad.socket"
 def address_of(settings: NomadSettings) -> str:
     address = (settings.address or os.environ.get("NOMAD_ADDR") or "http://127.0.0.1:4646").strip().rstrip("/")
     if not address.startswith(("http://", "https://", "unix://")):
-        raise Invalid(f"the Nomad address `{address}` must start with http://, https:// or unix://")
+        raise Invalid(f"the Nomad address `{address.rpartition('@')[2]}` must start with http://, https:// or unix://")
+    try:
+        urllib3.util.parse_url(address)
+    except ValueError:
+        raise Invalid(f"the Nomad address `{address.rpartition('@')[2]}` is not a valid URL") from None
     return address
 
 

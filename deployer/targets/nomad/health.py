@@ -105,6 +105,8 @@ def _failure(rollout: Rollout) -> Verdict | None:
         if allocations.is_hopeless(allocation) or _failed_for_good(rollout, allocation):
             reason = "cannot-start" if allocations.is_hopeless(allocation) else "task-failed"
             return State.FAILED, f"{allocations.label(allocation)} failed: {allocations.trouble(allocation)}", reason
+        if deployment and deployment["Status"] == "running" and (missed := allocations.missed_deadline(allocation)):
+            return State.FAILED, f"{allocations.label(allocation)} failed: {missed}", "unhealthy"
     if deployment and deployment["Status"] == "failed":
         details = [f"{i.label}: {i.detail}" for i in rollout.instances if i.current and i.detail]
         summary = "; ".join([f"the deployment failed: {deployment['StatusDescription']}", *details[:1]])
@@ -147,6 +149,11 @@ def _canaries_ready(rollout: Rollout) -> Verdict | None:
     if not waiting or all(group["AutoPromote"] for group in waiting.values()):
         return None
     if any(healthy[name] < group["DesiredCanaries"] for name, group in waiting.items()):
+        return None
+    # Groups with no canaries roll meanwhile, and a run that stops at the canaries vouches for them too.
+    others = [group for name, group in _deployed_groups(rollout).items() if name not in waiting]
+    unwell = any(i.current and i.state is not InstanceState.HEALTHY for i in rollout.instances)
+    if unwell or any(group["HealthyAllocs"] < group["DesiredTotal"] for group in others):
         return None
     return State.CANARIES_READY, f"{healthy.total()} of {healthy.total()} canaries are healthy", ""
 

@@ -52,6 +52,10 @@ def lasting_tasks(group: Job) -> list[str]:
     return [task["Name"] for task in group["Tasks"] if not task.get("Lifecycle") or task["Lifecycle"].get("Sidecar")]
 
 
+def sidecars(group: Job) -> list[str]:
+    return [task["Name"] for task in group["Tasks"] if (task.get("Lifecycle") or {}).get("Sidecar")]
+
+
 def has_own_checks(group: Job) -> bool:
     """Whether the group's health includes checks that Nomad runs itself."""
     services = [s for holder in (group, *group["Tasks"]) for s in holder.get("Services") or []]

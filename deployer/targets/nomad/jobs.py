@@ -60,7 +60,8 @@ class Jobs:
     def checks(self, allocation_id: str) -> list[Json]:
         """One attempt, since the allocation's node answers this, and may be down."""
         try:
-            return list((self.api.find(f"client/allocation/{allocation_id}/checks") or {}).values())
+            results = (self.api.find(f"client/allocation/{allocation_id}/checks") or {}).values()
+            return [result for result in results if result.get("Mode") != "readiness"]  # on_update = "ignore"
         except (Rejected, Transient) as error:
             return [{"Check": "results", "Status": "pending", "Output": str(error)}]
 

@@ -62,10 +62,18 @@ def _from_json(text: str, file: str, folder: Path, settings: NomadSettings) -> J
         raise Invalid(f"{file} is JSON, which has no variables; name it .j2 and use the plan's instead")
     document = _json(text, file)
     job = document.get("Job", document)
-    if not isinstance(job, dict) or not isinstance(job.get("ID"), str) or not isinstance(job.get("TaskGroups"), list):
-        hint = "`nomad job run -output` prints that form"
-        raise Invalid(Problem("expected a job as Nomad's API has it, with ID and TaskGroups", file, hint=hint))
+    if not (isinstance(job, dict) and isinstance(job.get("ID"), str) and _all_named(job, "TaskGroups", "Tasks")):
+        message = "expected a job as Nomad's API has it, with ID and TaskGroups, and a Name for each group and task"
+        raise Invalid(Problem(message, file, hint="`nomad job run -output` prints that form"))
     return Jobspec(file, folder, text, job, {key: str(job[key]) for key in _IDENTITY.values() if job.get(key)})
+
+
+def _all_named(holder: Mapping[str, Any], key: str, *deeper: str) -> bool:
+    items = holder.get(key)
+    return isinstance(items, list) and all(
+        isinstance(item, dict) and isinstance(item.get("Name"), str) and (not deeper or _all_named(item, *deeper))
+        for item in items
+    )
 
 
 def _given(declared: Mapping[str, hcl.Item], settings: NomadSettings, sources: Sources) -> dict[str, str]:

@@ -11,7 +11,7 @@ from deployer.targets.context import Context
 from deployer.targets.nomad.api import Api, Json, Rejected
 from deployer.targets.nomad.jobspec import Jobspec
 
-_FILE_FUNCTION = re.compile(r"\b(file|filebase64|fileexists|fileset|abspath|basename|dirname|pathexpand)\s*\(")
+_FILE_FUNCTION = re.compile(r"(?<![\w.])(file|filebase64|fileexists|fileset|abspath|basename|dirname|pathexpand)\s*\(")
 _DIAGNOSTIC = re.compile(r"[^\s:]*:(\d+),\d+(?:-[\d,]+)?: (.+)")
 
 

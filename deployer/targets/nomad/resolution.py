@@ -11,7 +11,7 @@ from deployer.targets.nomad import parsing
 from deployer.targets.nomad.advice import advise
 from deployer.targets.nomad.api import Api
 from deployer.targets.nomad.connection import connect
-from deployer.targets.nomad.job import Job
+from deployer.targets.nomad.job import Job, counts, fingerprint
 from deployer.targets.nomad.jobspec import Jobspec, read_jobspec
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
 from deployer.targets.values import Rendered, digest
@@ -36,7 +36,9 @@ class Resolution:
         self._offline = parsing.parse_offline(spec, self._context)
         self.rendered = True
         advice = [] if spec.job else advise(spec.text)
-        return Rendered({spec.file: spec.text}, digest(self._offline or spec.text), advice)
+        # Each release of the binary prints other blank fields, which must not make a migration run again.
+        parsed = [fingerprint(self._offline), counts(self._offline)] if self._offline and not spec.job else spec.job
+        return Rendered({spec.file: spec.text}, digest(parsed or spec.text), advice)
 
     @cached_property
     def job(self) -> Job:

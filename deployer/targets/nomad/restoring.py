@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from deployer.errors import NeedsAttention
+from deployer.targets.nomad import allocations
 from deployer.targets.nomad.health import reverted_by_nomad
-from deployer.targets.nomad.job import Job, counts, fingerprint, is_version, shaped
+from deployer.targets.nomad.job import Job, counts, fingerprint, is_version, shaped, version_of
 from deployer.targets.nomad.jobs import Jobs, Moved
 from deployer.targets.nomad.snapshot import Snapshot
 from deployer.targets.values import Version
@@ -17,6 +18,19 @@ def find(versions: Sequence[Job], version: Version) -> Job | None:
     """That very version, or a later copy if Nomad has dropped it."""
     copies = [job for job in versions if is_version(job, version) or fingerprint(job) == version.id]
     return min(copies, key=lambda job: (not is_version(job, version), job["Stop"]), default=None)
+
+
+def last_that_served(jobs: Jobs, live: Version) -> Version:
+    """The live version, unless its rollout never got anywhere."""
+    snapshot, number = jobs.snapshot(live.data["job"]), live.data["version"]
+    deployment = snapshot.deployment_of(number, live.data["created"])
+    running = {a["JobVersion"] for a in allocations.wanted(snapshot.allocations) if allocations.is_up(a, None)}
+    if deployment["Status"] == "successful" if deployment else not running or number in running:
+        return live
+    versions = [v for v in jobs.versions(live.data["job"]) if not v["Stop"] and v["Version"] <= number]
+    served = next((v for v in versions if (v["Stable"] if deployment else v["Version"] in running)), None)
+    # A rollout that is still going well, such as a scaling, is as good as what it started from.
+    return version_of(served) if served and fingerprint(served) != live.id else live
 
 
 def require_ours(snapshot: Snapshot, failed: Version | None, keep_counts: bool) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from deployer.documents import read_text
-from deployer.errors import Evidence, Failed, Invalid
+from deployer.errors import Evidence, Failed, Invalid, Unfinished
 from deployer.targets.context import Context
 from deployer.targets.nomad import batch, health, instances, job, preflight, restoring
 from deployer.targets.nomad.connection import address_of
@@ -53,6 +53,7 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         self._applied: Version | None = None
         self._recreated: set[str] = set()
         self._checks_unsettled = False
+        self._last_state: State | None = None
 
     @classmethod
     def settings_for_name(cls, name: str, namespace: str | None) -> NomadSettings:
@@ -116,13 +117,7 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return None
 
     def restore_point(self, live: Version) -> Version | None:
-        deployment = self._jobs.snapshot(live.data["job"]).deployment_of(live.data["version"], live.data["created"])
-        if deployment is None or deployment["Status"] == "successful":
-            return live
-        versions = self._jobs.versions(live.data["job"])
-        stable = [v for v in versions if v["Stable"] and not v["Stop"] and v["Version"] <= live.data["version"]]
-        # A rollout that is still going well, such as a scaling, is as good as what it started from.
-        return job.version_of(stable[0]) if stable and job.fingerprint(stable[0]) != live.id else live
+        return restoring.last_that_served(self._jobs, live)
 
     def preflight(self) -> Sequence[Finding]:
         submission = self._plan()
@@ -138,7 +133,7 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def diff(self) -> Diff:
         submission = self._submission or self._plan()
-        lines = diff_lines(submission.plan)
+        lines = diff_lines(submission.plan, self.context.reporter.masker.text)
         if submission.fresh and not lines:
             lines = [f"~ job {self._job_id}: unchanged, and run again"]
         if self.settings.family and not lines and (live := self.live()) and live.data["job"] != self._job_id:
@@ -165,7 +160,9 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
     def observe(self, version: Version) -> Observation:
         snapshot = self._jobs.snapshot(version.data["job"])
         self._checks_unsettled = any(c["Status"] != "success" for found in snapshot.checks.values() for c in found)
-        return health.judge(snapshot, version, follow_scaling=self.settings.keep_counts, recreated=self._recreated)
+        seen = health.judge(snapshot, version, follow_scaling=self.settings.keep_counts, recreated=self._recreated)
+        self._last_state = seen.state
+        return seen
 
     def signals(self, version: Version) -> Sequence[Signal]:
         return [*self._jobs.signals(version.data["job"]), self._check_results]
@@ -220,8 +217,11 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
             return
         restoring.require_ours(self._jobs.snapshot(version.data["job"]), version, self.settings.keep_counts)
         if version.data["batch"]:
+            given_up_on = self._last_state is not State.HEALTHY
             batch.await_pause(self._jobs, self.context, version)
             if self.observe(version).state is State.HEALTHY:
+                if given_up_on:  # recorded as failed, it would be run a second time
+                    raise Unfinished("completed-late", f"{version.label} has completed after all; run the plan again")
                 return
         try:
             self._teardown.stop(version.data["job"])
