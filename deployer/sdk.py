@@ -3,6 +3,7 @@
 from deployer.checks.base import Check, CheckFailed, NotApplicable, Subject
 from deployer.errors import Evidence, Failed, Invalid, NeedsAttention, Problem, Refused, Transient, Unreachable
 from deployer.fields import Command, Duration, Settings, Text, Texts
+from deployer.process import Finished, capture
 from deployer.targets.context import Context
 from deployer.targets.protocols import Canaries, Destroys, Prunes, Recreates, Target
 from deployer.targets.store import Conflict, FolderStore, Location, Slot, Store, Stored
@@ -20,6 +21,7 @@ from deployer.targets.values import (
     Version,
     digest,
 )
+from deployer.web import Session
 
 __all__ = [
     "Canaries",
@@ -35,6 +37,7 @@ __all__ = [
     "Failed",
     "Fence",
     "Finding",
+    "Finished",
     "FolderStore",
     "Instance",
     "InstanceState",
@@ -49,6 +52,7 @@ __all__ = [
     "Recreates",
     "Refused",
     "Rendered",
+    "Session",
     "Settings",
     "Signal",
     "Slot",
@@ -62,5 +66,6 @@ __all__ = [
     "Transient",
     "Unreachable",
     "Version",
+    "capture",
     "digest",
 ]

@@ -33,9 +33,10 @@ class Platform(ABC):
     has_jobs = False  # it runs the migration itself; elsewhere that is a `command` step
     prunes = True
     recreates = True
-    fences_nodes = False  # it has `sick_node`
+    # It has `sick_node(version)`: while an instance needs its node fenced, that gives `recover`'s arguments.
+    fences_nodes = False
     local_state = False  # the record and the lock are in the state directory
-    address = None  # the URL of its API, if it has one
+    address = None  # the URL of its API, if any; `connect_to(url, ca_file)` then points later runs at another
 
     def __init__(self, project, fixture):
         self.project, self.cleanup = project, ExitStack()
@@ -87,10 +88,6 @@ class Platform(ABC):
     def sicken(self):
         """Break one instance so that it stays broken, though its version is good."""
 
-    def sick_node(self, version):
-        """While one instance needs its node fenced, gives `recover`'s arguments for a `first` try or a later one."""
-        raise NotImplementedError
-
     # Looking
 
     @abstractmethod
@@ -137,10 +134,6 @@ class Platform(ABC):
         eventually(lambda: self.serves(version), 180, 0.2)
 
     # For a proxy between deployer and `address`
-
-    def connect_to(self, url, ca_file):
-        """Point later runs at this URL in place of `address`."""
-        raise NotImplementedError
 
     def is_write(self, method, path):
         """`path` includes the query."""
