@@ -1,6 +1,5 @@
 """Arguments in, exit code out. Only click is imported until a command runs, so that help is quick."""
 
-import atexit
 import gc
 
 import click
@@ -22,9 +21,8 @@ def main() -> None:
     Exit codes: 0 done, 1 failed and undone, 2 invalid, 3 refused,
     4 needs attention, 130 or 143 interrupted.
     """
-    # A command makes few cycles and many long-lived objects, so collecting often, or at exit, only costs time.
+    # A command makes few cycles and many long-lived objects, so collecting often only costs time.
     gc.set_threshold(100_000, 5, 10)
-    atexit.register(gc.freeze)
 
 
 for _command in (*deploy.COMMANDS, *operate.COMMANDS, *project.COMMANDS, *watch.COMMANDS):

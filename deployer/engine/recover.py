@@ -39,9 +39,9 @@ def recover(
         _consent(session, chosen, actions)
         session.lock()
     for step in session.steps:
-        # With its flags lifted, the work of a killed recovery may need only time.
-        settling = step.result.outcome is Outcome.RECOVERED and step.refusal and step.refusal.reason != "bad-version"
-        if (chosen[step.name] or settling) and not _cure(session, step, chosen[step.name], whole=not instances):
+        if (chosen[step.name] or _may_need_only_time(step)) and not _cure(
+            session, step, chosen[step.name], whole=not instances
+        ):
             return Outcome.NEEDS_ATTENTION
     return _conclude(session, left)
 
@@ -59,6 +59,13 @@ def _in_motion(step: StepRun) -> bool:
     if step.result.details["fences"]:
         return True
     return not step.result.details["lock"] and (blameless or bool(step.lease and step.lease.abandoned()))
+
+
+def _may_need_only_time(step: StepRun) -> bool:
+    """A killed recovery left its flags or its lock, and its replacement may still be starting."""
+    killed = step.lease and step.lease.predecessor and not step.journal.unfinished
+    blameless = step.refusal is not None and step.refusal.reason != "bad-version"
+    return blameless and bool(killed or step.result.outcome is Outcome.RECOVERED)
 
 
 def _look_again(step: StepRun) -> None:

@@ -105,6 +105,8 @@ class Agent:
             self.process.wait(60)
         self.process.kill()
         self.process.wait()
+        for secrets in filter(os.path.ismount, self.folder.glob("data/alloc/*/*/*")):  # an agent run by root has these
+            subprocess.run(["umount", "--lazy", secrets], check=False)
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _await_ready(self):

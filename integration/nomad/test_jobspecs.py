@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
 
+from integration.harness import ROOT
 from integration.nomad.jobs import jobspec
 
 SPEC = """
@@ -102,3 +104,11 @@ def test_mistakes_that_only_nomad_can_find_are_invalid_and_touch_nothing(project
     assert project.run(env={"PATH": os.defpath}).expect(3).result["reason"] == "needs-nomad-binary"
     assert nomad.get(f"job/{job_id}") is None
     assert not [v for v in nomad.get("vars") if job_id in v["Path"]]
+
+
+def test_the_readmes_first_plan(project, nomad, job_id):
+    project.write("web.nomad.hcl", jobspec(job_id, count=1))
+    lines = re.findall(r"^deployer ([^#\n]+)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    for line in lines:
+        project.deployer(*line.split(), json=False).expect(0)
+    assert ([line.split()[0] for line in lines], nomad.serving(job_id)) == (["init", "diff", "run"], ["1"])

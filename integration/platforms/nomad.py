@@ -7,7 +7,7 @@ from integration.harness import eventually
 from integration.nomad.jobs import SLEEP, jobspec
 from integration.platforms.base import SECRET_VALUE, Platform, Release
 
-_CRASH = "echo cannot reach the $(echo data)base $PASSWORD >&2; exit 1"
+_CRASH = "echo cannot reach the $(echo data)base $NOMAD_META_password >&2; exit 1"
 _NO_LOGS = "logs {\n disabled = true\n}"  # saves a process for each task
 _STAYS_DOWN = 'restart {\n attempts = 5\n delay = "10m"\n interval = "1h"\n}'
 
@@ -94,7 +94,8 @@ class Nomad(Platform):
             count=release.instances,
             update=update | ({"canary": 1} if release.manual else {}),
             restart=_STAYS_DOWN,
-            script=f"PASSWORD='{password}'; {_CRASH if release.broken else SLEEP}",
+            script=_CRASH if release.broken else SLEEP,
+            top=f'meta {{\n password = "{password}"\n}}',
             version=release.version,
             extra="" if release.broken else _NO_LOGS,
         )

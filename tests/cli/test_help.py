@@ -79,3 +79,17 @@ def test_the_next_command_keeps_the_flags_that_narrow_this_one(deployer):
     ):
         refused = deployer(*words.split(), "--output", "json").expect(3, "refused")
         assert refused.result["next"] == f"deployer {words} --lock-wait 10m"
+
+
+def test_the_exit_code_stands_whatever_happens_as_python_shuts_down(tmp_path):
+    script = """
+import atexit, os, sys
+atexit.register(os.abort)
+from deployer.__main__ import program
+sys.argv[1:] = ["validate", "missing.yaml"]
+program()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, env=clean_environment(tmp_path)
+    )
+    assert (done.returncode, "missing.yaml" in done.stdout) == (2, True)
