@@ -33,14 +33,17 @@ def relay(kube, meddle):
                 self.answer(200, [json.dumps(_EXPIRED).encode() + b"\n"])
             elif fate != "reset":
                 headers = {name: value for name, value in self.headers.items() if name != "Host"}
+                if self.headers.get("User-Agent", "").startswith("Helm"):  # it sends no token over plain HTTP
+                    headers["Authorization"] = f"Bearer {kube.token}"
                 url = node.SERVER + self.path
                 with pool.urlopen(self.command, url, body=body, headers=headers, preload_content=False) as real:
                     if fate != "lost":
-                        self.answer(real.status, iter(lambda: real.read1(65536), b""))
+                        self.answer(real.status, iter(lambda: real.read1(65536), b""), real.headers.get("Content-Type"))
 
-        def answer(self, status, chunks):
+        def answer(self, status, chunks, content_type=None):
             with suppress(OSError, urllib3.exceptions.HTTPError):
                 self.send_response(status)
+                self.send_header("Content-Type", content_type or "application/json")
                 self.end_headers()
                 for chunk in chunks:
                     self.wfile.write(chunk)

@@ -39,7 +39,8 @@ def test_the_life_of_one_whose_last_rollout_by_hand_failed(openshift, kube, proj
     project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
     assert (tag_in(openshift), kube.serving()) == ("2", ["2"])
     assert project.deployer("prune", "plan.yaml").expect(0).step["pruned"] == ["ReplicationController/web-5"]
-    project.deployer("recover", "plan.yaml", "--instance", kube.pods()[0]["metadata"]["name"]).expect(0, "recovered")
+    refused = project.deployer("recover", "plan.yaml", "--instance", kube.pods()[0]["metadata"]["name"]).expect(3)
+    assert refused.result["reason"] == "last-healthy"
     project.deployer("destroy", "plan.yaml", "--yes").expect(0, "destroyed")
     assert (openshift.config(), openshift.rollouts(), kube.serving()) == (None, {}, [])
 

@@ -93,6 +93,12 @@ class LocalBundles(Bundles):
     def __init__(self, cluster: Cluster, name: str, folder: Path) -> None:
         super().__init__(cluster, name)
         self._folder = folder / "bundles"
+        self._withheld: set[Ref] = set()  # what had a secret may still have that one, which is no longer declared
+
+    def load(self, id: str) -> Bundle:
+        bundle = super().load(id)
+        self._withheld |= {ref for ref, manifest in bundle.items() if WITHHELD in manifest}
+        return bundle
 
     def keep_only(self, ids: Collection[str]) -> None:
         for file in self._folder.glob("*"):
@@ -101,12 +107,10 @@ class LocalBundles(Bundles):
 
     def _write(self, id: str, bundle: Bundle) -> None:
         mask = self._cluster.context.reporter.masker.text
-        # What had a secret before may still have that one, which is no longer declared.
-        suspect = {ref for known in self._known.values() for ref, manifest in known.items() if WITHHELD in manifest}
 
         def storable(manifest: Object) -> Object:
             text = json.dumps(manifest)
-            harmless = manifest["kind"] != "Secret" and Ref.of(manifest) not in suspect and mask(text) == text
+            harmless = manifest["kind"] != "Secret" and Ref.of(manifest) not in self._withheld and mask(text) == text
             if harmless or WITHHELD in manifest:
                 return manifest
             return {**Ref.of(manifest).stub(manifest["apiVersion"]), WITHHELD: digest(manifest)}

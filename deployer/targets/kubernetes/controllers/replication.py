@@ -71,6 +71,11 @@ class ReplicationController(Workload):
     def __init__(self) -> None:
         super().__init__(judge)
 
+    def is_intact(self, manifest: Object, live: Object) -> bool:
+        """In the middle of a roll its selector is deployer's own, and nobody's edit."""
+        selector = dig(live, "spec", "selector") if annotation(live, FULL_SIZE) else dig(manifest, "spec", "selector")
+        return super().is_intact(replaced(manifest, ("spec", "selector"), selector), live)
+
     def predecessors(self, manifest: Object, applier: "Applier") -> Sequence[Object]:
         return list(filter(replicas, Succession(manifest, None, applier).earlier))
 
