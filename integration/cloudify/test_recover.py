@@ -115,3 +115,15 @@ def test_a_run_killed_during_an_update_is_finished_without_a_second_one(cloudify
     resumed.finish().expect(0, "deployed")
     shop.assert_serves("v2")
     assert shop.manager.workflows("shop") == [("install", "terminated"), ("update", "terminated")]
+
+
+def test_a_stop_that_failed_halfway_is_not_healthy(cloudify_shop, in_process):
+    shop = cloudify_shop("7.0.4")
+    shop.run().expect(0)
+    shop.manager.fail("stop", node="web")
+    shop.execute("stop")
+    shop.manager.await_idle()
+    assert not shop.manager.running("db")
+    assert "--force --allow start-stopped" in shop.run().expect(4).step["cause"]
+    shop.run("--force", "--allow", "start-stopped").expect(0)
+    assert shop.manager.running("db")

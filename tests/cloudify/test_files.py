@@ -7,6 +7,7 @@ from deployer.errors import Invalid
 from deployer.plan.sources import StepSources
 from deployer.targets.cloudify.blueprint import files_with_secrets, read_blueprint
 from deployer.targets.cloudify.connection import resolve
+from deployer.targets.cloudify.inputs import read_inputs
 from deployer.targets.cloudify.settings import CloudifySettings
 from deployer.targets.cloudify.target import CloudifyTarget
 
@@ -55,6 +56,9 @@ def test_the_archive_has_the_folder_without_private_files(tmp_path):
     files = {"plan.yaml": "", "start.sh": "true", ".cfyignore": "*.log\n", "a.log": "", "word.txt": "hunter22\n"}
     for name, text in {**files, "blueprint.yaml": "tosca_definitions_version: cloudify_dsl_1_3\n"}.items():
         (tmp_path / name).write_text(text)
+    (tmp_path / "report").mkdir()
+    for name in ("events.jsonl", "logs.txt", "report.html"):
+        (tmp_path / "report" / name).touch()
     (tmp_path / "loop").symlink_to(tmp_path)
 
     def read():
@@ -70,3 +74,12 @@ def test_the_archive_has_the_folder_without_private_files(tmp_path):
     assert first.id_for("1st")[0].isalpha()
     assert CloudifyTarget.recognise(tmp_path) == {"blueprint": tmp_path / "blueprint.yaml"}
     assert CloudifyTarget.recognise(tmp_path / "plan.yaml") is None
+
+
+def test_no_means_false_as_it_does_to_the_cli_unless_the_input_is_text(tmp_path):
+    (tmp_path / "inputs.yaml").write_text("debug: no\nmore: {tls: Off}\nquoted: 'no'\ncountry: no\ntag: 1.10\n")
+    settings = CloudifySettings(blueprint="b", inputs_files=["inputs.yaml"], inputs={"typed": "yes", "plain": "off"})
+    declared = {"country": {"type": "string"}, "typed": {"type": "boolean"}, "plain": {"default": True}}
+    expected = {"debug": False, "more": {"tls": False}, "quoted": "no", "country": "no", "tag": "1.10"}
+    found = read_inputs(settings, StepSources(tmp_path / "plan.yaml", {}), declared)
+    assert found == {**expected, "typed": True, "plain": False}

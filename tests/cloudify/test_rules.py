@@ -5,7 +5,7 @@ from deployer.targets.cloudify.inputs import plan_inputs, typed
 from deployer.targets.cloudify.manager import workflows_in
 from deployer.targets.cloudify.model import Deployment, Execution, NodeInstance, release_of
 from deployer.targets.cloudify.preflight import changes
-from deployer.targets.cloudify.sensitive import identifiers_in
+from deployer.targets.cloudify.sensitive import identifiers_in, is_secret, secrets_in
 from deployer.targets.cloudify.versions import Goal, make_version
 
 INPUTS = {"tag": "v1"}
@@ -31,6 +31,10 @@ def deployment(states, history=(), inputs=INPUTS, host=None):
         (["started"], ["update cancelled", "heal terminated"], "failed", ["healthy"]),
         (["started"], ["update failed", "update terminated"], "healthy", ["healthy"]),
         (["started"], ["stop terminated"], "failed", ["stopped"]),
+        (["started"], ["stop cancelled"], "failed", ["stopped"]),
+        (["started"], ["restart failed"], "failed", ["stopped"]),
+        (["started"], ["stop failed", "start failed"], "failed", ["stopped"]),
+        (["started"], ["restart failed", "restart terminated"], "healthy", ["healthy"]),
         (["started"], ["stop terminated", "start terminated"], "healthy", ["healthy"]),
         (["started", "some-word"], ["install terminated"], "failed", ["healthy", "sick"]),
         (["creating", "uninitialized"], ["install failed"], "failed", ["sick", "starting"]),
@@ -90,3 +94,23 @@ def test_secrets_stay_out_of_diffs_and_leak_reports():
         '~ input tag: "v1" -> "v2"',
     ]
     assert identifiers_in({"volume_id": "v-1", "token": {"id": "t"}, "pem": "x"}) == "volume_id=v-1"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("api-key", "hunter22"),
+        ("db_pwd", "hunter22"),
+        ("admin_password_hash", "hunter22"),
+        ("credentials", {"value": "hunter22"}),
+        ("database", "postgres://shop:hunter22@db/shop"),
+        ("agent", {"key": "-----BEGIN RSA PRIVATE KEY-----\nhunter22"}),
+    ],
+)
+def test_undeclared_secrets_are_recognised(name, value):
+    assert is_secret(name, value) and any(secret.endswith("hunter22") for secret in secrets_in({name: value}))
+
+
+def test_settings_about_secrets_are_not_masked():
+    values = {"credentials": {"username": "deployer"}, "password_secret_name": "database", "url": "http://db:80/a@b"}
+    assert secrets_in(values) == []

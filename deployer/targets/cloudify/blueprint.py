@@ -26,6 +26,7 @@ MOST_BYTES = 256 * 1024 * 1024
 MOST_FILES = 20_000
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2")
 _NEVER_UPLOADED = (".git", ".hg", ".svn", ".cloudify", ".cfyignore", ".env", ".venv", "__pycache__")
+_REPORT_FILES = {"events.jsonl", "logs.txt"}
 _LONGEST_SECRET_FILE = 16 * 1024
 _TYPED = tuple(f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "bool", "null"))
 
@@ -141,6 +142,8 @@ def _walk(folder: Path, private: Collection[Path]) -> Iterator[Path]:
         here = Path(parent)
         above = {path.resolve() for path in (here, *here.parents)}  # a link to one of these would never end
         folders[:] = [name for name in folders if wanted(here / name) and (here / name).resolve() not in above]
+        if here != folder and _REPORT_FILES.issubset(names):  # it differs after each run, and so would the blueprint
+            continue
         yield from (here / name for name in names if wanted(here / name) and (here / name).is_file())
 
 

@@ -9,6 +9,10 @@ from deployer.targets.values import Instance, InstanceState, Observation, State,
 
 # The manager retries a failing operation for 15 minutes by default, and its own error explains most.
 TIMEOUT = 20 * 60.0
+_TO_START = (
+    ". A stop workflow, or a restart that failed, may have left them down. "
+    "To start them all, run the plan with --force --allow start-stopped"
+)
 
 
 def failed_update(deployment: Deployment, update_state: str | None) -> Execution | None:
@@ -60,6 +64,7 @@ def judge(deployment: Deployment | None, version: Version, bad_update: Execution
         last = deployment.last(*LIFECYCLE)
         leaving = last is not None and last.workflow == "uninstall" and not last.succeeded
         advice = ". An uninstall did not finish; `deployer destroy` carries it on" * leaving
+        advice += _TO_START * bool(deployment.halted)
         return verdict(State.FAILED, f"no execution is active, and {names}{advice}", "not-started")
     if bad_update:
         summary = f"{bad_update.failure()}. Some instances may still run the version before it"
@@ -80,7 +85,7 @@ def describe_instances(deployment: Deployment) -> list[Instance]:
 
     def condition(instance: NodeInstance) -> tuple[InstanceState, str]:
         if instance.id in deployment.halted:
-            return InstanceState.STOPPED, "stopped by the stop workflow"
+            return InstanceState.STOPPED, "halted"
         if instance.state == "started":
             return InstanceState.HEALTHY, ""
         if working:

@@ -10,22 +10,39 @@ from deployer.targets.cloudify.settings import CloudifySettings
 from deployer.targets.context import Sources
 
 Declared = Mapping[str, Mapping[str, Any]]
+_TEXTS = ("string", "textarea")
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
 def read_inputs(settings: CloudifySettings, sources: Sources, declared: Declared) -> dict[str, Any]:
     given: dict[str, Any] = {}
+    kinds = {name: _kind(spec) for name, spec in declared.items()}
     for name in settings.inputs_files:
-        for document in parse_yaml(sources.read(name), name):
+        text = sources.read(name)
+        for document, as_typed in zip(parse_yaml(text, name, _scalar), parse_yaml(text, name), strict=True):
             if not isinstance(document.value, dict):
                 raise Invalid(Problem("expected a mapping of inputs", name, document.line))
-            given |= document.value
+            given |= document.value | {key: v for key, v in as_typed.value.items() if kinds.get(key) in _TEXTS}
     given |= settings.inputs
-    return {name: typed(value, declared.get(name, {}).get("type")) for name, value in given.items()}
+    return {name: typed(value, kinds.get(name)) for name, value in given.items()}
+
+
+def _kind(spec: Mapping[str, Any]) -> Any:
+    return spec.get("type") or ("boolean" if isinstance(spec.get("default"), bool) else None)
+
+
+def _scalar(text: str, plain: bool, tag: str | None) -> Any:
+    """To `cfy`, `no` is false, and to a script the text "no" would be true."""
+    return (
+        _SWITCHES[text.lower()]
+        if plain and not tag and text.lower() in _SWITCHES
+        else lossless_scalar(text, plain, tag)
+    )
 
 
 def typed(value: Any, kind: Any) -> Any:
     """A value as the type that the blueprint declares, since `--var` and templates give text."""
-    if kind in ("string", "textarea"):
+    if kind in _TEXTS:
         return as_text(value)
     if not isinstance(value, str):
         return value
@@ -34,7 +51,7 @@ def typed(value: Any, kind: Any) -> Any:
             return int(value) if kind == "integer" else float(value)
     except ValueError:
         return value  # the manager says what is wrong with it
-    return lossless_scalar(value, True) if kind == "boolean" else value
+    return _scalar(value, True, None) if kind == "boolean" else value
 
 
 def plan_inputs(

@@ -127,14 +127,15 @@ class Deployment:
 
     @cached_property
     def halted(self) -> frozenset[str]:
-        """Instances that the `stop` workflow stopped. It leaves their state at `started`."""
+        """Instances that `stop`, or half a `restart`, may have stopped. Both leave their state at `started`."""
         halted: set[str] = set()
         for execution in self.executions:
             workflow, parameters = execution.workflow, execution.parameters
-            if not execution.succeeded:
-                continue
-            if workflow == "stop" and not parameters.get("type_names"):
+            stops = workflow == "stop" or (workflow == "restart" and not execution.succeeded)
+            if stops and execution.ended and not parameters.get("type_names"):
                 halted |= self._scope(parameters)
+            elif not execution.succeeded:
+                continue
             elif halted and workflow in ("start", "restart", "uninstall", "reinstall"):
                 halted -= self._scope(parameters)
             elif halted and workflow == "heal":

@@ -1,12 +1,15 @@
-"""Inputs and runtime properties can hold secrets that no plan declared. Their names give them away."""
+"""Inputs and runtime properties can hold secrets that no plan declared. Their names or shapes give them away."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 _SECRET_NAME = re.compile(
-    r"(password|passwd|passphrase|(^|_)pass|secret|token|credentials?|(api|access|secret|private)_?key)$", re.IGNORECASE
+    r"(password|passwd|passphrase|(^|[_-])(pass|pwd)|secret|token|credentials?|(api|access|secret|private)[_-]?key)"
+    r"([_-](hash|content|data|value))?$",
+    re.IGNORECASE,
 )
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 _IDENTIFIER_NAME = re.compile(r"(^|[_-])(id|arn|uuid|name|ip|host|hostname|address|zone|region)$|[a-z]Id$")
 _SHORTEST_SECRET = 6  # masking `admin` or `true` everywhere would shred the output
 
@@ -23,13 +26,21 @@ def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
         yield path, value
 
 
+def _secret_parts(values: Mapping[str, Any]) -> Iterator[Any]:
+    for path, value in _leaves(values):
+        names = path[-2:] if path[-1] in ("value", "content") else path[-1:]
+        if any(map(_SECRET_NAME.search, names)) or "PRIVATE KEY-----" in str(value):
+            yield value
+        else:
+            yield from _URL_PASSWORD.findall(str(value))
+
+
 def is_secret(name: str, value: Any) -> bool:
-    return any(_SECRET_NAME.search(path[-1]) for path, _ in _leaves({name: value}))
+    return bool(list(_secret_parts({name: value})))
 
 
 def secrets_in(values: Mapping[str, Any]) -> list[str]:
-    named = (value for path, value in _leaves(values) if _SECRET_NAME.search(path[-1]))
-    return [value for value in named if isinstance(value, str) and len(value) >= _SHORTEST_SECRET]
+    return [value for value in _secret_parts(values) if isinstance(value, str) and len(value) >= _SHORTEST_SECRET]
 
 
 def identifiers_in(properties: Mapping[str, Any]) -> str:
