@@ -94,6 +94,17 @@ def test_a_first_install_that_fails_its_check_is_stopped_and_started_by_the_next
     assert len(steam.servers) == 1
 
 
+def test_a_server_that_ran_without_a_manifest_is_not_left_down_quietly(steam):
+    plan = steam.plan(served=True)
+    invoke("run", plan).expect(0)
+    steam.manifest.unlink()
+    steam.faults(does_nothing=True)
+    assert "It is still down" in invoke("run", plan).expect(4, "needs-attention").step.cause
+    steam.faults()
+    invoke("run", plan).expect(0, "deployed")
+    assert len(steam.servers) == 1
+
+
 def test_the_example_plan(steam):
     (steam.world / "bin/systemctl").write_text('#!/bin/sh\n[ "$1" = is-active ] && set running\nexec game "$1"\n')
     (steam.world / "bin/systemctl").chmod(0o755)

@@ -181,6 +181,13 @@ def test_a_server_that_will_not_stop_is_not_updated(steam):
     assert (steam.build, steam.servers, steam.calls("update")) == ("100", server, [])
 
 
+def test_a_running_server_with_no_stop_command_does_not_pass_for_the_new_build(steam):
+    installed(steam, served=True)
+    invoke("run", steam.plan(served=True, stop=None)).expect(3, "refused", "no-stop")
+    assert (steam.build, steam.controls) == ("100", [])
+    assert "goes unnoticed" in invoke("validate", steam.plan(served=True, running=None)).expect(0).step.warnings[0]
+
+
 def test_commands_that_come_with_the_game(steam):
     script = str(steam.folder / "control")
     steam.publish("100", files={"control": "#!/bin/sh\n"})

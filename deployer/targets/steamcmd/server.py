@@ -22,6 +22,7 @@ class Server:
     def __init__(self, settings: SteamcmdSettings, context: Context, install: Install) -> None:
         self.launched = False  # this run has called `start`
         self.started = False  # and it returned, and the server has not been stopped since
+        self.displaced = False  # this run has stopped a server that ran before it
         self.crashes = 0
         self._was_running = False
         self._settings = settings
@@ -44,7 +45,7 @@ class Server:
         if not argv:
             return
         try:
-            if self.is_running() is False:
+            if (running := self.is_running()) is False:
                 return
             self._context.say(f"stopping the game server: {shlex.join(argv)}")
             ended = self._context.retry.write(lambda: self._run(argv))
@@ -59,6 +60,7 @@ class Server:
             raise Failed("stop-failed", cause + advice, [Evidence("its output", output)] * bool(output))
         if self._settings.running:
             self._context.wait(self._look_until_stopped, poll=1)
+        self.displaced |= bool(running) and not self.launched
 
     def start(self) -> None:
         argv = self._settings.start

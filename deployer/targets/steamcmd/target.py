@@ -27,6 +27,7 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
     repairs_itself = True
     guards = {
         "disk-space": "starts a snapshot that may fill the disk",
+        "no-stop": "replaces the files under a server that goes on running the earlier build",
         "other-user": "writes files that the install's owner may be unable to change",
         "unknown-branch": "asks for a branch that Steam does not list",
     }
@@ -80,9 +81,13 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
         for secret in (settings.password, settings.branch_password, settings.guard_code):
             self.context.hide(secret)
         wanted = settings.model_dump(include={"app", "install_dir", "branch", "platform", "mod"}, exclude_none=True)
-        advice = ["with no `stop` command, a server that is running has its files replaced under it"]
+        advice = []
+        if settings.start and not settings.stop:
+            advice.append("with no `stop` command, a server that is running has its files replaced under it")
+        if settings.start and not (settings.running or self.context.policy.checked):
+            advice.append("with no `running` command and no checks, a server that crashes at its start goes unnoticed")
         text = "".join(f"{key}: {value}\n" for key, value in wanted.items())
-        return Rendered({"app": text}, digest(wanted), advice if settings.start and not settings.stop else [])
+        return Rendered({"app": text}, digest(wanted), advice)
 
     def locate(self) -> Location:
         try:
@@ -123,6 +128,9 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
             if (manifest := self._install.manifest()) and self.diff().changed:
                 sizes = (stamp.size for stamp in self._install.inventory().values()) if self.settings.snapshot else ()
                 findings += health.space_findings(shutil.disk_usage(self._install.path).free, sum(sizes), manifest.size)
+                if not self.settings.stop and self._server.is_running():
+                    cause = "the game server is running, and would go on running the earlier build"
+                    findings.append(Finding("no-stop", f"{cause}. Give the step a `stop` command"))
         return findings
 
     def diff(self) -> Diff:
@@ -176,6 +184,12 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
         return to
 
     def withdraw(self, version: Version | None) -> None:
+        if self._server.displaced:  # as when someone has deleted the manifest to cure an update
+            cause = (
+                "the game server ran before and was stopped, but with no app manifest there was no build to go back to"
+            )
+            state = "It has been started on the new files" if self._server.launched else "It is still down"
+            raise Failed("no-snapshot", f"{cause}. {state}")
         with self._changing("stop the server"):
             if self.settings.start and (self._server.launched or not self._install.unfinished.read()):
                 self._stop()
