@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
@@ -92,7 +93,7 @@ class PrometheusCheck(Check):
             measured = self._watch(session, subject, compare)
         if compare and _is_new(subject):
             context.journal.remember(_COMPARED, context.journal.attempt)
-        return measured + ("; no stable version runs beside it" if self.baseline and not compare else "")
+        return measured
 
     def _compares(self, subject: Subject) -> bool:
         """A version with no stable one beside it is excused only if it replaces none, or was compared as a canary."""
@@ -111,12 +112,15 @@ class PrometheusCheck(Check):
         pause = self.window / steps if steps else self.interval
         seen_at = clock.monotonic()
         aftermath_ends = seen_at + self._aftermath(subject)
+        # A first deploy may replace one that was made by hand, which only its data can show.
+        tentative = not compare and _is_new(subject) and context.journal.memo.get(_COMPARED) != context.journal.attempt
+        tentative = tentative and context.journal.last_good is None
         log: list[str] = []
         taken = failed = 0
         while True:
             context.checkpoint()
             try:
-                within, said = self._measure(session, compare)
+                within, said = self._measure(session, compare, tentative)
             except _NoData as gap:
                 said = str(gap)
                 if clock.monotonic() - seen_at >= self.no_data_for:
@@ -144,16 +148,23 @@ class PrometheusCheck(Check):
         ranges = [parse_duration(found) for found in _RANGE.findall(self.query)]
         return min(max(ranges, default=0.0) + self.window, _LONGEST_AFTERMATH)
 
-    def _measure(self, session: Session, compare: bool) -> tuple[bool, str]:
+    def _measure(self, session: Session, compare: bool, tentative: bool) -> tuple[bool, str]:
         values = self._ask(session, self.query, "query")
-        if not compare:
-            return self.judge(values, None)
+        if compare:
+            return self.judge(values, self._stable(session))
+        if tentative and self.baseline:
+            with suppress(_NoData):
+                return self.judge(values, self._stable(session))
+        within, said = self.judge(values, None)
+        return within, said + " (no stable version runs beside it)" * bool(self.baseline)
+
+    def _stable(self, session: Session) -> float:
         stable = list(self._ask(session, str(self.baseline), "baseline").values())
         if len(stable) > 1:
             raise CheckFailed(f"the baseline gives {len(stable)} series; make it one, as with sum() or max()")
         if math.isinf(stable[0]):
             raise _NoData("the baseline is infinite")
-        return self.judge(values, stable[0])
+        return stable[0]
 
     def judge(self, values: Mapping[str, float], stable: float | None) -> tuple[bool, str]:
         """Whether every series is within every limit, and the value closest to or furthest past its limit."""

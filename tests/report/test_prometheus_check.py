@@ -98,6 +98,12 @@ def test_the_baseline_may_be_gone_only_after_it_was_compared_or_when_there_was_n
     assert world.check([()], beside_old=False, **RATIO).startswith("failed")
 
 
+def test_a_first_deploy_is_compared_while_what_was_deployed_by_hand_has_data(world):
+    world.journal.last_good = None
+    assert world.check([9], stable=[1], beside_old=False, **RATIO).startswith("failed at 0")
+    assert world.check([1], stable=[1, NAN, ()], beside_old=False, **RATIO) == "passed at 60"
+
+
 def test_a_restored_version_is_not_blamed_for_errors_that_the_range_still_covers(world):
     assert world.check([5, 4, 3, 0], version=OLD) == "passed at 90"
     assert world.check([5], version=OLD).startswith("failed at 120")
