@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from deployer.plan.json_schema import plan_schema
 from deployer.targets.registry import target_names, target_type
 
 SCHEMA_FILE = "plan.schema.json"
+_LONGEST_NAME = 100
 _STARTER = {"command": {"run": ["echo", "put your deploy command here"]}}
 _IDEAS = """\
     # checks:
@@ -24,13 +26,12 @@ _IDEAS = """\
 
 def write_plan(source: Path | None, plan: Path) -> list[Path]:
     step = _step_for(source, plan.parent) if source else _STARTER
-    origin = source.resolve() if source and source.is_file() else (source or plan.parent).resolve()
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", origin.name.partition(".")[0]).strip("-") or "app"
     body = yaml.safe_dump(step, sort_keys=False, default_flow_style=False, allow_unicode=True).splitlines()
     text = "".join(
         [
             f"# yaml-language-server: $schema={SCHEMA_FILE}\n",
-            yaml.safe_dump({"name": name}),
+            "# The name owns what the plan deploys. Give no other plan the same one.\n",
+            yaml.safe_dump({"name": name_for(source or plan.parent)}),
             f"steps:\n  - {body[0]}\n",
             *(f"    {line}\n" for line in body[1:]),
             _IDEAS,
@@ -46,6 +47,18 @@ def write_plan(source: Path | None, plan: Path) -> list[Path]:
     except OSError as error:
         raise Invalid(Problem(f"cannot be written: {error.strerror}", error.filename)) from None
     return [plan, schema]
+
+
+def name_for(source: Path) -> str:
+    """From the project's folder down, since many projects have a `k8s` or a `blueprint.yaml`."""
+    path = source.resolve()
+    folders = (path, *path.parents)
+    projects = [folder for folder in folders if os.path.lexists(folder / ".git")]
+    root = next(iter(projects), Path.cwd() if Path.cwd() in folders else path.parent)
+    parts = [root.name, *path.relative_to(root).parts]
+    parts[-1] = parts[-1].partition(".")[0]
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", "-".join(part for part, _ in groupby(parts)))
+    return name[-_LONGEST_NAME:].strip("-") or "app"
 
 
 def _step_for(source: Path, base: Path) -> dict[str, Any]:

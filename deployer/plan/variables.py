@@ -83,6 +83,7 @@ def resolve_variables(
             values[name] = Unset(name)
             if not inputs.lenient:
                 message = f"the variable `{name}` must be given" + (", and not empty" if value == "" else "")
+                message += ", since a var file leaves it empty" * (value is None and declared.get(name) is not None)
                 problems.append(plan.problem(("vars", name), message, f"Pass --var {name}=VALUE"))
     return values
 

@@ -62,6 +62,7 @@ def test_one_expression_keeps_its_list(write):
         ({"tga": "1"}, "tag: 1", "Did you mean `tag`?"),
         ({"tag": "caf\udce9"}, "", "not UTF-8"),
         ({"tag": "1"}, "#\nregoin: us", "vars.yaml:2: `regoin` is not a variable of this plan. Did you mean `region`?"),
+        ({"tag": "1"}, "region:", "since a var file leaves it empty"),
         ({}, "tag=1", "expected a mapping"),
     ],
 )
