@@ -165,4 +165,5 @@ def pause_after(result: Result, retries: int, interval: float) -> float:
         return float(min(min(interval, _FIRST_BACKOFF) * 2 ** min(retries, 16), _LONGEST_BACKOFF, 16 * interval))
     # The record holds these, so another look deploys nothing; it learns whether someone has seen to them.
     waits = result.outcome in (Outcome.FAILED, Outcome.ROLLED_BACK, Outcome.AWAITING_PROMOTION)
+    waits |= result.outcome is Outcome.NEEDS_ATTENTION and result.release is not None
     return interval * _POLLS_BETWEEN_LOOKS if waits else float("inf")

@@ -10,11 +10,12 @@ from deployer.engine.session import Session
 from deployer.engine.step import StepRun
 from deployer.errors import Refused
 from deployer.gitops.decision import Action, Decision, decide, is_attempt, is_fault
-from deployer.gitops.fingerprint import fingerprint
+from deployer.gitops.fingerprint import fingerprint, names_no_file
 from deployer.gitops.repository import Repository
 from deployer.report.result import Outcome
 
 _HOLDS = (Action.HOLD_FAILURE, Action.HOLD_ROLLBACK)
+_TO_LIFT = "To try it again, push a change, or run the same `deployer watch` with --once --retry"
 _STANDING_STILL = {
     Action.SKIP: (Outcome.UNCHANGED, "nothing-new"),
     Action.AWAIT_PROMOTION: (Outcome.AWAITING_PROMOTION, "nothing-new"),
@@ -40,6 +41,9 @@ def reconcile(session: Session, repository: Repository, retry: bool) -> Outcome:
         return outcome
     if decision.action is Action.FINISH_ROLLBACK:
         return _finish_rollback(session, decision)
+    for step in session.steps if decision.action is Action.SKIP else ():
+        if names_no_file(step, repository):
+            step.context.warn("its command names no file of the repository. List those that it reads under `inputs`")
     return _stand_still(session, decision)
 
 
@@ -93,9 +97,18 @@ def _stand_still(session: Session, decision: Decision) -> Outcome:
     session.release = decision.release
     concerned = [step for step in session.steps if step.journal.record.release(decision.release)]
     culprits = [step for step in concerned if is_fault(step.journal.record.release(decision.release))]
+    # Exit 1 would say that the earlier version is back.
+    if decision.action is Action.HOLD_FAILURE and (stuck := [step for step in concerned if _needs_attention(step)]):
+        outcome, culprits = Outcome.NEEDS_ATTENTION, stuck
     for step in session.steps if outcome is Outcome.UNCHANGED else culprits or concerned:
         step.result.outcome = outcome
-    (culprits or concerned or session.steps)[0].blame(Refused(reason, decision.why))
+    why = f"{decision.why}\n{_TO_LIFT}" if decision.action in _HOLDS else decision.why
+    (culprits or concerned or session.steps)[0].blame(Refused(reason, why))
     if decision.action is Action.AWAIT_PROMOTION:
         session.next = session.request.command_line("promote", "--release", str(decision.release))
     return outcome
+
+
+def _needs_attention(step: StepRun) -> bool:
+    last = step.journal.record.last
+    return last is not None and last.status is Status.NEEDS_ATTENTION

@@ -87,6 +87,15 @@ def test_when_changed_follows_the_arguments_and_the_inputs(project):
     assert runs(project) == 2
 
 
+def test_a_folder_is_an_input(project):
+    plan = project.plan({"command": {"run": sh("true"), "inputs": ["sql"]}, "when": "changed"})
+    project.write("sql/1.sql", "")
+    (project.path / "sql/loop").symlink_to(project.path)
+    for name, outcome in (("1.sql", "deployed"), ("1.sql", "unchanged"), ("more/2.sql", "deployed")):
+        project.write(f"sql/{name}", "one")
+        invoke("run", plan).expect(0, outcome)
+
+
 def test_steps_are_rolled_back_in_reverse_and_a_failed_rollback_needs_attention(project):
     def step(name, run="true", rollback="true"):
         undo = ["sh", "-c", f"echo {name} >> undone; {rollback}"]

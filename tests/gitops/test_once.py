@@ -232,3 +232,16 @@ def test_data_inside_the_checkout_is_refused(site):
 )
 def test_bad_usage(deployer, words):
     assert "Error: " in deployer("watch", *words.split(), "--repo", "remote").expect(2).stderr
+
+
+def test_a_held_failure_whose_rollback_failed_still_needs_attention(site):
+    site.plan(command={"run": ["sh", "deploy.sh", "version"], "rollback": ["false"]})
+    site.poll(version="bad").expect(4)
+    held = site.poll().expect(4, "needs-attention").result
+    assert held["reason"] == "held" and "--once --retry" in held["cause"] and "status" in held["next"]
+
+
+def test_a_command_that_names_no_file_says_what_the_poller_cannot_see(site):
+    site.plan(command={"run": ["true"]})
+    site.poll().expect(0, "deployed")
+    assert "`inputs`" in site.poll().expect(0, "unchanged").step["warnings"][0]

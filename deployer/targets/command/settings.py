@@ -53,4 +53,4 @@ class CommandSettings(Settings):
     cwd: Text = "."
     """The working directory, relative to the plan."""
     inputs: list[Text] = []
-    """Files whose content counts as input for `when: changed`."""
+    """Files and folders whose content counts as input, for `when: changed` and `deployer watch`."""

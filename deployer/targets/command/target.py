@@ -4,6 +4,7 @@ import hashlib
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from deployer.errors import Invalid
 from deployer.fields import as_text
@@ -102,8 +103,7 @@ class CommandTarget(Target[CommandSettings], Destroys):
         digests, problems = [], []
         for name in self.settings.inputs:
             try:
-                with self.context.sources.path(name).open("rb") as file:
-                    digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+                digests.append(_content_digest(self.context.sources.path(name)))
             except OSError as error:
                 trouble = (
                     "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read: {error.strerror}"
@@ -112,6 +112,21 @@ class CommandTarget(Target[CommandSettings], Destroys):
         if problems:
             raise Invalid(*problems)
         return digests
+
+
+def _content_digest(path: Path) -> str:
+    if path.is_dir():
+        inside = [entry for entry in sorted(path.iterdir()) if entry.name != ".git"]
+        return digest({entry.name: _entry_digest(entry) for entry in inside})
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _entry_digest(entry: Path) -> str:
+    """A link to a folder is not followed, since it may lead in a circle, and a pipe is not read."""
+    if entry.is_file() or (entry.is_dir() and not entry.is_symlink()):
+        return _content_digest(entry)
+    return str(entry.readlink()) if entry.is_symlink() else ""
 
 
 def _text(value: object) -> str:
