@@ -149,3 +149,13 @@ def test_no_credential_is_stored_or_shown_and_a_rollback_says_what_it_lacks(proj
     assert "hello" in everything_stored(bosh)
     for credential in ("typed-by-hand", "first-horse", "second-horse", SECRET):
         assert credential not in everything_stored(bosh) + shown + refused.text
+
+
+def test_a_stray_variable_does_not_point_a_plan_at_another_deployment(project, bosh):
+    bosh.deploy(shop.manifest("1", "billing"))
+    shop.write_plan(project)
+    project.env["BOSH_DEPLOYMENT"] = "billing"
+    for command in (["status"], ["destroy", "--yes", "--allow", "not-owned"]):
+        assert "BOSH_DEPLOYMENT says `billing`" in project.deployer(*command, "plan.yaml").expect(2).text
+    project.write("shop.yml", "broken: [")
+    project.deployer("status", "plan.yaml").expect(0)

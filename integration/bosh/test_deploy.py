@@ -83,6 +83,12 @@ def test_a_failed_first_release_is_stopped_and_the_next_one_starts(project, bosh
     assert shop.is_serving(bosh, 2)
 
 
+def test_status_mentions_the_vms_of_a_deployment_that_never_succeeded(project, bosh):
+    bosh.director.faults.failing.add("shop/2")
+    bosh.deploy(shop.manifest("2"))
+    assert "may have VMs" in shop.without_plan(project, "status").expect(4).text
+
+
 def test_a_retry_is_not_green_because_the_failed_post_deploy_script_is_skipped(project, bosh):
     bosh.deploy(shop.manifest("1"))
     bosh.director.faults.post_deploy.add("shop/2")

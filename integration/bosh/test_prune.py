@@ -1,8 +1,11 @@
 """Deleting releases and stemcells on a director that others use too."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from integration.bosh import shop
+from integration.harness import eventually
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -45,3 +48,18 @@ def test_what_another_plan_may_roll_back_to_is_left_to_that_plan(project, bosh):
     pruned = deploy("production", "3", "1.200", keep=0)
     assert pruned == ["release shop/1", "stemcell bosh-warden-ubuntu-jammy/1.100"]
     assert bosh.director.releases["shop"] == list("2345")
+
+
+def test_nothing_goes_while_another_deploy_has_not_yet_claimed_its_releases(project, bosh):
+    shop.write_plan(project)
+    for version in (1, 2):
+        project.run(version=version).expect(0)
+    shop.write_plan(project, prune={"keep": 0})
+    bosh.director.faults.pause_at = "Preparing deployment"
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(bosh.deploy, shop.manifest("1", "billing"))
+        eventually(lambda: "billing" in bosh.director.deployments)
+        pruning = project.deployer("prune", "plan.yaml")
+        bosh.director.faults.pause_at = None
+    assert (pruning.expect(0).step["pruned"], other.result().state) == ([], "done")
+    assert "about to begin" in pruning.text

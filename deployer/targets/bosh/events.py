@@ -53,6 +53,11 @@ class Task:
         return any(not str(event["stage"]).startswith(_HARMLESS_STAGES) for event in self.events if "stage" in event)
 
     @property
+    def prepared(self) -> bool:
+        """The director has linked the manifest's releases and stemcells to the deployment."""
+        return any(event.get("state") == "finished" for event in self.events)
+
+    @property
     def skipped_ignored(self) -> bool:
         return any("ignored instances" in str(event.get("message")) for event in self.events)
 

@@ -119,7 +119,8 @@ def condition(row: Row, without_processes: Collection[str] = ()) -> tuple[Instan
 
 
 def judge(sight: Sight) -> Observation:
-    judged = [_instance(row, sight) for row in sight.rows if should_run(row, sight.manifest)]
+    serving = [row for row in sight.rows if should_run(row, sight.manifest)]
+    judged = [_instance(row, sight) for row in serving]
     judged = [(i, fault) for i, fault in judged if i.state is InstanceState.HEALTHY or i.id not in sight.excused]
     instances = [instance for instance, _ in judged]
     faults = [(instance, fault) for instance, fault in judged if fault]
@@ -139,6 +140,9 @@ def judge(sight: Sight) -> Observation:
     if miscount or not sight.stored:
         summary = miscount or "the director has not accepted this manifest"
         return replace(seen, state=State.FAILED, reason="instance-count" if miscount else "unapplied", summary=summary)
+    if serving and all(row.id in sight.excused for row in serving):
+        summary = "every instance is ignored or stopped, so none shows that this manifest works"
+        return replace(seen, state=State.FAILED, reason="all-skipped", summary=summary)
     if task := sight.owed_post_deploy:
         summary = (
             f"the post-deploy scripts have not passed since {task.ending}\nA deploy that updates no instance skips "
@@ -195,6 +199,8 @@ def _miscount(sight: Sight) -> str:
     found = Counter(row.group for row in sight.rows if row.group in groups or row.expects_vm)
     wanted = {name: group.get("instances") for name, group in groups.items() if group.get("lifecycle") != "errand"}
     wanted |= {name: 0 for name in found if name not in groups and groups}
+    if not sight.rows and any(isinstance(count, str) for count in wanted.values()):  # the config server's to fill
+        return "the director lists no instances"
     return "; ".join(
         f"{name} has {found[name]} instances, and the manifest asks for {count}"
         for name, count in wanted.items()

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from deployer.errors import Invalid, Problem
+from deployer.plan.unset import unset_names
 from deployer.targets.bosh.credentials import Judge, generated, to_mask
 from deployer.targets.bosh.manifest import Manifest, build, read_variables
 from deployer.targets.bosh.settings import BoshSettings
@@ -21,18 +22,32 @@ class Inputs:
 
     @property
     def deployment(self) -> str:
+        if self._chosen_name and not self._settings.deployment:
+            # The variable may be left over from other work, and commands such as `destroy` render nothing.
+            try:
+                manifest = self._built
+            except Invalid:
+                return self._chosen_name
+            self._require_chosen_name(manifest)
         return self._chosen_name or self.manifest.name
 
     @cached_property
     def manifest(self) -> Manifest:
+        self._require_chosen_name(self._built)
+        return self._built
+
+    @cached_property
+    def _built(self) -> Manifest:
         manifest = build(self._settings, self._context.sources, self._from_files)
         self._hide(to_mask(manifest.content))
-        # The director goes by the manifest's name alone.
-        if self._chosen_name not in (None, manifest.name) and self._context.sources.complete:
+        return manifest
+
+    def _require_chosen_name(self, manifest: Manifest) -> None:
+        """The director goes by the manifest's name alone."""
+        if self._chosen_name not in (None, manifest.name) and not unset_names([self._chosen_name, manifest.name]):
             chooser = "`deployment`" if self._settings.deployment else "BOSH_DEPLOYMENT"
             message = f"is named `{manifest.name}`, but {chooser} says `{self._chosen_name}`"
             raise Invalid(Problem(message, str(self._context.sources.path(self._settings.manifest))))
-        return manifest
 
     def judge(self) -> Judge:
         mask, from_files = self._context.reporter.masker.text, set()

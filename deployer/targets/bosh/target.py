@@ -87,6 +87,8 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
 
     def live(self) -> Version | None:
         self._base = self._stored()
+        if self._base is None and self._deployment.exists():
+            self.context.warn(f"{self._deployment.name} exists and may have VMs, but no deploy of it has succeeded")
         return self._base.version() if self._base else None
 
     def restore_point(self, live: Version) -> Version:
@@ -167,9 +169,10 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
         deployment, stock = self._deployment, self._deployment.stock()
         behind = [row for row in self._watcher.rows if row.ignored or (row.desired != "started" and row.vm)]
-        queued = [task for task in deployment.tasks.find(state="queued") if task.is_deploy]
+        deploys = [task for task in deployment.tasks.find(state="queued,processing") if task.is_deploy]
+        starting = [task for task in deploys if task.state == "queued" or not deployment.tasks.read(task.id).prepared]
         holds = [f"{row.label} is skipped by deploys, and may still need it" for row in behind]
-        holds += [f"task {task.id} is a queued deploy, which may need it" for task in queued]
+        holds += [f"task {task.id} is a deploy about to begin, which may need it" for task in starting]
         claims = artifacts.Claims(
             deployment.name,
             live or artifacts.pinned(self._inputs.manifest, stock).version(),
