@@ -4,6 +4,7 @@ import shlex
 
 from deployer import process
 from deployer.checks.base import Check, CheckFailed, Subject
+from deployer.checks.settings import Period
 from deployer.clock import describe
 from deployer.errors import Refused
 from deployer.fields import Command, Duration, Text
@@ -20,7 +21,7 @@ class CommandCheck(Check):
     """Run once for each new instance, with this port's address in DEPLOYER_HOST and DEPLOYER_PORT."""
     env: dict[str, Text] = {}
     """More environment variables. Pass secrets here, not in `run`."""
-    timeout: Duration = 300.0
+    timeout: Period = 300.0
     """For each attempt."""
     retry_for: Duration = 0.0
     """How long a failing check is tried again."""

@@ -7,11 +7,12 @@ from typing import Annotated, Literal, Self
 
 import requests
 import urllib3
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from deployer.checks.base import Check, CheckFailed, Subject
+from deployer.checks.settings import Period, WebAddress, trust
 from deployer.clock import Clock, describe
-from deployer.fields import Duration, Pattern, Text, one_or_many
+from deployer.fields import Pattern, Text, one_or_many
 from deployer.report.masking import MASK
 from deployer.web import Session, root_cause
 
@@ -25,7 +26,7 @@ class HttpCheck(Check):
 
     shorthand = "url"
 
-    url: Text | None = None
+    url: WebAddress | None = None
     """Called once."""
     port: Text | None = None
     """A port's name or number, called on each new instance."""
@@ -33,7 +34,7 @@ class HttpCheck(Check):
     """The path, with `port`."""
     scheme: Literal["http", "https"] = "http"
     """The scheme, with `port`."""
-    status: Annotated[list[int], BeforeValidator(one_or_many)] | None = None
+    status: Annotated[list[Annotated[int, Field(ge=100, le=999)]], BeforeValidator(one_or_many)] | None = None
     """The status or statuses that pass. Default: any 2xx."""
     body: Pattern | None = None
     """A regular expression that the body must contain."""
@@ -43,15 +44,13 @@ class HttpCheck(Check):
     """The certificate authority to trust."""
     verify: bool = True
     """Whether to verify TLS certificates."""
-    timeout: Duration = 5.0
+    timeout: Period = 5.0
     """For each of connecting, the headers and the body."""
 
     @model_validator(mode="after")
     def _one_address(self) -> Self:
         if (self.url is None) == (self.port is None):
             raise ValueError("give either `url` or `port`")
-        if self.url is not None and not self.url.lower().startswith(("http://", "https://")):
-            raise ValueError("`url` must start with http:// or https://")
         if self.url is not None and {"path", "scheme"} & self.model_fields_set:
             raise ValueError("`path` and `scheme` go with `port`; write them into the `url`")
         return self
@@ -73,7 +72,7 @@ class HttpCheck(Check):
 
     def _get(self, url: str, subject: Subject) -> None:
         shown_url, clock = _without_password(url), subject.context.clock
-        verify = str(subject.context.sources.path(self.ca_cert)) if self.ca_cert else self.verify
+        verify = trust(subject.context.sources, self.ca_cert, self.verify)
         answer: Future[tuple[int, str]] = Future()
         done = threading.Event()
 

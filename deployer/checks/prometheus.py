@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 
 from deployer.checks.base import Check, CheckFailed, Subject
+from deployer.checks.settings import Period, WebAddress, trust
 from deployer.clock import describe
 from deployer.errors import Refused, Transient
 from deployer.fields import Duration, Text, parse_duration
@@ -27,7 +28,7 @@ class _NoData(Exception):
 class PrometheusCheck(Check):
     """Measures a query over a window, against limits or against the stable version. No data is not a pass."""
 
-    url: Text
+    url: WebAddress
     """The server, without /api/v1."""
     query: Text
     """PromQL. Every series that it gives must be within the limits."""
@@ -45,7 +46,7 @@ class PrometheusCheck(Check):
     """Added to the room that a ratio leaves, for a baseline at or near zero."""
     window: Duration = 60.0
     """How long to measure, from the first data on."""
-    interval: Duration = 10.0
+    interval: Period = 10.0
     """Between measurements."""
     delay: Duration = 0.0
     """Before the first measurement, for a version that must warm up."""
@@ -59,7 +60,7 @@ class PrometheusCheck(Check):
     """The certificate authority to trust."""
     verify: bool = True
     """Whether to verify TLS certificates."""
-    timeout: Duration = 10.0
+    timeout: Period = 10.0
     """For each query."""
     retry_for: Duration = 0.0
     """How long a failing check is tried again, each time with a new window."""
@@ -67,8 +68,6 @@ class PrometheusCheck(Check):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         ratios = self.max_ratio is not None or self.min_ratio is not None
-        if not self.url.lower().startswith(("http://", "https://")) or not urlsplit(self.url).hostname:
-            raise ValueError("`url` must start with http:// or https:// and name a host")
         if not self.query.strip():
             raise ValueError("`query` must not be empty")
         if bool(self.baseline) != ratios or (self.margin and not ratios):
@@ -77,8 +76,6 @@ class PrometheusCheck(Check):
             raise ValueError("give a limit: `max`, `min`, or `baseline` with `max_ratio`")
         if self.max is not None and self.min is not None and self.min > self.max:
             raise ValueError("`min` is above `max`, so nothing could pass")
-        if not self.interval or not self.timeout:
-            raise ValueError("`interval` and `timeout` must be more than 0")
         if self.group:
             raise ValueError("`group` does not apply; choose the instances by their labels in `query`")
         return self
@@ -188,7 +185,7 @@ class PrometheusCheck(Check):
 
     def _session(self, subject: Subject) -> Session:
         context, address, session = subject.context, urlsplit(self.url), Session()
-        session.verify = str(context.sources.path(self.ca_cert)) if self.ca_cert else self.verify
+        session.verify = trust(context.sources, self.ca_cert, self.verify)
         session.headers.update(self.headers)
         context.hide(str(session.headers.get("Authorization", "")).rpartition(" ")[2])
         if address.username:

@@ -6,7 +6,8 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from deployer.checks.base import Check, CheckFailed, Subject
-from deployer.fields import Duration, Text
+from deployer.checks.settings import Period
+from deployer.fields import Text
 
 
 class TcpCheck(Check):
@@ -18,7 +19,7 @@ class TcpCheck(Check):
     """A port's name or number; a number, with `host`. `host:port` gives both."""
     host: Text | None = None
     """Connect once to this host instead of to each instance."""
-    timeout: Duration = 5.0
+    timeout: Period = 5.0
     """For each attempt."""
 
     @model_validator(mode="before")

@@ -110,11 +110,18 @@ def test_tcp(subject, port):
         (HttpCheck, {}),
         (HttpCheck, {"url": "localhost/health"}),
         (HttpCheck, {"url": "http://localhost", "path": "/health"}),
+        (HttpCheck, {"url": "https:///health"}),
+        (HttpCheck, {"url": "http://localhost:80800"}),
+        (HttpCheck, {"url": "http://[::1"}),
+        (HttpCheck, {"port": "web", "status": 2000}),
+        (HttpCheck, {"port": "web", "timeout": 0}),
+        (TcpCheck, {"port": "web", "timeout": 0}),
+        (CommandCheck, {"run": ["true"], "timeout": 0}),
         (TcpCheck, {"host": "", "port": 80}),
         (TcpCheck, {"port": "localhost:http"}),
     ],
 )
-def test_incomplete_addresses(check, settings):
+def test_a_check_that_could_never_pass_is_refused(check, settings):
     with pytest.raises(ValidationError):
         check(**settings)
 

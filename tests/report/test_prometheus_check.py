@@ -43,7 +43,7 @@ class World:
     def check(self, values, stable=((),), version=NEW, beside_old=True, **settings):
         self.now, self.answers = 0.0, {"errors[1m]": list(values), "stable": list(stable)}
         quiet = dict.fromkeys(("say", "hide", "checkpoint"), lambda *words: None)
-        context = SimpleNamespace(clock=self, journal=self.journal, **quiet)
+        context = SimpleNamespace(clock=self, journal=self.journal, sources=None, **quiet)
         instances = [Instance("i", "i", InstanceState.HEALTHY, current=not beside_old)]
         subject = Subject(context, version, instances, None, SimpleNamespace(has_instances=True))
         check = PrometheusCheck(**{"url": "http://127.0.0.1", "query": "errors[1m]", "max": 1, **settings})
