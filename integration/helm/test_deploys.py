@@ -65,6 +65,18 @@ def test_what_kubectl_deployed_becomes_the_first_revision(helm, kube):
     assert kube.serving() == ["2"] and kube.get("services", "web")["spec"]["clusterIP"] == address
 
 
+@using(HELM_3, HELM_4)
+def test_an_object_that_moves_between_a_chart_and_manifests_is_deleted_by_neither(helm, kube, project):
+    def deploy(in_manifests, in_chart):
+        project.write("app.json", {"apiVersion": "v1", "kind": "List", "items": [config_map("one"), *in_manifests]})
+        helm.chart(config_map("other"), *in_chart)
+        project.plan({"kubernetes": {"manifests": ["app.json"]}}, {"helm": {"chart": "chart"}})
+        project.run("--allow", "other-owner").expect(0, "deployed")
+        return kube.get("services", "web")["metadata"]["uid"]
+
+    assert deploy([service()], []) == deploy([], [service()]) == deploy([service()], [])
+
+
 def test_edits_by_hand_are_mended_and_a_sick_pod_is_recovered_with_no_plan(helm, kube, project):
     helm.deploy(deployment(1), config_map(colour="blue")).expect(0)
     kube.kubectl("patch", "configmap/settings", "--patch", '{"data": {"colour": "red"}}')

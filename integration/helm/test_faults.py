@@ -5,7 +5,17 @@ import pytest
 from integration.harness import eventually
 from integration.helm.releases import HELM_3, HELM_4, NO_ROOM, as_hook, using
 from integration.kubernetes.node import EMPTY_REGISTRY
-from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, job, manifest, service, workload
+from integration.kubernetes.samples import (
+    CRASH,
+    CRASH_LOG,
+    SERVE,
+    config_map,
+    deployment,
+    job,
+    manifest,
+    service,
+    workload,
+)
 
 HASTY = {"restarts": 0, "blocked_for": "2s"}
 SECRET_KEY = {"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db-password", "key": "value"}}}
@@ -47,6 +57,30 @@ def test_a_pod_that_dies_after_it_was_ready_and_a_quota_with_no_room(helm, kube)
     kube.apply(manifest("v1", "ResourceQuota", "small", spec={"hard": {"pods": "1"}}))
     eventually(lambda: kube.get("resourcequotas", "small").get("status", {}).get("used"))
     assert helm.deploy(deployment(2)).expect(3).result["reason"] == "no-room-to-surge"
+
+
+def test_a_stateful_sets_rollback_gets_past_a_pod_that_breaks_meanwhile(helm, kube, project):
+    """The first pod is still ready when the rollback starts, and then never again."""
+    pair = {"replicas": 2}
+    held_back = f"until test -e /tmp/go || test $HOSTNAME = web-0; do sleep 0.2; done; {SERVE}"
+
+    def release_the_last_pod():
+        eventually(lambda: [pod["status"]["phase"] for pod in kube.pods()] == ["Running"] * 2, 120)
+        kube.kubectl("exec", "web-1", "--", "touch", "/tmp/go")
+
+    helm.by_hand(workload("StatefulSet", 1, held_back, spec=pair))
+    release_the_last_pod()
+    helm.await_serving("1", "1")
+    helm.deploy(workload("StatefulSet", 2, spec=pair)).expect(0)
+
+    rollback = project.start("rollback", "plan.yaml")
+    helm.await_serving("1?", "2")
+    kube.kubectl("exec", "web-0", "--", "rm", "/tmp/index.html")
+    helm.await_serving("1", "1?")
+    release_the_last_pod()
+
+    rollback.finish().expect(0)
+    assert kube.serving() == ["1", "1"]
 
 
 @using(HELM_3, HELM_4)

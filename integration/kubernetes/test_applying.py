@@ -125,6 +125,7 @@ def test_a_service_is_not_pointed_away_from_all_its_pods(kube):
         ((web(), front(tier="fornt")), "would match none"),
         ((web(tier="fornt"), front()), "lack the labels tier=front"),
         ((web(port="www"), front()), "sends to the port http"),
+        ((web(), front(port="www")), "would send to the port www"),
     ]:
         refusal = kube.deploy(*objects).expect(3).result
         assert refusal["reason"] == "selects-nothing" and words in refusal["cause"]

@@ -13,6 +13,7 @@ NEEDS_VOLUME = {
     "volumeMounts": [{"name": "config", "mountPath": "/config"}],
 }
 SETUP = {"name": "setup", "image": f"{IMAGE}:2", "command": ["sh", "-c", CRASH]}
+UNSAFE = {"securityContext": {"sysctls": [{"name": "net.core.somaxconn", "value": "1024"}]}}
 IN_PLACE = job(CRASH, spec={"backoffLimit": 2})
 IN_PLACE["spec"]["template"]["spec"]["restartPolicy"] = "OnFailure"
 BAD = {
@@ -29,6 +30,7 @@ BAD = {
     "no such volume": ([deployment(2, **NEEDS_VOLUME)], "config", "FailedMount"),
     "no such account": ([deployment(2, pod={"serviceAccountName": "nobody"})], "pods-refused", "nobody"),
     "no room": ([deployment(2, resources={"requests": {"memory": "9Ti"}})], "no-room", "Insufficient memory"),
+    "rejected by the node": ([deployment(2, pod=UNSAFE)], "crashed", "SysctlForbidden"),
     "failed Job": ([deployment(2), job(CRASH)], "job-failed", CRASH_LOG),
     "Job that deletes its pod": ([deployment(2), IN_PLACE], "job-failed", CRASH_LOG),
 }
@@ -120,9 +122,23 @@ def test_other_workloads_are_really_rolled_back(kube, kind):
     assert kube.serving() == ["1"]
     on_delete = workload(kind, 3, spec={"updateStrategy": {"type": "OnDelete", "rollingUpdate": None}})
     assert kube.deploy(on_delete).expect(3, "refused").result["reason"] == "not-rolled-out"
+    held_back = workload("StatefulSet", 3, spec={"updateStrategy": {"rollingUpdate": {"partition": 1}}})
+    nowhere = workload("DaemonSet", 3, pod={"nodeSelector": {"disk": "none"}})
+    podless, words = (held_back, "partition 1") if kind == "StatefulSet" else (nowhere, "no node has the labels")
+    assert words in kube.deploy(podless).expect(3, "refused").text
 
 
 def test_a_log_does_not_give_away_a_secret_that_the_plan_never_saw(kube):
     kube.apply(manifest("v1", "Secret", "api-key", stringData={"key": "hunter2-hunter2"}))
     run = kube.deploy(deployment(1, "echo bad key $KEY; exit 1", env=NEEDS_SECRET)).expect(1, "failed")
     assert "bad key ***" in run.text and "hunter2" not in run.text
+
+    telling = {
+        "exec": {"command": ["sh", "-c", "echo wrong key $KEY; exit 1"]},
+        "periodSeconds": 1,
+        "timeoutSeconds": 10,
+    }
+    kube.plan(deployment(1, env=NEEDS_SECRET, readinessProbe=telling))
+    running = kube.project.start("run", "plan.yaml").await_output("failed: wrong key")
+    running.process.terminate()
+    assert "hunter2" not in running.finish().text

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from deployer.targets.kubernetes import conditions, health, pods
+from deployer.targets.kubernetes import casualties, conditions, health, pods
 from deployer.targets.kubernetes.objects import Ref
 from deployer.targets.kubernetes.settings import HealthRule
 from deployer.targets.kubernetes.verdicts import Scene, Verdict, combine
@@ -82,6 +82,16 @@ def leaving(seconds):
     return pod("old-b", ready=True, metadata={"deletionTimestamp": ago(seconds)})
 
 
+def probe_error(words, kind="Readiness"):
+    return [event("Unhealthy", f"{kind} probe errored and resulted in unknown state: {words}")]
+
+
+NO_PORT = 'strconv.Atoi: parsing "htp": invalid syntax'
+NO_CURL = 'OCI runtime exec failed: unable to start container process: exec: "curl": executable file not found in $PATH'
+REFUSED = event("Unhealthy", "Readiness probe failed: connection refused")
+RELAPSED = pod(state={"running": {"startedAt": ago(60)}})
+ON_A_LOST_NODE = pod(state={"running": {"startedAt": ago(60)}})
+ON_A_LOST_NODE["status"]["containerStatuses"][0]["ready"] = True
 ROLLOUTS = {
     "complete": (rollout(NEW, **DONE), HEALTHY, "1 of 1"),
     "the status is of the generation before": (rollout(NEW, **DONE, observedGeneration=1), WAITING, "not seen"),
@@ -106,6 +116,13 @@ ROLLOUTS = {
     "no room until an old pod has left": (rollout(leaving(0), failure=QUOTA), WAITING, "0 of 1"),
     "no room, and the old pod is stuck": (rollout(leaving(300), failure=QUOTA), BLOCKED, "quota: small"),
     "a failing probe": (rollout(pod(), events=[event("Unhealthy", "statuscode: 503")]), WAITING, "503"),
+    "a probe of an unknown port": (rollout(pod(), events=probe_error(NO_PORT)), FAILED, "the port htp"),
+    "a liveness probe of an unknown port": (rollout(pod(), events=probe_error(NO_PORT, "Liveness")), WAITING, "0 of"),
+    "a probe with no program": (rollout(pod(), events=probe_error(NO_CURL, "Startup")), BLOCKED, '"curl"'),
+    "a probe that timed out": (rollout(pod(), events=probe_error("context deadline exceeded")), WAITING, "0 of 1"),
+    "ready no more": (rollout(RELAPSED, events=[REFUSED]), BLOCKED, "was ready"),
+    "ready no more, while a peer starts": (rollout(RELAPSED, pod("new-b"), events=[REFUSED]), WAITING, "0 of 1"),
+    "ready no more, with its node": (rollout(ON_A_LOST_NODE, events=[REFUSED]), WAITING, "0 of 1"),
 }
 
 
@@ -147,9 +164,9 @@ def test_a_pod_waits_longer_for_a_volume_only_while_one_is_being_made(reasons, p
     ("reason", "message", "seconds_ago", "state", "stable_for"),
     [
         ("Unhealthy", "Liveness probe failed: 500", 1, HEALTHY, 8 + 10 + 1 + 3),
-        ("Unhealthy", "Readiness probe failed: 500", 1, HEALTHY, None),
+        ("Unhealthy", "Readiness probe failed: 500", 1, HEALTHY, 10 + 1 + 3),
         ("Killing", "Container main failed liveness probe, will be restarted", 1, WAITING, 22),
-        ("Killing", "Container main failed liveness probe, will be restarted", 20, HEALTHY, None),  # its last life
+        ("Killing", "Container main failed liveness probe, will be restarted", 20, HEALTHY, 14),  # its last life
     ],
 )
 def test_a_ready_pod_must_outlast_a_failing_liveness_probe(reason, message, seconds_ago, state, stable_for):
@@ -158,6 +175,23 @@ def test_a_ready_pod_must_outlast_a_failing_liveness_probe(reason, message, seco
     said = event(reason, message, lastTimestamp=ago(seconds_ago), involvedObject={"fieldPath": "spec.containers{main}"})
     verdict = rollout(probed, events=[said], **DONE)
     assert (verdict.state, verdict.stable_for) == (state, stable_for)
+
+
+@pytest.mark.parametrize(("delay", "stable_for"), [(20, 20 + 2 + 1 + 3), (0, 10), (120, None)])
+def test_a_ready_pod_is_watched_until_its_first_liveness_probe_if_that_is_soon(delay, stable_for):
+    probed = pod(ready=True)
+    probed["spec"]["containers"][0]["livenessProbe"] = {"initialDelaySeconds": delay, "periodSeconds": 2}
+    assert rollout(probed, **DONE).stable_for == stable_for
+
+
+def test_a_pod_may_lose_its_readiness_while_something_else_is_starting():
+    ref, verdict = Ref("apps", "Deployment", "shop", "web"), rollout(RELAPSED, events=[REFUSED])
+    states = [combine([(ref, verdict), (ref, Verdict(other))], 2).state for other in (WAITING, HEALTHY)]
+    assert states == [WAITING, BLOCKED]
+
+
+def test_the_first_new_pod_after_the_old_ones_have_gone_is_progress():
+    assert rollout().progress != rollout(pod()).progress
 
 
 def test_one_workloads_autoscaler_does_not_excuse_anothers_missing_secret():
@@ -225,6 +259,41 @@ def test_a_stateful_set_is_done_when_all_above_its_partition_are_new(partition, 
     spec = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": partition}}}
     status = {"observedGeneration": 2, "replicas": 2, "availableReplicas": 2, "updateRevision": "r1"}
     assert health.stateful_set(Scene(item("StatefulSet", spec, status), facts(), members)).state is state
+
+
+def rejected(uid, revision="new", **metadata):
+    owners = [{"uid": "web", "kind": "StatefulSet", "controller": True}]
+    status = {"phase": "Failed", "reason": "SysctlForbidden"}
+    labels = {"controller-revision-hash": revision}
+    return item("Pod", {}, status, "web-0", uid=uid, labels=labels, ownerReferences=owners, **metadata)
+
+
+@pytest.mark.parametrize(
+    ("seen", "members", "crashes"),
+    [
+        ([rejected("a")], [], []),
+        ([rejected("a"), rejected("b")], [], [2]),
+        ([rejected("a"), rejected("b")], [pod("web-0", ready=True)], []),
+        ([rejected("a", "old"), rejected("b", "old")], [], []),
+        ([rejected(uid, deletionTimestamp=ago(1)) for uid in "ab"], [], []),
+    ],
+)
+def test_pods_that_a_node_keeps_rejecting_count_as_crashes(seen, members, crashes):
+    scene = Scene(item("StatefulSet", {}, {"observedGeneration": 2, "updateRevision": "new"}), facts(), members)
+    lost = casualties.as_instances(scene, filter(casualties.is_one, seen))
+    assert [(i.crashes, i.detail) for i in lost] == [(count, "SysctlForbidden") for count in crashes]
+
+
+@pytest.mark.parametrize(
+    ("had", "image", "has", "lost"),
+    [(2, "new", 0, True), (2, "new", 1, False), (0, "new", 0, False), (2, "old", 0, False)],
+)
+def test_a_change_must_not_leave_a_daemon_set_with_no_node(had, image, has, lost):
+    def daemon_set(image, count):
+        status = {"observedGeneration": 2, "desiredNumberScheduled": count}
+        return item("DaemonSet", {"template": template(image)}, status)
+
+    assert health.has_lost_its_nodes(daemon_set("old", had), Scene(daemon_set(image, has), facts())) is lost
 
 
 BALANCER = {"type": "LoadBalancer"}

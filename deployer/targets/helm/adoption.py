@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from deployer.targets.helm.parts import Part, joined
-from deployer.targets.helm.release import RELEASE_NAME, Release
+from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision, standing_for
 from deployer.targets.kubernetes.catalog import kind_of
 from deployer.targets.kubernetes.manifests import LAST_APPLIED
 from deployer.targets.kubernetes.objects import Object, Ref, annotation, controller_of, pod_template
-from deployer.targets.kubernetes.ownership import Owner
+from deployer.targets.kubernetes.ownership import HELM_RELEASE, Owner
 from deployer.targets.kubernetes.survey import Survey
 from deployer.targets.kubernetes.traits import holds_data, is_one_off
 from deployer.targets.values import digest
@@ -20,7 +20,7 @@ def as_revision(release: Release, wanted: Mapping[Ref, Object]) -> Revision | No
     found = {
         ref: item
         for ref, item in release.cluster.fetch(wanted.values()).items()
-        if not (annotation(item, RELEASE_NAME) or Owner.of(item) or controller_of(item) or is_one_off(item))
+        if not (annotation(item, HELM_RELEASE) or Owner.of(item) or controller_of(item) or is_one_off(item))
     }
     if not any(pod_template(item) and annotation(item, LAST_APPLIED) for item in found.values()):
         return None

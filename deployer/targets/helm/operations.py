@@ -17,7 +17,7 @@ from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import RUN, Hook, Revision
 from deployer.targets.helm.watching import Watcher
 from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Object
+from deployer.targets.kubernetes.objects import Object, Ref
 from deployer.targets.kubernetes.workloads import unstick
 
 NO_TIMEOUT = "--timeout=87600h"  # the step's `wait` decides
@@ -120,7 +120,7 @@ class Operator:
         manifests = list(self._release.manifests(revision).values())
         for manifest in manifests:
             if manifest["kind"] == "StatefulSet":
-                unstick(manifest, self._release.cluster)
+                unstick(Ref.of(manifest), self._release.cluster, backwards=name == "rollback")
         if by_hand and (after := revision.hooks_for(f"post-{name}")):
             if self._hooks_wait:
                 self._context.wait(lambda: self._monitor.observe(manifests), self._monitor.signals(manifests))

@@ -9,7 +9,7 @@ from deployer.targets.helm import baselines, trials
 from deployer.targets.helm.binary import Helm
 from deployer.targets.helm.charts import Chart
 from deployer.targets.helm.parts import Part, joined
-from deployer.targets.helm.release import RELEASE_NAME, Release
+from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision, in_place
 from deployer.targets.kubernetes import diffs, jobs, parallel, refusals
 from deployer.targets.kubernetes.applier import Applier
@@ -18,7 +18,7 @@ from deployer.targets.kubernetes.kinds import Action, Change
 from deployer.targets.kubernetes.manifests import hide_secret
 from deployer.targets.kubernetes.monitor import Monitor
 from deployer.targets.kubernetes.objects import Object, Ref, annotation, is_built_in
-from deployer.targets.kubernetes.ownership import Owner, is_by_hand
+from deployer.targets.kubernetes.ownership import HELM_RELEASE, Owner, is_by_hand, went_to_a_plan
 from deployer.targets.kubernetes.settings import KubernetesSettings
 from deployer.targets.kubernetes.traits import asks_to_stay, holds_data, is_one_off
 from deployer.targets.values import Finding
@@ -106,7 +106,11 @@ class Examiner:
                     *diffs.describe(shown, mask)[1:],
                 ]
         for ref in self._before:
-            if ref not in self._wanted and (item := self._found.get(ref)) and not asks_to_stay(item):
+            if (
+                ref not in self._wanted
+                and (item := self._found.get(ref))
+                and not (asks_to_stay(item) or went_to_a_plan(item))
+            ):
                 preview.lines.append(f"- {ref} (no longer in the chart)")
                 if holds_data(item):
                     advice = "Helm would delete it, unless it is given the annotation helm.sh/resource-policy: keep"
@@ -147,7 +151,7 @@ class Examiner:
 
     def _adopt(self, change: Change) -> None:
         assert change.live
-        theirs, plan = annotation(change.live, RELEASE_NAME), Owner.of(change.live)
+        theirs, plan = annotation(change.live, HELM_RELEASE), Owner.of(change.live)
         whose = f"the Helm release `{theirs}`" if theirs else f"the plan `{plan.plan}`" if plan else "no release"
         change.findings.append(Finding("other-owner", f"{change.ref} exists already, and belongs to {whose}"))
         change.remark = "taken over"

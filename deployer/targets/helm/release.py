@@ -8,9 +8,9 @@ from deployer.targets.helm.parts import Part, joined, parts_of
 from deployer.targets.helm.revisions import STAND_IN, Hook, Revision, decode, encode, in_place, standing_for
 from deployer.targets.kubernetes.cluster import SECRETS, Cluster
 from deployer.targets.kubernetes.objects import Object, Ref, annotation, labels_of, name_of, uid_of
+from deployer.targets.kubernetes.ownership import HELM_RELEASE
 from deployer.targets.kubernetes.watches import Watch
 
-RELEASE_NAME = "meta.helm.sh/release-name"
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 
 
@@ -51,7 +51,7 @@ class Release:
     @property
     def marks(self) -> dict[str, str]:
         """The annotations that Helm gives each object, other than hooks."""
-        return {RELEASE_NAME: self.name, RELEASE_NAMESPACE: self.cluster.namespace}
+        return {HELM_RELEASE: self.name, RELEASE_NAMESPACE: self.cluster.namespace}
 
     def owns(self, item: Object) -> bool:
         return all(annotation(item, key) == value for key, value in self.marks.items())

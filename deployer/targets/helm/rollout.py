@@ -14,6 +14,7 @@ from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision, in_place, with_id
 from deployer.targets.kubernetes import jobs
 from deployer.targets.kubernetes.objects import Object, Ref, uid_of
+from deployer.targets.kubernetes.ownership import went_to_a_plan
 from deployer.targets.kubernetes.removal import delete_all
 from deployer.targets.kubernetes.traits import holds_data, is_one_off
 from deployer.targets.values import Version
@@ -46,7 +47,7 @@ class Rollout:
 
         def prepare() -> list[str]:
             self._replace(preview.replaced)
-            self._correct_baseline()
+            self._correct_baseline(model)
             arguments = ["upgrade", "--install", *chart.arguments, "--reset-values"]
             arguments += ["--take-ownership"] * bool(preview.adopted)
             newest = release.newest()
@@ -99,6 +100,7 @@ class Rollout:
         self._replace([item for item in fixed if not holds_data(item)])
         adopted = self._journal.memo.get(ADOPTED, ())
         spared = {r for r, p in present.items() if is_one_off(p.manifest) or holds_data(p.manifest) or r.id in adopted}
+        spared |= {ref for ref, item in found.items() if went_to_a_plan(item)}
         base = {ref: part for ref, part in target.items() if ref in found}
         base |= {ref: part for ref, part in present.items() if ref in target or ref not in spared}
         number = wanted.number if target == original else release.add_stand_in(wanted, target.values(), "failed").number
@@ -106,12 +108,14 @@ class Rollout:
             release.add_stand_in(revisions[-1], base.values(), "failed")
         return ["rollback", release.name, str(number), *self._forcing(wanted.is_server_side)]
 
-    def _correct_baseline(self) -> None:
-        """Helm upgrades from its last finished revision, and would keep whatever a failed one added."""
-        revisions = self._release.revisions()
+    def _correct_baseline(self, model: Revision) -> None:
+        """Helm would keep whatever a failed revision added, and delete what has moved to a `kubernetes` step."""
+        revisions, wanted = self._release.revisions(), self._release.parts(model)
         layers = baselines.since_deployed(revisions)
-        if layers and layers[-1].status != "deployed":
-            present, _ = self._present(revisions, {})
+        if layers and (layers[-1].status != "deployed" or self._release.parts(layers[-1]).keys() - wanted.keys()):
+            present, found = self._present(revisions, {})
+            moved = {ref for ref, item in found.items() if ref not in wanted and went_to_a_plan(item)}
+            present = {ref: part for ref, part in present.items() if ref not in moved}
             assumed = next((revision for revision in layers if revision.status == "deployed"), revisions[-1])
             if present != self._release.parts(assumed):
                 self._release.add_stand_in(layers[-1], present.values(), "deployed")

@@ -138,6 +138,7 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
         self._operator.forget()
         self.context.journal.remember(ADOPTED, None)
         self._remover.claim()
+        self.monitor.remove_failed_pods()
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
         _ = self._helm.program

@@ -10,7 +10,7 @@ from deployer.targets.helm.revisions import Hook, Revision
 from deployer.targets.kubernetes.monitor import Monitor
 from deployer.targets.kubernetes.objects import Object, Ref, dig, uid_of
 from deployer.targets.kubernetes.verdicts import Verdict, combine
-from deployer.targets.kubernetes.workloads import unstick
+from deployer.targets.kubernetes.workloads import delete_stuck_pods
 from deployer.targets.values import Observation, State
 
 _ABSENT = Verdict(State.PROGRESSING)  # Helm has yet to make it, or has deleted it as its policy asks
@@ -41,7 +41,6 @@ class Watcher:
         self._hooks = hooks
         self._awaited = [manifest for manifest in awaited if monitor.judges(manifest)]
         self._before = {ref: _spec_version(item) for ref, item in release.cluster.fetch(self._awaited).items()}
-        self._unstuck: set[Ref] = set()
         self._end_told = False
 
     def follow(self, helm: Running, find: Callable[[], Revision | None], coming: Sequence[Hook]) -> None:
@@ -94,7 +93,6 @@ class Watcher:
             # Helm may be about to mend it, so its faults are not the new version's yet.
             state = State.BLOCKED if verdict.state is State.FAILED else verdict.state
             return replace(verdict, state=state, instances=[replace(i, current=False) for i in verdict.instances])
-        if ref.kind == "StatefulSet" and ref in self._before and ref not in self._unstuck:
-            self._unstuck.add(ref)
-            unstick(workloads[ref], self._release.cluster)
+        if ref.kind == "StatefulSet" and ref in self._before and self._monitor.scenes[ref].caught_up:
+            delete_stuck_pods(ref, self._release.cluster)
         return verdict

@@ -15,6 +15,7 @@ from deployer.targets.kubernetes.monitor import Monitor
 from deployer.targets.kubernetes.objects import (
     Object,
     Ref,
+    annotation,
     dig,
     is_terminating,
     name_of,
@@ -23,6 +24,7 @@ from deployer.targets.kubernetes.objects import (
     uid_of,
 )
 from deployer.targets.kubernetes.ownership import (
+    HELM_RELEASE,
     KUBECTL_APPLY,
     MANAGER,
     Owner,
@@ -31,6 +33,7 @@ from deployer.targets.kubernetes.ownership import (
     strategy_switch,
     taken_over,
     was_applied,
+    went_to_helm,
 )
 from deployer.targets.kubernetes.settings import KubernetesSettings
 from deployer.targets.kubernetes.traits import WORKLOAD_TIER, holds_data, tier
@@ -176,6 +179,8 @@ class Applier:
         shared = not ref.namespace  # several plans may need the same namespace or definition
         if not was_applied(manifest, live) or is_terminating(live) or not (shared or Owner.of(live) == self.owner):
             return False
+        if went_to_helm(live):
+            return False
         kind = self.kind_of(ref)
         return kind.is_intact(manifest, live) or (
             self.is_autoscaled(ref) and kind.is_intact(replaced(manifest, _REPLICAS, None), live)
@@ -183,6 +188,7 @@ class Applier:
 
     def _apply(self, change: Change) -> None:
         try:
+            self._take_from_helm(change)
             self.kind_of(change.ref).apply(change, self)
         except ApiError as error:
             raise Refused(*refusals.explain(change.ref, error)) from error
@@ -190,6 +196,12 @@ class Applier:
             if "failed calling webhook" in error.cause or "has no kind" in error.cause:  # the server itself answers
                 raise Refused("rejected", f"{change.ref}: {error.cause}", retryable=True) from error
             raise
+
+    def _take_from_helm(self, change: Change) -> None:
+        """With the marks of both, neither could tell who may delete it."""
+        theirs = annotation(change.live, HELM_RELEASE) and not annotation(change.manifest, HELM_RELEASE)
+        if change.live and theirs and change.action is Action.UPDATE:
+            self.cluster.patch(change.live, {"metadata": {"annotations": {HELM_RELEASE: None}}})
 
     def _dry_run(self, manifest: Object, live: Object | None) -> Object:
         try:

@@ -66,6 +66,7 @@ class Cluster:
         self.connection = resolve(settings, context.sources)
         self.namespace = self.connection.namespace
         self.api = Api(self.connection, context)
+        self.hidden: set[tuple[str, Ref]] = set()  # pods, and the Secrets that were masked for them
         self._served: dict[str, dict[str, Resource]] = {}
         self._versions: dict[str, list[str]] = {"": ["v1"]}
         self._discovering = threading.RLock()

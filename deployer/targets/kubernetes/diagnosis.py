@@ -1,7 +1,6 @@
 """The events and log tails that explain a failure."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,9 +8,8 @@ from deployer.errors import Evidence, Refused
 from deployer.retry import Retry
 from deployer.targets.kubernetes import pods
 from deployer.targets.kubernetes.cluster import PODS, Cluster
-from deployer.targets.kubernetes.manifests import hide_secret
+from deployer.targets.kubernetes.hiding import hide_secrets_of
 from deployer.targets.kubernetes.objects import Object, Ref, controller_of, dig, explain, name_of, uid_of
-from deployer.targets.kubernetes.references import config_of
 from deployer.targets.kubernetes.survey import Survey
 from deployer.targets.values import InstanceState, State
 
@@ -68,7 +66,7 @@ def pod_evidence(survey: Survey, pod: Object) -> list[Evidence]:
 
 
 def log_evidence(cluster: Cluster, pod: Object) -> list[Evidence]:
-    _hide_secrets_of(cluster, pod)
+    hide_secrets_of(cluster, pod)
     evidence, statuses = [], pods.statuses(pod)
     running = [status for status in statuses if dig(status, "state", "running")]
     unready = [s for s in statuses if not s.get("ready") and (s in running or _has_crashed(s))]
@@ -80,14 +78,6 @@ def log_evidence(cluster: Cluster, pod: Object) -> list[Evidence]:
 
 def _has_crashed(status: Object) -> bool:
     return bool(dig(status, "state", "terminated", "exitCode") or dig(status, "lastState", "terminated"))
-
-
-def _hide_secrets_of(cluster: Cluster, pod: Object) -> None:
-    """A log may print a Secret that is not among the manifests."""
-    for ref in config_of(pod):
-        with suppress(Refused):
-            if ref.kind == "Secret" and (secret := cluster.find(ref)):
-                hide_secret(secret, cluster.context.hide)
 
 
 def _log(cluster: Cluster, pod: Object, status: Object) -> str:

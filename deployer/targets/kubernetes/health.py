@@ -138,18 +138,28 @@ def stateful_set(scene: Scene) -> Verdict:
     return judge_pods(scene, lambda pod: is_updated(scene.item, pod), wanted, complete=complete, refusal=refusal)
 
 
+def is_of_generation(daemon_set: Object, pod: Object) -> bool:
+    generation = annotation(daemon_set, "deprecated.daemonset.template.generation")
+    return labels_of(pod).get("pod-template-generation") == generation
+
+
+def has_lost_its_nodes(before: Object, scene: Scene) -> bool:
+    """A change has left a DaemonSet that had pods with none. Nodes may also leave by themselves, which is no fault."""
+    had_pods = dig(before, "status", "desiredNumberScheduled") and pod_template(before) != pod_template(scene.item)
+    return bool(had_pods and scene.caught_up and not scene.count("desiredNumberScheduled"))
+
+
 def daemon_set(scene: Scene) -> Verdict:
     wanted = scene.count("desiredNumberScheduled")
     if not scene.caught_up:
         return _lagging(scene)
     if dig(scene.item, "spec", "updateStrategy", "type") == "OnDelete":
         return _not_rolling(scene, wanted, "it updates OnDelete")
-    generation = annotation(scene.item, "deprecated.daemonset.template.generation")
     all_updated = scene.count("updatedNumberScheduled") == wanted
 
     def is_current(pod: Object) -> bool:
         # After a rollback, pods that were never replaced are up to date with an old generation.
-        return all_updated or labels_of(pod).get("pod-template-generation") == generation
+        return all_updated or is_of_generation(scene.item, pod)
 
     complete = scene.count("updatedNumberScheduled") == scene.count("numberAvailable") == wanted
     verdict = judge_pods(scene, is_current, wanted, complete=complete, refusal=_missing_pods(scene, wanted))

@@ -7,8 +7,18 @@ from deployer.errors import Refused
 from deployer.targets.kubernetes import jobs, pods
 from deployer.targets.kubernetes.bundles import Bundle
 from deployer.targets.kubernetes.cluster import CLAIMS, STATEFUL_SETS, Cluster
-from deployer.targets.kubernetes.objects import Object, Ref, controller_of, dig, entries, group_of, is_built_in, uid_of
-from deployer.targets.kubernetes.ownership import Owner
+from deployer.targets.kubernetes.objects import (
+    Object,
+    Ref,
+    annotation,
+    controller_of,
+    dig,
+    entries,
+    group_of,
+    is_built_in,
+    uid_of,
+)
+from deployer.targets.kubernetes.ownership import HELM_RELEASE, Owner, went_to_helm
 from deployer.targets.kubernetes.references import needs
 from deployer.targets.kubernetes.survey import Survey
 from deployer.targets.kubernetes.traits import asks_to_stay, holds_data, is_active, is_one_off
@@ -64,7 +74,7 @@ class Inspection:
             item, label = found.get(ref), str(ref)
             if ref in failures:
                 seen.append(Leftover(ref.id, label, kept_because=f"it could not be read: {failures[ref]}"))
-            elif item is None or Owner.of(item) not in (self.owner, *[None] * self.unmarked_too):
+            elif item is None or Owner.of(item) not in (self.owner, *[None] * self.unmarked_too) or went_to_helm(item):
                 seen.append(Leftover(ref.id, label, gone=True))
             elif ref in before and not is_active(ref):
                 seen.append(Leftover(ref.id, label, needed_by_earlier=True))
@@ -96,6 +106,8 @@ class Inspection:
     def _reason_to_keep(self, ref: Ref, item: Object) -> str | None:
         if asks_to_stay(item):
             return "an annotation says to keep it"
+        if Owner.of(item) and (release := annotation(item, HELM_RELEASE)):  # as after a takeover was rolled back
+            return f"it is also marked as part of the Helm release `{release}`"
         if controller := controller_of(item):
             return f"{controller['kind']}/{controller['name']} controls it"
         if is_one_off(item) and not jobs.is_finished(item) and self._is_running(item):

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from deployer.targets.kubernetes.pods import Facts
 
 _YOUNG_SECONDS = 900  # a probe that an older container never passed would have killed it
+_FIRST_PROBE_SECONDS = 60  # a later one would hold up every good deploy for too long
 _SLACK_SECONDS = 3  # for stamps in whole seconds, and for an event to be written
 
 
@@ -19,14 +20,23 @@ def kill_under_way(pod: Object, facts: "Facts") -> str | None:
 
 
 def proving_seconds(pod: Object, facts: "Facts") -> float:
-    """How long it must have been ready for the probe to have run again since it last failed; 0 if it has not failed."""
+    """How long it must have been ready for each probe to have run, and run again since it last failed."""
     ready = moment(condition(pod, "Ready").get("lastTransitionTime"))
     next_probes = [
-        event_time(event) + probe.get("periodSeconds", 10) + probe.get("timeoutSeconds", 1) + _SLACK_SECONDS
-        for probe, event in _complaints(pod, facts)
-        if event_time(event) >= ready
+        event_time(event) + _round(probe) for probe, event in _complaints(pod, facts) if event_time(event) >= ready
     ]
-    return float(max(next_probes, default=ready) - ready)
+    statuses = {status["name"]: status for status in entries(pod, "status", "containerStatuses")}
+    for container in entries(pod, "spec", "containers"):
+        if probe := container.get("livenessProbe"):
+            started = moment(dig(statuses.get(container["name"]), "state", "running", "startedAt"))
+            due = max(started + probe.get("initialDelaySeconds", 0), ready if "startupProbe" in container else 0)
+            if due + _round(probe) <= ready + _FIRST_PROBE_SECONDS:
+                next_probes.append(due + _round(probe))
+    return float(max([ready, *next_probes]) - ready)
+
+
+def _round(probe: Object) -> int:
+    return int(probe.get("periodSeconds", 10) + probe.get("timeoutSeconds", 1) + _SLACK_SECONDS)
 
 
 def _complaints(pod: Object, facts: "Facts") -> Iterator[tuple[Object, Object]]:

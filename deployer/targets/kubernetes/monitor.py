@@ -1,10 +1,11 @@
 """The health of a set of objects, whoever applied them, and the watches that announce a change in it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from deployer.errors import Evidence, Refused, Unreachable
-from deployer.targets.kubernetes import pods
+from deployer.targets.kubernetes import casualties, health, pods
 from deployer.targets.kubernetes.cluster import Cluster, Resource
 from deployer.targets.kubernetes.conditions import by_rule, rule_for
 from deployer.targets.kubernetes.diagnosis import log_evidence
@@ -47,6 +48,8 @@ class Monitor:
         self.kind_of = kind_of
         self._settled: set[tuple[str, int]] | None = None
         self._dead: set[str] = set()
+        self._casualties: dict[str, Object] = {}  # written by the watches
+        self._daemon_sets: dict[Ref, Object] = {}  # as they were first seen
         self._involved: set[str] = set()
         self._names: set[str] = set()
         self._watches: dict[tuple[Resource, str], Watch] = {}
@@ -92,6 +95,15 @@ class Monitor:
         self._involved |= survey.involved
         return self._timed_here(combine(list(verdicts.items()), len(manifests)))
 
+    def remove_failed_pods(self) -> None:
+        """Those that ended in this run, of a version that is over. No controller deletes them."""
+        for scene in self.scenes.values():
+            over = {uid_of(child) for child in scene.children if dig(child, "spec", "replicas") == 0}
+            for pod in scene.pods:
+                if pods.phase(pod) == "Failed" and not is_terminating(pod) and dig(controller_of(pod), "uid") in over:
+                    with suppress(Refused):
+                        self.cluster.delete(pod)
+
     def signals(self, manifests: Sequence[Object]) -> list[Signal]:
         places = set()
         for manifest in filter(self.judges, manifests):
@@ -110,6 +122,8 @@ class Monitor:
             uid = item["involvedObject"].get("uid")
             repeated = item.get("reason") in ("Unhealthy", "BackOff") and item.get("count", 1) > 1
             return not repeated and item.get("reason") not in _ROUTINE and (uid in self._involved or uid in self.pods)
+        if casualties.is_one(item):
+            self._casualties[uid_of(item)] = item
         owner = controller_of(item) or {"uid": None, "name": ""}
         # By name too, for the pods of a ReplicaSet that no look has seen yet.
         names = (name_of(item), owner["name"], owner["name"].rpartition("-")[0])
@@ -130,7 +144,7 @@ class Monitor:
         self.pods |= {uid_of(pod): pod for pod in scene.pods}
         if ref.kind == "Job":
             self._save_logs(scene, survey)
-        verdict = kind.judge(scene)
+        verdict = self._in_hindsight(scene, kind.judge(scene))
         if rule:
             verdict = replace(by_rule(scene, rule), instances=verdict.instances)
         if ref in self._changed and verdict.state is State.HEALTHY and not verdict.instances:
@@ -138,11 +152,24 @@ class Monitor:
             return replace(verdict, instances=[Instance(uid_of(live), str(ref), InstanceState.HEALTHY, ref.name)])
         return verdict
 
+    def _in_hindsight(self, scene: Scene, verdict: Verdict) -> Verdict:
+        """With what no single look shows."""
+        if scene.ref.type == ("apps", "DaemonSet"):
+            before = self._daemon_sets.setdefault(scene.ref, scene.item)
+            if health.has_lost_its_nodes(before, scene) and not self.cluster.context.allows("selects-nothing"):
+                summary = "it had pods, and now no node matches it. If that is meant: --allow selects-nothing"
+                return replace(verdict, state=State.FAILED, summary=summary, reason="selects-nothing")
+        seen = dict(self._casualties)
+        lost = casualties.as_instances(scene, seen.values()) if verdict.state is not State.HEALTHY else []
+        self.pods |= {instance.id: seen[instance.id] for instance in lost}
+        return replace(verdict, instances=[*verdict.instances, *lost])
+
     def _save_logs(self, scene: Scene, survey: Survey) -> None:
-        """A Job that restarts its containers in place deletes their pod when it gives up."""
+        """A Job deletes its pod at its deadline, and when it gives up restarting the containers in place."""
         for pod in scene.pods[:1]:
             crash = uid_of(pod), pods.crashes(pod)
-            if crash[1] and dig(pod, "spec", "restartPolicy") == "OnFailure" and crash not in self._saved_at:
+            at_risk = is_terminating(pod) or (crash[1] and dig(pod, "spec", "restartPolicy") == "OnFailure")
+            if at_risk and crash not in self._saved_at:
                 self._saved_at.add(crash)
                 if logs := log_evidence(survey.cluster, pod):
                     self.saved[scene.ref] = logs

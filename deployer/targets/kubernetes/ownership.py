@@ -22,6 +22,7 @@ MANAGER = "deployer"
 OWNER = "deployer/owner"  # an annotation: the plan and the step, for people and for commands with no plan
 OWNER_LABEL = "deployer/step"
 APPLIED = "deployer/applied"  # the digest of the manifest, so that a dropped field is noticed too
+HELM_RELEASE = "meta.helm.sh/release-name"
 KUBECTL_APPLY = ("kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-last-applied", "before-first-apply")
 _UNTRACKED = {("status",), ("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
 _WRITTEN_BY_OTHERS = (
@@ -56,6 +57,19 @@ class Owner:
     def _marks(self) -> tuple[str, str]:
         said = json.dumps([self.plan, self.step, self.namespace])
         return said, digest(said)[:16]
+
+
+def went_to_helm(live: Object) -> bool:
+    """Helm leaves our marks on what it takes over. We remove its own, so if it has set them, it came last."""
+    return Owner.of(live) is not None and any(
+        dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{HELM_RELEASE}") is not None
+        for entry in entries(live, "metadata", "managedFields")
+        if entry.get("manager") != MANAGER
+    )
+
+
+def went_to_a_plan(live: Object) -> bool:
+    return Owner.of(live) is not None and annotation(live, HELM_RELEASE) is None
 
 
 def is_by_hand(manager: str) -> bool:

@@ -20,12 +20,17 @@ from deployer.targets.kubernetes.objects import (
 from deployer.targets.values import Instance, InstanceState, State
 
 NODE_PROVISIONING_SECONDS = 900.0
+RELAPSED = "unhealthy"  # the reason for a pod that has lost its readiness
 _BUSY_REGISTRY_SECONDS = 120.0
 _DISK_SECONDS = 420.0  # a disk takes minutes to be made, or to leave its old node
 _SLOW_START_SECONDS = 60.0
 _NO_IMAGE = re.compile(r"not found|manifest unknown|denied|unauthorized|forbidden|no match for platform", re.I)
 _BUSY_REGISTRY = re.compile(r"timeout|deadline exceeded|toomanyrequests|too many requests|: 5\d\d |QPS", re.I)
 _MISSING = re.compile(r'(configmap|secret) "([^"]+)" not found')
+_BROKEN_PROBE = re.compile(
+    r'probe errored.*strconv.Atoi: parsing "(?P<port>[^"]+)"'
+    r'|OCI runtime exec failed.*(?P<program>exec: ".*(not found in .PATH|no such file or directory|permission denied))'
+)
 _SCALE_UP = {"TriggeredScaleUp": True, "Nominated": True, "NotTriggerScaleUp": False, "FailedScaleUp": False}
 _SETUP_FAULTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 
@@ -115,7 +120,24 @@ def trouble(pod: Object, facts: Facts) -> Trouble | None:
             return Trouble(State.BLOCKED, "config", explain(waiting))
     if phase(pod) == "Pending" and not has_started(pod) and not is_true(pod, "PodReadyToStartContainers"):
         return _not_set_up(pod, facts)
+    return _never_ready(pod, facts) if phase(pod) == "Running" and _restarts_always(pod) and not crashes(pod) else None
+
+
+def _never_ready(pod: Object, facts: Facts) -> Trouble | None:
+    """What tells a pod that runs and is not ready from one that is only slow to start."""
+    probe = "".join(_probe_complaints(pod, facts)[-1:])
+    if not probe.startswith("Liveness") and (broken := _BROKEN_PROBE.search(probe)):
+        if port := broken["port"]:
+            return Trouble(State.FAILED, "probe", f"its probe names the port {port}, which its container does not have")
+        return Trouble(State.BLOCKED, "probe", f"its probe cannot be run: {broken['program']}")
+    # A node that is lost leaves its containers marked ready.
+    if probe and _was_ready(pod) and not all(s.get("ready") for s in entries(pod, "status", "containerStatuses")):
+        return Trouble(State.BLOCKED, RELAPSED, f"it was ready, and is not any more: {probe}")
     return None
+
+
+def _probe_complaints(pod: Object, facts: Facts) -> list[str]:
+    return [str(event.get("message")).strip() for event in facts.events(pod) if event.get("reason") == "Unhealthy"]
 
 
 def _unschedulable(pod: Object, message: str, facts: Facts) -> Trouble:
@@ -204,10 +226,10 @@ def _state(pod: Object, problem: Trouble | None, facts: Facts) -> tuple[Instance
     if problem:
         return InstanceState.SICK, problem.text
     running = phase(pod) == "Running" and all(dig(s, "state", "waiting") is None for s in statuses(pod))
-    probes = [e for e in facts.events(pod) if e.get("reason") == "Unhealthy"] if running or crashes(pod) else []
-    probe = str(probes[-1].get("message")).strip() if probes else ""
+    probes = _probe_complaints(pod, facts) if running or crashes(pod) else []
+    probe = "".join(probes[-1:])
     if crashes(pod) or has_ended(pod):
-        killers = [str(e["message"]).strip() for e in probes if not str(e.get("message")).startswith("Readiness")]
+        killers = [said for said in probes if not said.startswith("Readiness")]
         probe = probe if running else "".join(killers[-1:])  # a container that is down fails its readiness probe too
         return InstanceState.SICK, "; ".join(filter(None, (last_crash(pod), probe)))
     if running and _is_overdue(pod, facts.now):
@@ -215,12 +237,15 @@ def _state(pod: Object, problem: Trouble | None, facts: Facts) -> tuple[Instance
     return InstanceState.STARTING, probe
 
 
+def _was_ready(pod: Object) -> bool:
+    return moment(condition(pod, "Ready").get("lastTransitionTime")) > _last_start(pod) + 1
+
+
 def _is_overdue(pod: Object, now: float) -> bool:
     """It has been ready before, or has had ample time to be."""
-    started = _last_start(pod)
-    if moment(condition(pod, "Ready").get("lastTransitionTime")) > started + 1:
+    if _was_ready(pod):
         return True
     containers = entries(pod, "spec", "containers")
     delay = max(dig(container, "readinessProbe", "initialDelaySeconds", default=0) for container in containers)
     past_startup = all(status.get("started") for status in entries(pod, "status", "containerStatuses"))
-    return past_startup and now > started + delay + _SLOW_START_SECONDS
+    return past_startup and now > _last_start(pod) + delay + _SLOW_START_SECONDS

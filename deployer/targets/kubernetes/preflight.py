@@ -7,8 +7,8 @@ from deployer.targets.kubernetes import parallel
 from deployer.targets.kubernetes.applier import Applier
 from deployer.targets.kubernetes.diffs import differences
 from deployer.targets.kubernetes.kinds import Action, Change
-from deployer.targets.kubernetes.objects import Ref, dig, entries, is_terminating
-from deployer.targets.kubernetes.ownership import Owner, was_applied
+from deployer.targets.kubernetes.objects import Ref, annotation, dig, entries, is_terminating
+from deployer.targets.kubernetes.ownership import HELM_RELEASE, Owner, was_applied, went_to_helm
 from deployer.targets.values import Finding
 
 GUARDS = {
@@ -18,7 +18,7 @@ GUARDS = {
     "other-namespace": "deploys objects that name another namespace than the step's",
     "no-room-to-surge": "starts a rollout that a quota will not let finish",
     "not-rolled-out": "reports success while the pods still run the earlier version",
-    "selects-nothing": "leaves a Service that has pods with none to send to",
+    "selects-nothing": "leaves a Service or a DaemonSet that has pods with none",
     "adopts-pods": "lets a ReplicationController adopt and replace pods that no rollback can bring back",
     "cordon": "cordons the node of a pod while it is recreated, as `cordon: true` in a plan does",
 }
@@ -63,7 +63,7 @@ def examine(changes: Sequence[Change], applier: Applier, origins: Mapping[Ref, s
 def _only_lost_a_field(change: Change, applier: Applier) -> bool:
     """Someone else manages a field now, but has it as the manifest says."""
     live, result = change.live, change.result
-    if not (live and result) or change.remark or not was_applied(change.manifest, live):
+    if not (live and result) or change.remark or not was_applied(change.manifest, live) or went_to_helm(live):
         return False
     return Owner.of(live) == applier.owner and not is_terminating(live) and not any(differences(live, result))
 
@@ -76,7 +76,9 @@ def _trespass(change: Change, applier: Applier) -> list[Finding]:
     if other and (other.plan, other.namespace) != (applier.owner.plan, applier.owner.namespace):
         message = f"{ref} belongs to the plan `{other.plan}` in the namespace {other.namespace}"
         findings.append(Finding("other-owner", message))
-    elif release := not other and dig(change.live, "metadata", "annotations", "meta.helm.sh/release-name"):
+    elif (
+        change.live and (release := annotation(change.live, HELM_RELEASE)) and (not other or went_to_helm(change.live))
+    ):
         findings.append(Finding("other-owner", f"{ref} belongs to the Helm release `{release}`"))
     return findings
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from deployer.targets.kubernetes.api import ApiError
 from deployer.targets.kubernetes.cluster import CLAIMS, CONFIG_MAPS, EVENTS, PODS, SECRETS, Cluster, Resource
+from deployer.targets.kubernetes.hiding import hide_secrets_of
 from deployer.targets.kubernetes.objects import (
     Object,
     controller_of,
@@ -16,10 +17,11 @@ from deployer.targets.kubernetes.objects import (
     selector_text,
     uid_of,
 )
-from deployer.targets.kubernetes.pods import Facts
+from deployer.targets.kubernetes.pods import Facts, crashes
 from deployer.targets.kubernetes.verdicts import Scene
 
 _FEW = 4  # after this many narrow lists of a kind, one of the whole namespace is cheaper
+_QUOTING = ("Unhealthy", "ProbeWarning", "Failed", "FailedPostStartHook")  # events with what a container said
 _STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 
 
@@ -50,6 +52,8 @@ class Survey:
         except ApiError as error:
             self.cluster.context.warn(f"events cannot be read, so some faults show late: {error.cause}")
             return ()
+        if item["kind"] == "Pod" and (crashes(item) or any(event.get("reason") in _QUOTING for event in found)):
+            hide_secrets_of(self.cluster, item)
         return sorted(found, key=lambda event: (event_time(event), event["metadata"]["resourceVersion"].zfill(20)))
 
     def _related(self, item: Object, resource: Resource, selector: str) -> list[Object]:

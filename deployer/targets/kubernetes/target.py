@@ -117,6 +117,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
 
     def commit(self, version: Version) -> None:
         self._rollout.commit(version)
+        self.monitor.remove_failed_pods()
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
         obstacle = self._rollout.obstacle_to(to)

@@ -94,11 +94,12 @@ def judge_pods(
     doubts = [liveness.proving_seconds(pod, scene.facts) for pod in staying if is_current(pod) and pods.is_ready(pod)]
     if any(doubts):
         stable_for = max(stable_for or _DEFAULT_STABLE_FOR, *doubts)
-    verdict = Verdict(State.PROGRESSING, summary, "", instances, (ready, old), stable_for=stable_for)
+    verdict = Verdict(State.PROGRESSING, summary, "", instances, (ready, old, len(instances)), stable_for=stable_for)
     if complete and ready == wanted and not old:
         return replace(verdict, state=State.HEALTHY, summary=f"{ready} of {wanted} pods are ready")
     if starting or warming or any(_is_leaving(pod, scene.facts.now) for pod in scene.pods):
-        troubles = [t for t in troubles if t.reason not in ("no-room", "quota")]  # the rollout may free room
+        # The rollout may free room, or bring back the peer that a pod needs to be ready.
+        troubles = [t for t in troubles if t.reason not in ("no-room", "quota", pods.RELAPSED)]
     if not troubles:
         detail = next((f"; {i.label}: {i.detail}" for i in instances if i.current and i.detail), "")
         return replace(verdict, summary=summary + detail)
@@ -116,8 +117,16 @@ def _is_leaving(pod: Object, now: float) -> bool:
     return is_terminating(pod) and now < moment(pod["metadata"]["deletionTimestamp"]) + 30
 
 
+def _borne(verdict: Verdict) -> Verdict:
+    """Its pods may be unready for want of something that is still starting."""
+    relapsed = verdict.state is State.BLOCKED and verdict.reason == pods.RELAPSED
+    return replace(verdict, state=State.PROGRESSING, reason="") if relapsed else verdict
+
+
 def combine(verdicts: Sequence[tuple[Ref, Verdict]], total: int) -> Observation:
     """The worst state, in the words of the objects that are in it."""
+    if any(verdict.state is State.PROGRESSING for _, verdict in verdicts):
+        verdicts = [(ref, _borne(verdict)) for ref, verdict in verdicts]
     state = min((verdict.state for _, verdict in verdicts), key=_WORST_FIRST.index, default=State.HEALTHY)
     worst = sorted(((r, v) for r, v in verdicts if v.state is state), key=lambda pair: pair[1].blocked_for or 0)
     lines = [f"{ref}: {verdict.summary}" for ref, verdict in worst if verdict.summary]

@@ -24,11 +24,19 @@ if TYPE_CHECKING:
     from deployer.targets.kubernetes.applier import Applier
 
 
+def _holds_back(workload: Object) -> str | None:
+    strategy = dig(workload, "spec", "updateStrategy")
+    if dig(workload, "spec", "paused"):
+        return "is paused"
+    if dig(strategy, "type") == "OnDelete":
+        return "updates OnDelete"
+    partition, count = dig(strategy, "rollingUpdate", "partition", default=0), health.replicas(workload)
+    return f"has the partition {partition} and {count} replicas" if 0 < count <= partition else None
+
+
 def _objections(change: Change, applier: "Applier") -> list[Finding]:
     spec = dig(change.result, "spec")
-    why = (
-        "is paused" if dig(spec, "paused") else "updates OnDelete" * (dig(spec, "updateStrategy", "type") == "OnDelete")
-    )
+    why = _holds_back(change.result or {})
     if why and (change.replaces_pods or (change.live is None and dig(spec, "paused"))):
         return [Finding("not-rolled-out", f"{change.ref} {why}, so no pod would run the new version")]
     return list(routing.of_workload(change, applier))
@@ -100,7 +108,7 @@ class DaemonSet(Workload):
         super().__init__(health.daemon_set)
 
     def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
-        return _objections(change, applier)
+        return [*_objections(change, applier), *routing.of_daemon_set(change, applier)]
 
 
 class StatefulSet(Workload):
@@ -113,27 +121,26 @@ class StatefulSet(Workload):
     def apply(self, change: Change, applier: "Applier") -> None:
         applier.carry_out(change)
         if change.live:
-            unstick(change.manifest, applier.cluster)
-            _see_through(change.ref, applier.cluster, backwards=applier.backwards)
+            unstick(change.ref, applier.cluster, backwards=applier.backwards)
 
 
-def unstick(manifest: Object, cluster: Cluster) -> None:
+def unstick(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:
     """A StatefulSet waits for a broken pod to become ready before it replaces it, which is for ever."""
 
     def look() -> Observation:
-        live = cluster.find(Ref.of(manifest))
+        live = cluster.find(ref)
         lagging = live and dig(live, "status", "observedGeneration", default=0) < live["metadata"]["generation"]
-        return Observation(State.PROGRESSING if lagging else State.HEALTHY, f"{Ref.of(manifest)} is applied")
+        return Observation(State.PROGRESSING if lagging else State.HEALTHY, f"{ref} is applied")
 
     cluster.context.wait(look)
-    _delete_stuck_pods(Ref.of(manifest), cluster)
+    _see_through(ref, cluster, backwards=backwards)
 
 
 def _see_through(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:
     """A pod of a bad version may be ready now and stuck a moment later. Trouble in a new pod is for the verdict."""
 
     def look() -> Observation:
-        outdated, troubled = _delete_stuck_pods(ref, cluster)
+        outdated, troubled = delete_stuck_pods(ref, cluster)
         doubted = [pod for pod in outdated if backwards or pods.crashes(pod)]
         state = State.PROGRESSING if doubted and not troubled else State.HEALTHY
         return Observation(state, f"{ref}: {len(outdated)} old pods left", progress=len(outdated))
@@ -142,7 +149,7 @@ def _see_through(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:
         cluster.context.wait(look)
 
 
-def _delete_stuck_pods(ref: Ref, cluster: Cluster) -> tuple[list[Object], bool]:
+def delete_stuck_pods(ref: Ref, cluster: Cluster) -> tuple[list[Object], bool]:
     """Returns the outdated pods that are left, and whether an updated one is in trouble."""
     live = cluster.find(ref)
     if live is None or dig(live, "spec", "updateStrategy", "type") == "OnDelete":
