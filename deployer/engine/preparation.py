@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 
 from deployer.engine.holder import this_user, timestamp
 from deployer.engine.patience import READY, WELL
@@ -81,9 +82,17 @@ def look_before(step: StepRun) -> None:
     live = step.target.live()
     step.before = step.target.observe(live) if live else None
     step.is_live(live, verified=False)
-    if step.before:
-        step.waiter.forgive(step.before)
+    if live and step.before:
+        step.waiter.forgive(_not_of_our_making(step.before, live, step.journal.record.last))
         step.result.earlier_faults = [] if step.target.runs_to_completion else faults(step.before)
+
+
+def _not_of_our_making(seen: Observation, live: Version, last: Release | None) -> Observation:
+    """What a killed release left crashing counts against it, as if that run had gone on."""
+    killed = last and last.status in (Status.APPLYING, Status.ROLLING_BACK) and last.kind == "run"
+    if not (last and killed) or (last.previous and last.previous.version.id == live.id):
+        return seen
+    return replace(seen, instances=[i for i in seen.instances if i.state in WELL or not i.current])
 
 
 def faults(seen: Observation) -> list[str]:

@@ -18,7 +18,7 @@ from deployer.errors import Failed, Invalid, NeedsAttention, Refused
 from deployer.report.result import Outcome
 from deployer.retry import PATIENCE_AFTER_CHANGE
 from deployer.targets.protocols import Recreates
-from deployer.targets.values import Instance, InstanceState
+from deployer.targets.values import Instance, InstanceState, State
 
 
 def recover(
@@ -62,10 +62,12 @@ def _in_motion(step: StepRun) -> bool:
 
 
 def _may_need_only_time(step: StepRun) -> bool:
-    """A killed recovery left its flags or its lock, and its replacement may still be starting."""
-    killed = step.lease and step.lease.predecessor and not step.journal.unfinished
-    blameless = step.refusal is not None and step.refusal.reason != "bad-version"
-    return blameless and bool(killed or step.result.outcome is Outcome.RECOVERED)
+    """Such as the replacement that an interrupted recovery began."""
+    if step.refusal is None or step.refusal.reason == "bad-version":
+        return False
+    starting = step.before is not None and step.before.state is State.PROGRESSING
+    unattended = not (step.journal.unfinished or step.result.details["lock"])
+    return step.result.outcome is Outcome.RECOVERED or (starting and unattended)
 
 
 def _look_again(step: StepRun) -> None:
@@ -159,7 +161,9 @@ def _cure(session: Session, step: StepRun, chosen: Sequence[Instance], whole: bo
             step.conclude(Outcome.NEEDS_ATTENTION, failure)
             session.next = session.request.command_line(remedy(step, recreating=False))
             return False
-    step.before, step.refusal, step.result.outcome = None, None, Outcome.RECOVERED
+    step.before, step.refusal = None, None
+    if chosen:
+        step.result.outcome = Outcome.RECOVERED
     return True
 
 

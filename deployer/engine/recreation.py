@@ -34,7 +34,8 @@ def choose(seen: Observation, suspects: Collection[str], *, proven: bool) -> lis
 def objections(seen: Observation, chosen: Sequence[Instance], limit: int) -> list[Finding]:
     findings = []
     if len(chosen) > limit:
-        findings.append(Finding("too-many", f"{len(chosen)} instances are sick; at most {limit} are recreated"))
+        message = f"{len(chosen)} instances are sick; at most {limit} are recreated"
+        findings.append(Finding("too-many", f"{message}. `deployer recover` takes --instance, or a higher --limit"))
     for instance in chosen:
         findings += _stopped(instance) + _last_healthy(seen, instance)
     return findings

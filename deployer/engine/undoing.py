@@ -82,7 +82,7 @@ def needs_attention(step: StepRun, error: DeployerError) -> None:
     # After losing sight the release stays under way, so that the next run carries it on.
     if step.journal.entry and not isinstance(error, LockLost | Unfinished | Unreachable):
         with step.tolerating("write the record"):
-            step.mark(Status.NEEDS_ATTENTION, error)
+            step.mark(Status.NEEDS_ATTENTION, NeedsAttention(error.reason, step.result.cause or error.cause))
 
 
 def gather_evidence(step: StepRun, failure: Failed) -> None:

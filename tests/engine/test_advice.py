@@ -51,9 +51,7 @@ def test_canaries_that_no_promotion_moves_fail_the_release(driver, world, monkey
     assert (result.outcome, result.reason, world.serving()) == ("rolled-back", "promotion-failed", ["v1", "v1"])
 
 
-def test_recover_waits_for_the_replacement_that_a_killed_one_began(driver, world):
+def test_recover_waits_for_a_replacement_that_is_starting(driver, world):
     driver.run("v1")
-    driver.run("v1", faults={"kill_at": 2})
-    world.now += 60
     world.service().machines[0] = world.start("v1")
-    assert (driver.do("recover").exit_code, world.serving()) == (0, ["v1", "v1"])
+    assert (driver.do("recover").outcome, world.serving()) == ("healthy", ["v1", "v1"])

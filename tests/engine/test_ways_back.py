@@ -139,3 +139,10 @@ def test_a_release_that_was_interrupted_and_then_finished_bears_no_fault(driver,
     driver.run("v2")
     newest = driver.do("history").steps[0].details["releases"][0]
     assert (newest["number"], newest["status"], newest["reason"]) == (2, "deployed", None)
+
+
+def test_crashes_while_nobody_watched_count_against_a_resumed_release(driver, world):
+    driver.run("v1")
+    driver.run("crash", faults=dying_at(world, "apply web"))
+    world.now += 60
+    assert "crashed 12 times" in driver.run("crash").cause
