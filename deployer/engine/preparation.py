@@ -21,7 +21,9 @@ def number_release(session: Session) -> None:
         any(entry.status in (*_RESUMABLE, Status.HEALTHY) for _, entry in newest)
         and all(entry.status in (*_RESUMABLE, *GOOD) and entry.kind == "run" for _, entry in newest)
         and all(entry.plan_digest == session.digest for _, entry in newest)
-        and not any(superseded(step, entry) or _overtaken(step, entry) for step, entry in newest)
+        and not any(
+            superseded(step, entry) or _overtaken(step, entry) or _outdated(step, entry) for step, entry in newest
+        )
     )
     number = newest[0][1].number if resumes else next_number(session)
     for step in session.steps:
@@ -65,6 +67,13 @@ def _overtaken(step: StepRun, entry: Release) -> bool:
         return False
     live = step.target.live()
     return live is not None and _is_foreign(step, live)
+
+
+def _outdated(step: StepRun, entry: Release) -> bool:
+    if entry.status not in GOOD or not step.target.follows_upstream:
+        return False
+    step.enforce(step.target.preflight())
+    return step.target.diff().changed
 
 
 def _is_foreign(step: StepRun, live: Version) -> bool:

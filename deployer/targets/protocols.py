@@ -41,6 +41,7 @@ class Target(ABC, Generic[S]):
     has_instances: ClassVar[bool] = True  # checks can name a port
     observable: ClassVar[bool] = True  # False: only the plan's checks can verify it
     repairs_itself: ClassVar[bool] = False  # `recreate` is part of every apply
+    follows_upstream: ClassVar[bool] = False  # the same input can mean a newer version later
     default_when: ClassVar[Literal["changed", "always"]] = "changed"
 
     def __init__(self, settings: S, context: Context) -> None:

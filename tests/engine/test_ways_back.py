@@ -5,7 +5,9 @@ import signal
 
 import pytest
 
+from deployer.targets.values import Diff
 from tests.engine.driver import step
+from tests.engine.world import FakeTarget
 
 ALLOWED = {"allow": frozenset({"newer-change"})}
 
@@ -146,3 +148,12 @@ def test_crashes_while_nobody_watched_count_against_a_resumed_release(driver, wo
     driver.run("crash", faults=dying_at(world, "apply web"))
     world.now += 60
     assert "crashed 12 times" in driver.run("crash").cause
+
+
+def test_a_verified_release_is_not_carried_on_once_its_upstream_has_moved(driver, world, monkeypatch):
+    monkeypatch.setattr(FakeTarget, "follows_upstream", True)
+    driver.run("v1", faults=dying_at(world, "apply web", 2))
+    assert driver.history() == [(1, "healthy")]
+    world.now += 60
+    monkeypatch.setattr(FakeTarget, "diff", lambda self: Diff(True))
+    assert driver.run("v1").release == 2

@@ -24,7 +24,7 @@ from deployer.targets.values import Diff, Finding, Leftover, Observation, Render
 
 class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
     settings_type = SteamcmdSettings
-    repairs_itself = True
+    repairs_itself = follows_upstream = True
     guards = {
         "disk-space": "starts a snapshot that may fill the disk",
         "no-stop": "replaces the files under a server that goes on running the earlier build",
