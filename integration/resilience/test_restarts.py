@@ -21,11 +21,12 @@ _REFUSED_REQUESTS = 6  # more than a run tries before it gives a call up for the
 def restart_mid_wait(story, proxy, server_down, broken):
     """The run's requests are held from the moment that the platform has its version until the server is dead."""
     platform, applied, dead, refused = story.platform, threading.Event(), threading.Event(), []
-    rollouts = platform.rollouts()
+    rollouts, looking = platform.rollouts(), threading.Lock()
 
     def meddle(exchange):
-        if not applied.is_set() and platform.rollouts() > rollouts:
-            applied.set()
+        with looking:  # or a second look could meet the dead server
+            if not applied.is_set() and platform.rollouts() > rollouts:
+                applied.set()
         if applied.is_set():
             dead.wait()
             refused.append(exchange)
