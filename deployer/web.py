@@ -3,6 +3,7 @@
 import time
 from email.utils import parsedate_to_datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
@@ -35,6 +36,14 @@ class Session(requests.Session):
         self.adapters.update(dict.fromkeys(self.adapters, pool or Pool()))
         self.auth = lambda request: request  # keeps ~/.netrc from replacing an Authorization header
         self._clock_offset = 0.0
+        self._environment: dict[str, Any] = {}
+
+    def merge_environment_settings(self, url: Any, *settings: Any) -> Any:
+        """Once for each server, since searching the environment for proxies costs as much as a request."""
+        key = repr((urlsplit(url)[:2], settings, self.verify, self.cert))
+        if key not in self._environment:
+            self._environment[key] = super().merge_environment_settings(url, *settings)
+        return self._environment[key]
 
     def get_redirect_target(self, resp: requests.Response) -> None:
         return None

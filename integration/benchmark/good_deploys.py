@@ -1,7 +1,9 @@
 """What the guards cost when all goes well: a rollout, many jobs, many objects, and the help text."""
 
 import itertools
+import random
 import sys
+import time
 from dataclasses import replace
 from functools import partial
 
@@ -30,6 +32,7 @@ def _rollouts(site, line, spec, settled, **step):
 
     def side(counted):
         site.write(spec(version := next(versions)), **step)
+        time.sleep(random.random())  # the kubelet looks once a second; do not start in step with it
         cost = site.run(line, counted).succeeded()
         eventually(lambda: site.serving() == [version] * 2 and settled(site))
         return cost
@@ -55,7 +58,7 @@ def kubernetes_rollout():
     with sites.kubernetes() as new_site:
         lines = (DEPLOYER, sites.KubernetesSite.raw["kubectl"])
         sides = [_rollouts(new_site(), line, spec, settled, wait={"stable_for": "0s"}) for line in lines]
-        ours, theirs = in_turn(sides, rounds=7)
+        ours, theirs = in_turn(sides, rounds=15)
     more, beside = ours.seconds - theirs.seconds, "`kubectl apply` and `rollout status`"
     return Figure("A good Kubernetes rollout", f"{more:+.2f} s", "+0.5 s or less", more <= 0.5, ours, theirs, beside)
 
