@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator
 
 from deployer.fields import Duration, Text
-from deployer.plan.unset import unset_names
 from deployer.targets.context import Sources
+from deployer.unset import unset_names
 
 
 def _not_zero(seconds: float) -> float:

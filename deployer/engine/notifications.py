@@ -7,10 +7,10 @@ from deployer.engine.holder import ci_link, this_user
 from deployer.engine.session import Session
 from deployer.errors import Transient
 from deployer.plan.schema import Webhook
-from deployer.plan.unset import unset_names
 from deployer.report import slack
 from deployer.report.events import Event
 from deployer.report.result import Outcome, Result
+from deployer.unset import unset_names
 
 _COMMANDS = ("run", "promote", "rollback")
 _TIMEOUT = 5.0

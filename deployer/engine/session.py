@@ -14,12 +14,12 @@ from deployer.errors import DeployerError, Invalid, Problem, Refused
 from deployer.plan.load import Plan, read_plan
 from deployer.plan.named import plan_for_name
 from deployer.plan.suggest import suggest
-from deployer.plan.unset import Unset, unset_names
 from deployer.plan.variables import Inputs
 from deployer.report.events import Reporter
 from deployer.report.masking import SHORTEST_MASKED
 from deployer.report.result import Outcome
 from deployer.targets.values import Finding, digest
+from deployer.unset import Unset, unset_names
 
 
 class Session:

@@ -12,8 +12,8 @@ from deployer.plan.schema import MAX_STEPS, PlanFile, Secret
 from deployer.plan.sections import Sections
 from deployer.plan.sources import StepSources
 from deployer.plan.steps import Step, read_entry
-from deployer.plan.unset import unset_names
 from deployer.plan.variables import Inputs, resolve_secrets, resolve_variables
+from deployer.unset import unset_names
 
 _COMMIT = re.compile(r"\{[{%][^}]{0,500}\bcommit\b")
 

@@ -13,7 +13,7 @@ from deployer.documents import Document, KeyPath
 from deployer.errors import Invalid, Problem
 from deployer.plan.budget import MAX_RENDERED_CHARACTERS, TooCostly, size_of
 from deployer.plan.suggest import closest, suggest
-from deployer.plan.unset import Unset, unset_names
+from deployer.unset import Unset, unset_names
 
 M = TypeVar("M", bound=BaseModel)
 

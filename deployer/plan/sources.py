@@ -10,8 +10,8 @@ from typing import Any
 from deployer.documents import read_text
 from deployer.errors import Invalid, Problem
 from deployer.plan.suggest import closest
-from deployer.plan.unset import Unset, unset_names
 from deployer.targets.context import Delimiters
+from deployer.unset import Unset, unset_names
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from deployer.plan.schema import MAX_STEPS, StepOptions
 from deployer.plan.sections import Sections
 from deployer.plan.sources import StepSources
 from deployer.plan.suggest import closest, suggest
-from deployer.plan.unset import Unset, unset_names
 from deployer.targets.protocols import Canaries, Recreates
 from deployer.targets.registry import target_names, target_type
+from deployer.unset import Unset, unset_names
 
 
 @dataclass(frozen=True)

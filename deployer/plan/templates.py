@@ -14,7 +14,7 @@ from deployer.errors import Invalid, Problem
 from deployer.plan.budget import Runaway, TooCostly, budgeted
 from deployer.plan.sandbox import Sandbox, concatenate
 from deployer.plan.suggest import closest
-from deployer.plan.unset import Unset, unset_names
+from deployer.unset import Unset, unset_names
 
 _DECLARE = "Declare it under `vars` or `secrets`"
 _UNDEFINED = re.compile(r"'(\w+)' is undefined")

@@ -11,7 +11,7 @@ from deployer.documents import Document, lossless_scalar, read_mapping, read_tex
 from deployer.errors import Invalid, Problem
 from deployer.plan.schema import Secret
 from deployer.plan.suggest import closest, suggest
-from deployer.plan.unset import Unset
+from deployer.unset import Unset
 
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "n", "0"), False
