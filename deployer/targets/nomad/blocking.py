@@ -6,6 +6,8 @@ The server holds a query until it times out, even once its wait is over and the 
 import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from deployer.targets.nomad.api import Api
 from deployer.web import TIMEOUT
@@ -14,36 +16,53 @@ _LONGEST = 55.0  # under the usual 60 s idle limit of a proxy
 _SHORTEST = 1.0
 _CROWDED = 9
 _MOST_OPEN = 60
+_MOST_FALSE_ALARMS = 3  # in a row, before the caller pauses
 _open: Counter[str] = Counter()
 _counting = threading.Lock()
 
 
 class BlockingQuery:
-    """A signal that returns when the answer to a query has changed."""
+    """A signal that returns when the answer to a query has changed.
+
+    The index that comes with an answer is its whole table's, so on a busy cluster it moves when the answer has not.
+    """
 
     def __init__(self, api: Api, path: str) -> None:
         self._api = api
         self._path = path
         self._index = 0
+        self._answer: int | None = None
         self._changed = time.monotonic()
 
     def __call__(self) -> bool:
-        with _counting:
-            _open[self._api.url] += 1
-            crowd = _open[self._api.url]
-        try:
-            return self._ask(seconds_to_block(crowd, time.monotonic() - self._changed))
-        finally:
-            with _counting:
-                _open[self._api.url] -= 1
+        started = time.monotonic()
+        for _ in range(_MOST_FALSE_ALARMS):
+            index, answer = self._index, self._answer
+            with _counted(self._api.url) as crowd:
+                self._ask(seconds := seconds_to_block(crowd, time.monotonic() - self._changed))
+            if self._answer != answer:
+                self._changed = time.monotonic()
+                return True
+            if self._index == index or not seconds or time.monotonic() - started >= _SHORTEST:
+                break
+        return False
 
-    def _ask(self, seconds: float) -> bool:
+    def _ask(self, seconds: float) -> None:
         timeout, wait = (TIMEOUT[0], seconds + 15), f"{max(1, round(seconds * 1000))}ms"
         response = self._api.call("GET", self._path, timeout=timeout, index=self._index, wait=wait)
-        before, self._index = self._index, max(1, int(response.headers["X-Nomad-Index"]))
-        if self._index != before:
-            self._changed = time.monotonic()
-        return self._index != before
+        self._index, self._answer = max(1, int(response.headers["X-Nomad-Index"])), hash(response.content)
+
+
+@contextmanager
+def _counted(server: str) -> Iterator[int]:
+    with _counting:
+        _open[server] += 1
+        crowd = _open[server]
+    try:
+        yield crowd
+    finally:
+        with _counting:
+            _open[server] -= 1
 
 
 def seconds_to_block(crowd: int, quiet: float) -> float:
