@@ -65,6 +65,10 @@ class Check(Settings, ABC):
             return "this target has no instances to check one by one; give the check a full address"
         return None
 
+    def files(self) -> Sequence[str]:
+        """What it needs on this machine, relative to the plan."""
+        return ()
+
     @abstractmethod
     def describe(self) -> str: ...
 

@@ -30,6 +30,9 @@ class CommandCheck(Check):
     def on_each_instance(self) -> bool:
         return self.port is not None
 
+    def files(self) -> list[str]:
+        return self.run[:1] if "/" in self.run[0] else []
+
     def describe(self) -> str:
         return shlex.join(self.run)
 

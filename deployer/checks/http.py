@@ -59,6 +59,9 @@ class HttpCheck(Check):
     def on_each_instance(self) -> bool:
         return self.port is not None
 
+    def files(self) -> list[str]:
+        return [self.ca_cert] if self.ca_cert else []
+
     def describe(self) -> str:
         return f"http {_without_password(self.url)}" if self.url else f"http {self.path} on port {self.port}"
 

@@ -80,6 +80,9 @@ class PrometheusCheck(Check):
             raise ValueError("`group` does not apply; choose the instances by their labels in `query`")
         return self
 
+    def files(self) -> list[str]:
+        return [self.ca_cert] if self.ca_cert else []
+
     def describe(self) -> str:
         return "prometheus " + " ".join(self.query.split())
 

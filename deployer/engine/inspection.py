@@ -18,8 +18,7 @@ from deployer.targets.values import Instance, Observation, State
 def validate(session: Session) -> Outcome:
     session.load(render=True)
     for step in session.steps:
-        for advice in step.rendered.advice:
-            step.context.warn(advice)
+        step.advise()
         step.result.outcome = Outcome.OK
     return Outcome.OK
 

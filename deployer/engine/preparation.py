@@ -114,8 +114,7 @@ def faults(seen: Observation) -> list[str]:
 def prepare(step: StepRun) -> None:
     """Writes nothing, so `diff` shares it."""
     step.phase("preflight", f"looking at {step.location.label}")
-    for advice in step.rendered.advice:
-        step.context.warn(advice)
+    step.advise()
     look_before(step)
     entry, last = step.journal.entry, step.journal.record.last
     if (entry and entry.status in GOOD) or _already_done(step):

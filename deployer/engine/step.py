@@ -1,5 +1,6 @@
 """One step during one command: its target, record, lock and result, joined together."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -83,6 +84,14 @@ class StepRun:
 
     def read_record(self) -> None:
         self.journal.open(self.store, self.location.label)
+
+    def advise(self) -> None:
+        """A missing file is no refusal, since the deploy itself may make it."""
+        for advice in self.rendered.advice:
+            self.context.warn(advice)
+        for name in (name for check in self.spec.checks for name in check.files()):
+            if not os.access(self.spec.sources.path(name), os.F_OK):
+                self.context.warn(f"a check needs {name}, and will fail unless the deploy makes it")
 
     def checkpoint(self) -> None:
         self.context.clock.check()

@@ -16,7 +16,8 @@ def test_a_takeover_from_kubectl_drops_what_the_manifest_drops(kube):
 
     container = kube.get("deployments", "web")["spec"]["template"]["spec"]["containers"][0]
     assert "env" not in container and "httpGet" not in container["readinessProbe"]
-    assert kube.get("configmaps", "settings")["data"] == {"kept": "1"} and "-   data.dropped: 2" in run.step["diff"]
+    assert kube.get("configmaps", "settings")["data"] == {"kept": "1"}
+    assert "-   data.dropped: ***" in run.step["diff"]  # it may have been a secret
     assert kube.get("configmaps", "made")["data"] == {"theirs": "1", "ours": "2"}
 
 

@@ -115,6 +115,13 @@ def test_a_pod_that_never_gets_ready_ends_at_the_deployments_own_deadline(kube):
     assert run.step["reason"] == "timeout" and "no progress for 3s" in run.step["cause"]
 
 
+def test_the_log_of_a_job_outlives_the_pod_that_its_deadline_removes(kube):
+    hangs = job("echo waiting for $(echo table) lock; sleep 600", spec={"activeDeadlineSeconds": 20})
+    hangs["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 5
+    run = kube.deploy(hangs).expect(1, "failed")
+    assert "deadline" in run.step["cause"].lower() and "waiting for table lock" in run.text
+
+
 @pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
 def test_other_workloads_are_really_rolled_back(kube, kind):
     kube.deploy(workload(kind, 1)).expect(0, "deployed")

@@ -1,10 +1,13 @@
 """Verdicts on states that are hard to hold still on a real agent."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from deployer.targets.nomad.health import judge
 from deployer.targets.nomad.job import fingerprint, version_of
 from deployer.targets.nomad.preflight import denies_stopped_allocations
+from deployer.targets.nomad.restoring import last_that_served
 from deployer.targets.nomad.snapshot import Snapshot
 
 STARTED = "2026-01-01T00:00:00.123456789Z"
@@ -175,3 +178,20 @@ def test_a_fingerprint_ignores_bookkeeping_and_blank_new_fields():
 )
 def test_which_servers_deny_a_poststop_task(server, denies):
     assert denies_stopped_allocations(server) is denies
+
+
+@pytest.mark.parametrize(
+    ("deployments", "running", "way_back"),
+    [
+        ([deployment("successful")], [2], 2),
+        ([deployment("failed")], [1, 2], 0),
+        ([], [1], 1),
+        ([], [1, 2], 2),
+        ([], [], 2),
+    ],
+)
+def test_the_way_back_is_the_last_version_that_served(deployments, running, way_back):
+    versions = [job(Version=number, Stable=number == 0, Meta={"tag": f"v{number}"}) for number in (2, 1, 0)]
+    snapshot = Snapshot(versions[0], (), deployments, [allocation(f"a{number}", number) for number in running])
+    jobs = SimpleNamespace(snapshot=lambda job_id: snapshot, versions=lambda job_id: versions)
+    assert last_that_served(jobs, version_of(versions[0])).data["version"] == way_back

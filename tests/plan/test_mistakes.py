@@ -87,3 +87,20 @@ def test_mistakes_in_a_step(write, step, words):
 def test_sections_whose_lines_are_commented_out(write):
     plan = write("name: shop\nvars:\nsecrets:\nsteps:\n  - command: { run: [x] }\n    checks:\n    wait:\n")
     invoke("validate", plan).expect(0)
+
+
+@pytest.mark.parametrize("command", ["validate", "diff"])
+@pytest.mark.parametrize(
+    "check",
+    [
+        "command: [./needed]",
+        "http: { url: 'https://localhost', ca_cert: ./needed }",
+        "prometheus: { url: 'https://localhost', query: up, min: 1, ca_cert: ./needed }",
+    ],
+)
+def test_a_file_that_a_check_lacks_is_named_before_the_deploy(write, command, check):
+    step = f"{{ command: {{ run: [echo] }}, checks: [{{ {check} }}] }}"
+    plan = write(f"{{ name: shop, steps: [{step}] }}", "sub/plan.yaml")
+    assert "a check needs ./needed" in invoke(command, plan).expect(0).text
+    write("", "sub/needed")
+    assert "a check needs" not in invoke(command, plan).expect(0).text
