@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 . integration/venv.sh
-use_venv ""
+use_venv demo
 exec python -m integration.nomad.demo

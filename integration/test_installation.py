@@ -11,6 +11,7 @@ import sys
 import sysconfig
 import zipfile
 
+import psutil
 import pytest
 
 from integration.harness import ROOT, clean_environment
@@ -45,6 +46,7 @@ def test_the_demo_sets_itself_up_and_leaves_nothing_behind(clone, tmp_path):
     assert "FATAL: DATABASE_URL is not set" in said
     assert "release 3: rolled-back" in said
     assert list(scratch.iterdir()) == []
+    assert [p for p in psutil.process_iter(["cmdline"]) if str(scratch) in str(p.info["cmdline"])] == []
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -7,10 +7,10 @@ use_venv() {
     done
     "$python" -m venv .venv
   fi
-  local stamp=".venv/installed-${1:-base}"
+  local stamp=".venv/installed-$1"
   if ! cmp -s setup.cfg "$stamp"; then
     echo "Installing deployer into .venv"
-    .venv/bin/pip install --quiet --disable-pip-version-check --editable ".${1:+[$1]}"
+    .venv/bin/pip install --quiet --disable-pip-version-check --editable ".[$1]"
     cp setup.cfg "$stamp"
   fi
   export PATH="$PWD/.venv/bin:$PATH"

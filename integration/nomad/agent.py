@@ -11,6 +11,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import psutil
 import requests
 
 from integration.tools import Unavailable
@@ -100,11 +101,15 @@ class Agent:
         return self
 
     def __exit__(self, *error):
-        self.process.send_signal(signal.SIGINT)  # a dev agent stops its tasks as it leaves
+        offspring = psutil.Process(self.process.pid).children(recursive=True) if self.process.poll() is None else []
+        self.process.send_signal(signal.SIGINT)
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(60)
         self.process.kill()
         self.process.wait()
+        for process in offspring:  # a dev agent stops its tasks as it leaves, but not those of a job just purged
+            with suppress(psutil.Error):
+                process.kill()
         for secrets in filter(os.path.ismount, self.folder.glob("data/alloc/*/*/*")):  # an agent run by root has these
             subprocess.run(["umount", "--lazy", secrets], check=False)
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -41,7 +41,6 @@ def main():
         with Agent(any_nomad()) as agent:
             print(f"Started {agent.binary} on {agent.address}.")
             perform(agent)
-            agent.call("DELETE", "job/web", purge="true")
     except Unavailable as error:
         sys.exit(f"The demo cannot run: {error}")
     except KeyboardInterrupt:
