@@ -58,7 +58,7 @@ def kubernetes_rollout():
     with sites.kubernetes() as new_site:
         lines = (DEPLOYER, sites.KubernetesSite.raw["kubectl"])
         sides = [_rollouts(new_site(), line, spec, settled, wait={"stable_for": "0s"}) for line in lines]
-        ours, theirs = in_turn(sides, rounds=15)
+        ours, theirs = in_turn(sides, rounds=45)  # the kubelet's second makes each time vary by as much
     more, beside = ours.seconds - theirs.seconds, "`kubectl apply` and `rollout status`"
     return Figure("A good Kubernetes rollout", f"{more:+.2f} s", "+0.5 s or less", more <= 0.5, ours, theirs, beside)
 
