@@ -157,7 +157,7 @@ def test_a_killed_run_leaves_its_events_and_no_earlier_success(deployer):
 
 
 def test_markdown_of_a_large_fleet_fits_a_comment_and_leads_with_the_failure():
-    steps = [StepResult(f"a|`{n}", Outcome.UNCHANGED, live="`x\\|<i>", diff=["+ line"] * 9000) for n in range(300)]
+    steps = [StepResult(f"a|`{n}", Outcome.UNCHANGED, live="`x\\|<i>", diff=["+ line" * 9000]) for n in range(300)]
     steps.append(StepResult("last", Outcome.FAILED, "crashed", "why", evidence=[Evidence("log", "x" * 99999 + "end")]))
     text = markdown.to_markdown(Result("run", Outcome.FAILED, 1, "shop", next="deployer diff", steps=steps).as_fields())
     assert len(text) < 65536 and text.endswith("Next: `deployer diff`")

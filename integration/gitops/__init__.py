@@ -1,0 +1,1 @@
+"""The poller on real git, with the `command` target."""
