@@ -4,5 +4,6 @@ set -euo pipefail
 cd "$(dirname "$0")"
 . integration/venv.sh
 use_venv test
-# Most tests wait for a server, so more of them run at once than there are cores.
-exec pytest --numprocesses "${TEST_WORKERS:-6}" --dist worksteal "$@"
+# Most tests wait for a server, so more of them run at once than there are cores. The fast ones wait for nothing.
+if [[ "${1:-}" == tests* ]]; then workers=(auto --maxprocesses 6); else workers=("${TEST_WORKERS:-6}"); fi
+exec pytest --numprocesses "${workers[@]}" --dist worksteal "$@"
