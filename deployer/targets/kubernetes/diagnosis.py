@@ -20,6 +20,8 @@ _OBJECTS = 5
 _PODS = 3
 _EVENTS = 12
 _LOG = {"tailLines": 30, "limitBytes": 64_000}
+_LOG_TRIES = 7
+_LOG_PAUSE = 0.5
 
 
 def diagnose(monitor: "Monitor", suspects: Sequence[str]) -> list[Evidence]:
@@ -81,10 +83,20 @@ def _has_crashed(status: Object) -> bool:
 
 
 def _log(cluster: Cluster, pod: Object, status: Object) -> str:
-    """Of the run that crashed. The kubelet may remove that one at any moment, so the other is the fallback."""
+    """The kubelet removes a crashed run once the next has ended, and for a moment still looks for the log there."""
+    for attempt in range(_LOG_TRIES if _has_crashed(status) else 1):
+        cluster.context.clock.sleep(_LOG_PAUSE * bool(attempt))
+        if (text := _log_now(cluster, pod, status)) is not None:
+            return text
+    return ""
+
+
+def _log_now(cluster: Cluster, pod: Object, status: Object) -> str | None:
+    """Of the run that crashed, or else of the other. None if one is gone and there is nothing to show."""
     path = PODS.path(pod["metadata"]["namespace"], name_of(pod)) + "/log"
     crashed_before = dig(status, "lastState", "terminated") and not dig(status, "state", "terminated")
     brief, complaint = Retry(cluster.context.clock), ""  # a node that is down must not hold up the rollback
+    gone = False
     for previous in ("true", "") if crashed_before else ("", "true"):
         query = {**_LOG, "container": status["name"], "previous": previous}
         try:
@@ -93,6 +105,8 @@ def _log(cluster: Cluster, pod: Object, status: Object) -> str:
             complaint = complaint or f"(it cannot be read: {error.cause})" * (error.reason != "rejected")
             continue
         text = answer.data.decode(errors="replace").rstrip()
-        if text and not text.startswith("unable to retrieve container logs"):
+        if text.startswith("unable to retrieve container logs"):
+            gone = True
+        elif text:
             return text
-    return complaint
+    return complaint or (None if gone else "")
