@@ -74,7 +74,7 @@ class Check(Settings, ABC):
 
     @abstractmethod
     def attempt(self, subject: Subject) -> str | None:
-        """Raises `CheckFailed`. May return what it measured."""
+        """Raises `CheckFailed`, or `Transient` if the platform failed it. May return what it measured."""
 
 
 def check_names() -> list[str]:

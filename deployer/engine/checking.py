@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from deployer.checks.base import Check, CheckFailed, NotApplicable, Subject
 from deployer.engine.step import StepRun
@@ -61,7 +62,7 @@ def _attempt(step: StepRun, check: Check, subject: Subject) -> None:
     )
     where = f" on {subject.instance.label}" if subject.instance else ""
     try:
-        measured = retrying(check.attempt, subject)
+        measured = retrying(step.retry.read, partial(check.attempt, subject))
     except CheckFailed as error:
         evidence = [Evidence("output of the check", error.output)] if error.output.strip() else []
         suspects = [subject.instance.id] if subject.instance else []

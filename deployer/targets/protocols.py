@@ -123,7 +123,10 @@ class Target(ABC, Generic[S]):
 
     @contextmanager
     def reach(self, instance: Instance, port: str) -> Iterator[tuple[str, int] | None]:
-        """The address at which a check can call a named or numbered port; None if it has no such port."""
+        """The address at which a check can call a named or numbered port; None if it has no such port.
+
+        Raise `ConnectionError` if the instance is to blame, and `Transient` if the way to it is.
+        """
         number = instance.ports.get(port) or (int(port) if port.isdecimal() else None)
         yield (instance.host, number) if instance.host and number else None
 

@@ -1,24 +1,31 @@
 """A plain HTTP relay to the API server, whose `meddle` decides the fate of each request."""
 
 import json
+import select
+import socket
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
 
 import urllib3
 
 from integration.kubernetes import node
 
+_GREETING_BYTES = 10
 _EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old resource version"}}
 
 
 @contextmanager
 def relay(kube, meddle):
-    """`meddle(method, path)` gives None, or one of: reset, busy, lost (the answer is), expired (a watch).
+    """`meddle(method, path)` gives None, or one of: reset, busy, lost (the answer is), expired (a watch),
+    cut (a tunnel, as soon as the kubelet has greeted).
 
     Or it gives a function of the headers and the body, which returns a status and a body in the server's place.
     """
-    pool = urllib3.PoolManager(ca_certs=str(kube.cluster.state / "pki/apiserver.crt"), retries=False, maxsize=32)
+    authority = str(kube.cluster.state / "pki/apiserver.crt")
+    pool = urllib3.PoolManager(ca_certs=authority, retries=False, maxsize=32)
 
     class Handler(BaseHTTPRequestHandler):
         def relay(self):
@@ -31,6 +38,9 @@ def relay(kube, meddle):
                 self.answer(429, [b"Too many requests, please try again later."])
             elif fate == "expired":
                 self.answer(200, [json.dumps(_EXPIRED).encode() + b"\n"])
+            elif fate != "reset" and "Upgrade" in self.headers:
+                with suppress(OSError):
+                    self.tunnel(cut=fate == "cut")
             elif fate != "reset":
                 headers = {name: value for name, value in self.headers.items() if name != "Host"}
                 if self.headers.get("User-Agent", "").startswith("Helm"):  # it sends no token over plain HTTP
@@ -39,6 +49,21 @@ def relay(kube, meddle):
                 with pool.urlopen(self.command, url, body=body, headers=headers, preload_content=False) as real:
                     if fate != "lost":
                         self.answer(real.status, iter(lambda: real.read1(65536), b""), real.headers.get("Content-Type"))
+
+        def tunnel(self, cut):
+            server, tls = urlsplit(node.SERVER), ssl.create_default_context(cafile=authority)
+            plain = socket.create_connection((server.hostname, server.port))
+            with tls.wrap_socket(plain, server_hostname=server.hostname) as real:
+                lines = [self.requestline, *(f"{name}: {value}" for name, value in self.headers.items()), "", ""]
+                real.sendall("\r\n".join(lines).encode())
+                if cut:
+                    with real.makefile("rb") as answer:
+                        head = b"".join(iter(answer.readline, b"\r\n"))
+                        self.wfile.write(head + b"\r\n" + answer.read(_GREETING_BYTES))
+                    return
+                other_end = {real: self.connection, self.connection: real}
+                while data := (source := select.select(list(other_end), [], [])[0][0]).recv(65536):
+                    other_end[source].sendall(data)
 
         def answer(self, status, chunks, content_type=None):
             with suppress(OSError, urllib3.exceptions.HTTPError):

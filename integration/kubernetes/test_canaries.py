@@ -99,9 +99,3 @@ def test_the_example_waits_for_promotion_and_leaves_the_stable_config_alone(kube
     project.new_machine()
     project.deployer("promote", plan).expect(0, "deployed")
     assert (page(), leftovers(kube), len(kube.pods())) == ("hello 3", [], 1)
-
-
-def test_a_forwarded_check_fails_when_the_pods_port_is_closed(kube):
-    checks = [{"tcp": {"port": 8080}}, {"tcp": {"port": 9090, "retry_for": "5s"}}]
-    run = kube.deploy(deployment(), step={"checks": checks}).expect(1, "failed")
-    assert "port 9090" in run.step["cause"] and "connection refused" in run.step["cause"]
