@@ -12,19 +12,20 @@ POD = {"metadata": {"name": "web-0", "namespace": "shop"}, "status": {"container
 
 
 @pytest.mark.parametrize(
-    ("log_at", "shown", "seconds"),
+    ("log_at", "shown", "least", "most"),
     [
-        (lambda now: "no database", ["no database"], 0),
-        (lambda now: GONE if now < 1 else "no database", ["no database"], 1),
-        (lambda now: "", [], 0),
-        (lambda now: GONE, [], 3),
+        (lambda now: "no database", ["no database"], 0, 0),
+        (lambda now: GONE if now < 1 else "no database", ["no database"], 1, 2),
+        (lambda now: "", [], 0, 0),
+        (lambda now: GONE, [], 3, 4),
     ],
     ids=["there", "late", "empty", "gone for good"],
 )
-def test_only_a_log_that_was_just_removed_is_waited_for(monkeypatch, log_at, shown, seconds):
+def test_only_a_log_that_was_just_removed_is_waited_for(monkeypatch, log_at, shown, least, most):
     monkeypatch.setattr(diagnosis, "hide_secrets_of", lambda cluster, pod: None)
     pauses = []
     clock = SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses))
     api = SimpleNamespace(open=lambda *words, query: SimpleNamespace(data=log_at(sum(pauses)).encode()))
     evidence = diagnosis.log_evidence(SimpleNamespace(api=api, context=SimpleNamespace(clock=clock)), POD)
-    assert ([found.text for found in evidence], sum(pauses)) == (shown, seconds)
+    assert [found.text for found in evidence] == shown
+    assert least <= sum(pauses) <= most  # on the fake clock, with jitter

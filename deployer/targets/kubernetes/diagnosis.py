@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from deployer.errors import Evidence, Refused
+from deployer.errors import Evidence, Refused, Transient, Unreachable
 from deployer.retry import Retry
 from deployer.targets.kubernetes import pods
 from deployer.targets.kubernetes.cluster import PODS, Cluster
@@ -20,8 +20,7 @@ _OBJECTS = 5
 _PODS = 3
 _EVENTS = 12
 _LOG = {"tailLines": 30, "limitBytes": 64_000}
-_LOG_TRIES = 7
-_LOG_PAUSE = 0.5
+_LOG_SECONDS = 2.5
 
 
 def diagnose(monitor: "Monitor", suspects: Sequence[str]) -> list[Evidence]:
@@ -84,15 +83,16 @@ def _has_crashed(status: Object) -> bool:
 
 def _log(cluster: Cluster, pod: Object, status: Object) -> str:
     """The kubelet removes a crashed run once the next has ended, and for a moment still looks for the log there."""
-    for attempt in range(_LOG_TRIES if _has_crashed(status) else 1):
-        cluster.context.clock.sleep(_LOG_PAUSE * bool(attempt))
-        if (text := _log_now(cluster, pod, status)) is not None:
-            return text
-    return ""
+    retry = Retry(cluster.context.clock)
+    retry.patience = _LOG_SECONDS
+    try:
+        return retry.read(partial(_log_now, cluster, pod, status))
+    except Unreachable:
+        return ""
 
 
-def _log_now(cluster: Cluster, pod: Object, status: Object) -> str | None:
-    """Of the run that crashed, or else of the other. None if one is gone and there is nothing to show."""
+def _log_now(cluster: Cluster, pod: Object, status: Object) -> str:
+    """Of the run that crashed, or else of the other."""
     path = PODS.path(pod["metadata"]["namespace"], name_of(pod)) + "/log"
     crashed_before = dig(status, "lastState", "terminated") and not dig(status, "state", "terminated")
     brief, complaint = Retry(cluster.context.clock), ""  # a node that is down must not hold up the rollback
@@ -109,4 +109,6 @@ def _log_now(cluster: Cluster, pod: Object, status: Object) -> str | None:
             gone = True
         elif text:
             return text
-    return complaint or (None if gone else "")
+    if gone and not complaint and _has_crashed(status):
+        raise Transient("the kubelet has just replaced the log")
+    return complaint
