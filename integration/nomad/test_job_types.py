@@ -64,6 +64,13 @@ def test_system_jobs(project, use_nomad, job_id, version):
     assert nomad.serving(job_id) == ["1"]
 
 
+def test_going_back_to_a_job_that_never_ran_is_not_called_verified(project, nomad, job_id):
+    nomad.register(jobspec(job_id, kind="system", group=NO_NODE))
+    run = deploy(project, jobspec(job_id, kind="system", version="2", script=CRASH), wait=QUICK)
+    assert "going back failed (no-node)" in run.expect(4, "needs-attention").step["cause"]
+    assert nomad.get(f"job/{job_id}")["TaskGroups"][0]["Tasks"][0]["Env"]["VERSION"] == "1"
+
+
 @pytest.mark.parametrize("block", ['periodic {\n cron = "0 0 1 1 *"\n}', "parameterized {}"])
 def test_a_job_that_launches_others_is_deployed_once_registered(project, nomad, job_id, block):
     deploy(project, jobspec(job_id, kind="batch", top=block)).expect(0, "deployed")
