@@ -9,6 +9,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from deployer.errors import Refused, Transient
+from deployer.tls import is_passing
 
 TIMEOUT = (5.0, 30.0)
 _BUSY = {408, 429, 502, 503, 504}
@@ -88,7 +89,7 @@ def root_cause(error: BaseException) -> BaseException:
 
 def _translate(error: requests.RequestException, url: str) -> Exception:
     root = root_cause(error)
-    if isinstance(error, requests.exceptions.SSLError) and "EOF" not in str(root):
+    if isinstance(error, requests.exceptions.SSLError) and not is_passing(root):
         return Refused("tls", f"TLS to {url} failed: {root}")
     if isinstance(error, ValueError):
         return Refused("bad-address", f"cannot call {url}: {error}")

@@ -7,6 +7,7 @@ import ssl
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import urllib3
@@ -20,7 +21,7 @@ _EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message"
 @contextmanager
 def relay(kube, meddle):
     """`meddle(method, path)` gives None, or one of: reset, busy, lost (the answer is), expired (a watch),
-    cut (a tunnel, as soon as the kubelet has greeted).
+    cut or stalled (a tunnel, once the kubelet has greeted), or a path (a tunnel is cut once that file exists).
 
     Or it gives a function of the headers and the body, which returns a status and a body in the server's place.
     """
@@ -40,7 +41,7 @@ def relay(kube, meddle):
                 self.answer(200, [json.dumps(_EXPIRED).encode() + b"\n"])
             elif fate != "reset" and "Upgrade" in self.headers:
                 with suppress(OSError):
-                    self.tunnel(cut=fate == "cut")
+                    self.tunnel(fate)
             elif fate != "reset":
                 headers = {name: value for name, value in self.headers.items() if name != "Host"}
                 if self.headers.get("User-Agent", "").startswith("Helm"):  # it sends no token over plain HTTP
@@ -50,20 +51,25 @@ def relay(kube, meddle):
                     if fate != "lost":
                         self.answer(real.status, iter(lambda: real.read1(65536), b""), real.headers.get("Content-Type"))
 
-        def tunnel(self, cut):
+        def tunnel(self, fate):
             server, tls = urlsplit(node.SERVER), ssl.create_default_context(cafile=authority)
             plain = socket.create_connection((server.hostname, server.port))
             with tls.wrap_socket(plain, server_hostname=server.hostname) as real:
                 lines = [self.requestline, *(f"{name}: {value}" for name, value in self.headers.items()), "", ""]
                 real.sendall("\r\n".join(lines).encode())
-                if cut:
+                if fate in ("cut", "stalled"):
                     with real.makefile("rb") as answer:
                         head = b"".join(iter(answer.readline, b"\r\n"))
                         self.wfile.write(head + b"\r\n" + answer.read(_GREETING_BYTES))
+                    while fate == "stalled" and self.connection.recv(65536):
+                        pass
                     return
                 other_end = {real: self.connection, self.connection: real}
-                while data := (source := select.select(list(other_end), [], [])[0][0]).recv(65536):
-                    other_end[source].sendall(data)
+                while not (isinstance(fate, Path) and fate.exists()):
+                    for source in select.select(list(other_end), [], [], 0.2)[0]:
+                        if not (data := source.recv(65536)):
+                            return
+                        other_end[source].sendall(data)
 
         def answer(self, status, chunks, content_type=None):
             with suppress(OSError, urllib3.exceptions.HTTPError):

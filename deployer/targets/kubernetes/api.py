@@ -21,6 +21,7 @@ from deployer.targets.context import Context
 from deployer.targets.kubernetes.credentials import Credentials, Identity
 from deployer.targets.kubernetes.kubeconfig import Connection
 from deployer.targets.kubernetes.objects import Object, dig, entries
+from deployer.tls import is_passing
 
 Pool = urllib3.PoolManager | urllib3.HTTPConnectionPool
 
@@ -129,7 +130,7 @@ class Api:
         except ValueError as error:
             raise Refused("bad-address", f"cannot call {server}: {error}") from error
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            if isinstance(error, urllib3.exceptions.SSLError) and "EOF" not in str(error):
+            if isinstance(error, urllib3.exceptions.SSLError) and not is_passing(error):
                 raise Refused("tls", f"TLS to {server} failed: {error}") from error
             raise Transient(f"no answer from {server}: {error.__cause__ or error}") from error
 

@@ -1,16 +1,28 @@
 """What every target on a Kubernetes cluster does alike: connect, explain, reach a pod, and replace one."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TypeVar
 
-from deployer.errors import Evidence, Refused
+from deployer.errors import Evidence, Refused, Transient
+from deployer.targets.kubernetes.api import ApiError
 from deployer.targets.kubernetes.catalog import kind_of
-from deployer.targets.kubernetes.cluster import NODES, Cluster
+from deployer.targets.kubernetes.cluster import NODES, PODS, Cluster
 from deployer.targets.kubernetes.diagnosis import diagnose
 from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Ref, annotation, controller_of, dig, entries, name_of
+from deployer.targets.kubernetes.objects import (
+    Object,
+    Ref,
+    annotation,
+    controller_of,
+    dig,
+    entries,
+    explain,
+    is_terminating,
+    name_of,
+    uid_of,
+)
 from deployer.targets.kubernetes.settings import ClusterSettings
 from deployer.targets.protocols import Recreates, Target
 from deployer.targets.values import Fence, Instance, Observation, Version
@@ -48,8 +60,21 @@ class ClusterTarget(Target[C], Recreates):
         else:
             from deployer.targets.kubernetes.forwarding import forward
 
-            with forward(self.cluster.api, Ref.of(pod), number) as address:
-                yield address
+            try:
+                with forward(self.cluster.api, Ref.of(pod), number) as address:
+                    yield address
+            except Transient:
+                with suppress(ApiError):
+                    self._require_running(pod)
+                raise
+
+    def _require_running(self, pod: Object) -> None:
+        """To a forward into a pod that has ended the kubelet answers 500, as if it were itself at fault."""
+        now = self.cluster.get(PODS, pod["metadata"]["namespace"], name_of(pod))
+        if now is None or uid_of(now) != uid_of(pod) or is_terminating(now):
+            raise ConnectionError(f"pod {name_of(pod)} has been deleted")
+        if dig(now, "status", "phase") in ("Failed", "Succeeded"):
+            raise ConnectionError(f"pod {name_of(pod)} has ended: {explain(now['status'])}".rstrip(": "))
 
     def _is_anothers_port(self, instance: Instance, number: int) -> bool:
         """Pods need not declare their ports; but if some declare this one, the check is meant for those."""

@@ -3,6 +3,7 @@
 import socket
 import socketserver
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +14,8 @@ from deployer.targets.kubernetes.api import Api
 from deployer.targets.kubernetes.objects import Ref
 from deployer.targets.kubernetes.tunnel import Tunnel
 
-_REFUSAL_SECONDS = 2.0  # the kubelet never says that it has connected, only that it could not
+_SETTLE_SECONDS = 8.0  # leaves room for a second attempt within a check's default `retry_for`
+_SLOW_OPENING_SECONDS = 2.0
 _STOP_SECONDS = 0.02
 
 
@@ -21,21 +23,17 @@ _STOP_SECONDS = 0.02
 def forward(api: Api, pod: Ref, port: int) -> Iterator[tuple[str, int]]:
     """Raises what the local end cannot show: `ConnectionError` for a closed port, `Transient` for a broken tunnel."""
     listener = _Listener(partial(Tunnel, api, pod, port))
-    first, in_doubt = listener.first, False
     threading.Thread(target=listener.serve_forever, args=(_STOP_SECONDS,), daemon=True).start()
     try:
         yield listener.socket.getsockname()
-        first.settled.wait(_REFUSAL_SECONDS)
-        in_doubt = not first.answered  # the local end accepts, whatever the pod does
     except Exception:
-        in_doubt = True
+        listener.raise_refusal()
+        listener.raise_trouble()
         raise
+    else:
+        listener.confirm()
     finally:
         listener.stop()
-        if first.refusal:
-            raise ConnectionError(f"cannot connect to port {port} of pod {pod.name}: {first.refusal}")
-        if in_doubt and listener.troubles:
-            raise listener.troubles[0]
 
 
 class _Listener(socketserver.ThreadingTCPServer):
@@ -45,27 +43,55 @@ class _Listener(socketserver.ThreadingTCPServer):
     request_queue_size = socket.SOMAXCONN
 
     def __init__(self, open_tunnel: Callable[[], Tunnel]) -> None:
-        self.first = open_tunnel()
-        self.troubles: list[Exception] = []
         self._open_tunnel = open_tunnel
+        self._first = open_tunnel()
         self._first_taken = threading.Lock()
+        self._opening_since: dict[object, float] = {}
+        self._troubles: list[Exception] = []
         self._stopped = threading.Event()
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         tunnel = None
         try:
-            tunnel = self.first if self._first_taken.acquire(blocking=False) else self._open_tunnel()
+            tunnel = self._first if self._first_taken.acquire(blocking=False) else self._another(request)
             tunnel.carry(request, self._stopped)
-        except (Transient, DeployerError, ConnectionError) as error:
-            self.troubles.append(error)
+        except (Transient, DeployerError) as error:
+            self._troubles.append(error)
         finally:
             if tunnel:
                 tunnel.close()
+
+    def _another(self, request: object) -> Tunnel:
+        self._opening_since[request] = time.monotonic()
+        try:
+            return self._open_tunnel()
+        finally:
+            del self._opening_since[request]
+
+    def confirm(self) -> None:
+        """The local end accepts whatever the pod does, so a check that heard nothing has not passed yet."""
+        if not self._first_taken.locked():
+            socket.create_connection(self.socket.getsockname()).close()
+        if not self._first.settled.wait(_SETTLE_SECONDS):
+            raise ConnectionError(f"{self._first.goal} neither accepts nor refuses a connection")
+        self.raise_refusal()
+        if not self._first.answered:
+            self.raise_trouble()
+
+    def raise_refusal(self) -> None:
+        if self._first.refusal:
+            raise ConnectionError(self._first.refusal)
+
+    def raise_trouble(self) -> None:
+        if self._troubles:
+            raise self._troubles[0]
+        if any(time.monotonic() - since > _SLOW_OPENING_SECONDS for since in self._opening_since.copy().values()):
+            raise Transient("a port-forward is slow to open")
 
     def stop(self) -> None:
         self._stopped.set()
         self.shutdown()
         self.server_close()
         if self._first_taken.acquire(blocking=False):
-            self.first.close()
+            self._first.close()
