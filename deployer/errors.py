@@ -1,7 +1,7 @@
 """The few kinds of trouble that decide retries and exit codes. Targets translate at their edge."""
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -92,6 +92,12 @@ class Transient(Exception):
     def __init__(self, cause: str, retry_after: float | None = None) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that an answer asks for. The name is in lower case, as a WebSocket's handshake gives it."""
+    asked = headers.get("retry-after", "")
+    return float(asked) if asked.isdecimal() else None
 
 
 class Interrupted(BaseException):

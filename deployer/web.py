@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import requests
 from requests.adapters import HTTPAdapter
 
-from deployer.errors import Refused, Transient
+from deployer.errors import Refused, Transient, retry_after
 from deployer.tls import is_passing
 
 TIMEOUT = (5.0, 30.0)
@@ -61,10 +61,9 @@ class Session(requests.Session):
             raise Refused("tls", str(error)) from error
         self._note_time(response)
         if response.status_code in _BUSY:
-            asked = response.headers.get("Retry-After", "")
             raise Transient(
                 f"{url} answered {response.status_code}: {response.text.strip()[:300]}",
-                float(asked) if asked.isdecimal() else None,
+                retry_after(response.headers),
             )
         return response
 

@@ -15,7 +15,7 @@ from urllib.parse import unquote, urlencode, urlsplit
 
 import urllib3
 
-from deployer.errors import Refused, Transient
+from deployer.errors import Refused, Transient, retry_after
 from deployer.quoting import to_json
 from deployer.targets.context import Context
 from deployer.targets.kubernetes.credentials import Credentials, Identity
@@ -176,8 +176,7 @@ class Api:
             status = {"message": f"{self.connection.server} does not accept these credentials"}
         error = ApiError(code, status)
         if code in (408, 429) or (code >= 500 and not any(sign in error.cause for sign in _BAD_REQUEST)):
-            asked = answer.headers.get("Retry-After", "")
-            return Transient(error.cause, float(asked) if asked.isdecimal() else None)
+            return Transient(error.cause, retry_after(answer.headers))
         return error
 
     def _read_headers(self, answer: urllib3.BaseHTTPResponse) -> None:

@@ -23,6 +23,7 @@ from deployer.targets.kubernetes.objects import (
     name_of,
     uid_of,
 )
+from deployer.targets.kubernetes.pods import has_ended
 from deployer.targets.kubernetes.settings import ClusterSettings
 from deployer.targets.protocols import Recreates, Target
 from deployer.targets.values import Fence, Instance, Observation, Version
@@ -73,7 +74,7 @@ class ClusterTarget(Target[C], Recreates):
         now = self.cluster.get(PODS, pod["metadata"]["namespace"], name_of(pod))
         if now is None or uid_of(now) != uid_of(pod) or is_terminating(now):
             raise ConnectionError(f"pod {name_of(pod)} has been deleted")
-        if dig(now, "status", "phase") in ("Failed", "Succeeded"):
+        if has_ended(now):
             raise ConnectionError(f"pod {name_of(pod)} has ended: {explain(now['status'])}".rstrip(": "))
 
     def _is_anothers_port(self, instance: Instance, number: int) -> bool:

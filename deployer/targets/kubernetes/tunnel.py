@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 import websocket
 from websocket import ABNF
 
-from deployer.errors import Refused, Transient
+from deployer.errors import Refused, Transient, retry_after
 from deployer.targets.kubernetes.api import Api
 from deployer.targets.kubernetes.cluster import PODS
 from deployer.targets.kubernetes.credentials import Identity
@@ -137,9 +137,8 @@ class Tunnel:
             if error.status_code == 403:
                 raise Refused("forbidden", "checks on a pod's port need get and create on pods/portforward") from error
             body = (error.resp_body or b"").decode(errors="replace").strip()[:300]
-            asked = (error.resp_headers or {}).get("retry-after", "")
             cause = f"{failed}: it answered {error.status_code} {body}".strip()
-            raise Transient(cause, float(asked) if asked.isdecimal() else None) from error
+            raise Transient(cause, retry_after(error.resp_headers or {})) from error
         except (OSError, websocket.WebSocketException) as error:
             raise Transient(f"{failed}: {error}") from error
 
