@@ -1,13 +1,10 @@
 """What another package may import to add a target or a check. docs/adding-a-target.md is the guide."""
 
 from deployer.checks.base import Check, CheckFailed, NotApplicable, Subject
-from deployer.errors import Evidence, Failed, Invalid, NeedsAttention, Problem, Refused, Transient, Unreachable
-from deployer.fields import Command, Duration, Settings, Text, Texts
-from deployer.process import Finished, capture
-from deployer.targets.context import Context
-from deployer.targets.protocols import Canaries, Destroys, Prunes, Recreates, Target
-from deployer.targets.store import Conflict, FolderStore, Location, Slot, Store, Stored
-from deployer.targets.values import (
+from deployer.contracts.context import Context
+from deployer.contracts.protocols import Canaries, Destroys, Prunes, Recreates, Target
+from deployer.contracts.store import Conflict, FolderStore, Location, Slot, Store, Stored
+from deployer.contracts.values import (
     Diff,
     Fence,
     Finding,
@@ -21,6 +18,9 @@ from deployer.targets.values import (
     Version,
     digest,
 )
+from deployer.errors import Evidence, Failed, Invalid, NeedsAttention, Problem, Refused, Transient, Unreachable
+from deployer.fields import Command, Duration, Settings, Text, Texts
+from deployer.process import Finished, capture
 from deployer.web import Session
 
 __all__ = [

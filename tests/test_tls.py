@@ -8,7 +8,7 @@ import requests
 import urllib3
 
 from deployer.errors import Refused, Transient
-from deployer.targets.kubernetes.api import Api
+from deployer.kube.client.api import Api
 from deployer.web import Session
 
 CASES = {

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from deployer.contracts.context import Context
+from deployer.contracts.protocols import Target
+from deployer.contracts.values import Instance, Version
 from deployer.fields import Duration, Settings, Text
-from deployer.targets.context import Context
-from deployer.targets.protocols import Target
 from deployer.targets.registry import installed
-from deployer.targets.values import Instance, Version
 
 
 class CheckFailed(Exception):

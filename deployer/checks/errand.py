@@ -5,9 +5,9 @@ from typing import Any, Protocol, runtime_checkable
 
 from deployer import process
 from deployer.checks.base import Check, CheckFailed, Subject
+from deployer.contracts.protocols import Target
 from deployer.errors import Failed
 from deployer.fields import Duration, Text, Texts
-from deployer.targets.protocols import Target
 
 
 @runtime_checkable

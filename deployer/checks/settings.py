@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
+from deployer.contracts.context import Sources
 from deployer.fields import Duration, Text
-from deployer.targets.context import Sources
 from deployer.unset import unset_names
 
 

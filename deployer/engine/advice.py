@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
+from deployer.contracts.protocols import Recreates
 from deployer.engine.record import UNSETTLED
 from deployer.engine.recreation import choose
 from deployer.engine.step import StepRun
 from deployer.errors import Refused
-from deployer.targets.protocols import Recreates
 
 
 def remedy(step: StepRun, *, recreating: bool = True) -> str:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from deployer.checks.base import Check, CheckFailed, NotApplicable, Subject
+from deployer.contracts.values import Instance, InstanceState, Observation, State, Version
 from deployer.engine.step import StepRun
 from deployer.errors import Evidence, Failed
-from deployer.targets.values import Instance, InstanceState, Observation, State, Version
 
 
 def run_checks(step: StepRun, checks: Sequence[Check], version: Version, observation: Observation) -> None:

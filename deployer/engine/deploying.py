@@ -1,5 +1,7 @@
 """One step of a run: apply, verify, and on failure explain and recover."""
 
+from deployer.contracts.protocols import Recreates
+from deployer.contracts.values import Finding, Version
 from deployer.engine.preparation import open_release, prepare
 from deployer.engine.record import GOOD, UNSETTLED, Status
 from deployer.engine.recreation import MOST_RECREATED, choose, objections, recreate_each
@@ -10,8 +12,6 @@ from deployer.engine.verification import bake, impatient, verify
 from deployer.errors import DeployerError, Failed, Invalid, Refused, Unreachable, expected
 from deployer.report.result import Outcome
 from deployer.retry import PATIENCE_AFTER_CHANGE
-from deployer.targets.protocols import Recreates
-from deployer.targets.values import Finding, Version
 
 _SHOWN_DIFF_LINES = 200
 

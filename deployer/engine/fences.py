@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from deployer.contracts.protocols import Recreates
+from deployer.contracts.values import Fence
 from deployer.engine.step import StepRun
-from deployer.targets.protocols import Recreates
-from deployer.targets.values import Fence
 
 
 @contextmanager

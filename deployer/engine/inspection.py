@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from deployer.contracts.values import Instance, Observation, State
 from deployer.engine.advice import remedy
 from deployer.engine.checking import run_checks
 from deployer.engine.patience import READY
@@ -12,7 +13,6 @@ from deployer.engine.session import Session
 from deployer.engine.step import StepRun
 from deployer.errors import Failed
 from deployer.report.result import Outcome
-from deployer.targets.values import Instance, Observation, State
 
 
 def validate(session: Session) -> Outcome:

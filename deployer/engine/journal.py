@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from deployer.contracts.store import Conflict, Store, Stored
+from deployer.contracts.values import Fence, Version
 from deployer.engine import slots
 from deployer.engine.holder import timestamp
 from deployer.engine.record import GOOD, UNDER_WAY, UNSETTLED, Record, Release, Status, decode, encode
 from deployer.errors import LockLost
 from deployer.retry import Retry
-from deployer.targets.store import Conflict, Store, Stored
-from deployer.targets.values import Fence, Version
 
 
 class RecordJournal:
@@ -84,7 +84,7 @@ class RecordJournal:
             self._write(text)
         self._in_doubt.clear()
 
-    # What targets see: deployer.targets.context.Journal.
+    # What targets see: deployer.contracts.context.Journal.
 
     @property
     def attempt(self) -> str:

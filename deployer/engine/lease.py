@@ -7,11 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from deployer.clock import Clock
+from deployer.contracts.store import Conflict, Store, Stored
 from deployer.engine import slots
 from deployer.engine.holder import Holder, ci_link, this_machine, this_user
 from deployer.errors import DeployerError, LockLost, Refused, Transient
 from deployer.retry import Retry
-from deployer.targets.store import Conflict, Store, Stored
 
 _QUEUE_POLL_SECONDS = 1.0
 

@@ -4,9 +4,9 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from deployer.clock import describe
+from deployer.contracts.context import Wait
+from deployer.contracts.values import Instance, InstanceState, Observation, State
 from deployer.errors import Failed, NeedsAttention, Unfinished
-from deployer.targets.context import Wait
-from deployer.targets.values import Instance, InstanceState, Observation, State
 
 DEFAULT_TIMEOUT = 600.0
 DEFAULT_STABLE_FOR = 10.0

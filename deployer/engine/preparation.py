@@ -4,12 +4,12 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 
+from deployer.contracts.values import InstanceState, Observation, State, Version
 from deployer.engine.holder import this_user, timestamp
 from deployer.engine.patience import READY, WELL
 from deployer.engine.record import GOOD, UNDER_WAY, UNSETTLED, Release, RestorePoint, Status
 from deployer.engine.session import Session
 from deployer.engine.step import StepRun
-from deployer.targets.values import InstanceState, Observation, State, Version
 
 _RESUMABLE = (Status.APPLYING, Status.AWAITING_PROMOTION)
 

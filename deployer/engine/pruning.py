@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from deployer.contracts.protocols import Prunes
+from deployer.contracts.values import Leftover, State, Version
 from deployer.engine.record import Record
 from deployer.engine.step import StepRun
 from deployer.errors import Refused
-from deployer.targets.protocols import Prunes
-from deployer.targets.values import Leftover, State, Version
 
 _MOST_PASSES = 5
 

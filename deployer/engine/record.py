@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from deployer.contracts.store import pack, unpack
+from deployer.contracts.values import Fence, Version
 from deployer.errors import Refused
-from deployer.targets.store import pack, unpack
-from deployer.targets.values import Fence, Version
 
 FORMAT = 1
 KEPT_RELEASES = 40

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from deployer.contracts.protocols import Recreates
+from deployer.contracts.values import Instance, InstanceState, State
 from deployer.engine.advice import remedy
 from deployer.engine.inspection import describe_state, state_lines
 from deployer.engine.patience import READY
@@ -17,8 +19,6 @@ from deployer.engine.verification import impatient, verify
 from deployer.errors import Failed, Invalid, NeedsAttention, Refused
 from deployer.report.result import Outcome
 from deployer.retry import PATIENCE_AFTER_CHANGE
-from deployer.targets.protocols import Recreates
-from deployer.targets.values import Instance, InstanceState, State
 
 
 def recover(

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from deployer.contracts.protocols import Recreates
+from deployer.contracts.values import Finding, Instance, InstanceState, Observation, State, Version
 from deployer.engine.fences import fenced
 from deployer.engine.step import StepRun
 from deployer.errors import Refused
-from deployer.targets.protocols import Recreates
-from deployer.targets.values import Finding, Instance, InstanceState, Observation, State, Version
 
 MOST_RECREATED = 3
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from deployer.contracts.values import Finding
 from deployer.engine.holder import this_user, timestamp
 from deployer.engine.preparation import look_before, next_number
 from deployer.engine.record import UNSETTLED, Hold, Release, Status
@@ -13,7 +14,6 @@ from deployer.engine.ways import Way, accounted_for, ways_back
 from deployer.errors import Failed, Refused, expected
 from deployer.report.result import Outcome
 from deployer.retry import PATIENCE_AFTER_CHANGE
-from deployer.targets.values import Finding
 
 
 def rollback(session: Session, to: int | None = None) -> Outcome:

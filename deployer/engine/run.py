@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from functools import partial
 
+from deployer.contracts.protocols import Recreates
 from deployer.engine.deploying import deploy
 from deployer.engine.preparation import number_release, prepare
 from deployer.engine.pruning import prune
@@ -13,7 +14,6 @@ from deployer.engine.step import StepRun
 from deployer.engine.undoing import undo
 from deployer.errors import Failed
 from deployer.report.result import Outcome
-from deployer.targets.protocols import Recreates
 
 _BAD = (Outcome.NEEDS_ATTENTION, Outcome.ROLLED_BACK, Outcome.FAILED, Outcome.REFUSED)
 

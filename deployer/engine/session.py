@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from deployer.clock import Clock
+from deployer.contracts.values import Finding, digest
 from deployer.engine.fences import lift_abandoned_fences
 from deployer.engine.request import Named, Request
 from deployer.engine.schedule import schedule
@@ -18,7 +19,6 @@ from deployer.plan.variables import Inputs
 from deployer.report.events import Reporter
 from deployer.report.masking import SHORTEST_MASKED
 from deployer.report.result import Outcome
-from deployer.targets.values import Finding, digest
 from deployer.unset import Unset, unset_names
 
 

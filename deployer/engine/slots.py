@@ -1,7 +1,7 @@
 """A store's slots, with retries, and with writes that take effect once."""
 
+from deployer.contracts.store import Slot, Store, Stored
 from deployer.retry import Retry
-from deployer.targets.store import Slot, Store, Stored
 
 
 def read(store: Store, retry: Retry, slot: Slot) -> Stored | None:

@@ -7,6 +7,10 @@ from typing import Any
 
 from deployer.checks.base import Check
 from deployer.clock import Clock
+from deployer.contracts.context import Context, Policy
+from deployer.contracts.protocols import Target
+from deployer.contracts.store import LocalStore
+from deployer.contracts.values import Finding, Observation, Rendered, Version
 from deployer.engine.journal import RecordJournal
 from deployer.engine.lease import Lease
 from deployer.engine.record import RestorePoint, Status
@@ -18,11 +22,7 @@ from deployer.plan.steps import Step
 from deployer.report.events import Reporter
 from deployer.report.result import Outcome, StepResult
 from deployer.retry import Retry
-from deployer.targets.context import Context, Policy
-from deployer.targets.protocols import Target
 from deployer.targets.registry import target_type
-from deployer.targets.store import LocalStore
-from deployer.targets.values import Finding, Observation, Rendered, Version
 
 GUARDS = {
     "other-owner": "takes over a target that another plan owns",

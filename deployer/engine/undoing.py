@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from deployer.contracts.values import InstanceState, Observation, State, Version
 from deployer.engine.checking import run_checks
 from deployer.engine.patience import READY
 from deployer.engine.record import RestorePoint, Status
@@ -9,7 +10,6 @@ from deployer.engine.step import StepRun
 from deployer.engine.verification import verify
 from deployer.errors import DeployerError, Failed, LockLost, NeedsAttention, Unfinished, Unreachable, expected
 from deployer.report.result import Outcome
-from deployer.targets.values import InstanceState, Observation, State, Version
 
 
 def restore(step: StepRun, failed: Version | None, point: RestorePoint) -> None:

@@ -1,5 +1,7 @@
 """The commands that remove things: prune, destroy and unlock."""
 
+from deployer.contracts.protocols import Destroys
+from deployer.contracts.values import Finding, State
 from deployer.engine import pruning
 from deployer.engine.preparation import look_before
 from deployer.engine.record import UNSETTLED, Status
@@ -9,8 +11,6 @@ from deployer.engine.step import StepRun
 from deployer.errors import Failed, Refused, Unreachable
 from deployer.report.result import Outcome
 from deployer.retry import PATIENCE_AFTER_CHANGE
-from deployer.targets.protocols import Destroys
-from deployer.targets.values import Finding, State
 
 
 def prune(session: Session, dry_run: bool = False) -> Outcome:

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from deployer.checks.base import Check
 from deployer.clock import describe
+from deployer.contracts.protocols import Canaries
+from deployer.contracts.values import InstanceState, Observation, State, Version
 from deployer.engine.checking import run_checks
 from deployer.engine.patience import READY, Stability
 from deployer.engine.step import StepRun
 from deployer.errors import Failed, Refused, Unfinished, Unreachable
-from deployer.targets.protocols import Canaries
-from deployer.targets.values import InstanceState, Observation, State, Version
 
 Lens = Callable[[Observation], Observation]
 _MOST_PROMOTIONS = 20

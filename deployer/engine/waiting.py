@@ -4,12 +4,12 @@ import random
 from collections.abc import Callable, Sequence
 
 from deployer.clock import Clock, describe
+from deployer.contracts.context import Wait
+from deployer.contracts.values import Observation, Signal
 from deployer.engine.patience import READY, Patience, Stability
 from deployer.engine.wakeups import Wakeups
 from deployer.errors import Unfinished, Unreachable
 from deployer.report.events import Reporter
-from deployer.targets.context import Wait
-from deployer.targets.values import Observation, Signal
 
 _FIRST_POLL = 0.1
 _LONGEST_POLL = 2.0

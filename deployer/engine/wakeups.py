@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from deployer.contracts.values import Signal
 from deployer.errors import Interrupted
-from deployer.targets.values import Signal
 
 _PAUSE_AFTER_ERROR = 1.0
 _LONGEST_PAUSE = 8.0

@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from deployer.contracts.values import digest
 from deployer.engine.session import Session
 from deployer.engine.step import StepRun
 from deployer.gitops.repository import Repository
-from deployer.targets.values import digest
 
 _WORD = re.compile(r"""[^\s=;|&<>()'"]+""")
 

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from deployer.clock import Clock, describe
+from deployer.contracts.store import state_directory
+from deployer.contracts.values import digest
 from deployer.engine.execute import execute
 from deployer.engine.request import Request
 from deployer.errors import DeployerError, Interrupted, Invalid, Refused, expected
@@ -15,8 +17,6 @@ from deployer.gitops.reconcile import reconcile
 from deployer.gitops.repository import Repository
 from deployer.report.events import Reporter
 from deployer.report.result import EXIT_CODES, Outcome, Result
-from deployer.targets.store import state_directory
-from deployer.targets.values import digest
 
 _FIRST_BACKOFF = 5.0
 _LONGEST_BACKOFF = 300.0

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from deployer.contracts.context import Delimiters, Wait
 from deployer.fields import Duration, Settings, Text, Texts, one_or_many
-from deployer.targets.context import Delimiters, Wait
 
 MAX_STEPS = 2000
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from deployer.contracts.context import Delimiters
 from deployer.documents import read_text
 from deployer.errors import Invalid, Problem
 from deployer.plan.suggest import closest
-from deployer.targets.context import Delimiters
 from deployer.unset import Unset, unset_names
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from deployer.checks.base import Check
+from deployer.contracts.protocols import Canaries, Recreates
 from deployer.documents import Document, KeyPath
 from deployer.errors import Invalid
 from deployer.fields import Settings, as_text
@@ -12,7 +13,6 @@ from deployer.plan.schema import MAX_STEPS, StepOptions
 from deployer.plan.sections import Sections
 from deployer.plan.sources import StepSources
 from deployer.plan.suggest import closest, suggest
-from deployer.targets.protocols import Canaries, Recreates
 from deployer.targets.registry import target_names, target_type
 from deployer.unset import Unset, unset_names
 

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any, cast
 
-from deployer.targets.protocols import Target
+from deployer.contracts.protocols import Target
 
 
 @cache

@@ -13,11 +13,11 @@ import pytest
 import trustme
 import yaml
 
+from deployer.contracts.store import Conflict
 from deployer.errors import Refused
 from deployer.targets.bosh.connection import Connection
 from deployer.targets.bosh.director import Director
 from deployer.targets.bosh.store import ConfigStore
-from deployer.targets.store import Conflict
 from integration.bosh import shop
 from integration.bosh.simulator import CLIENT, READER, REFRESH_TOKEN, SECRET
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from deployer.clock import Clock
+from deployer.contracts.store import LocalStore
 from deployer.engine.lease import Lease
 from deployer.engine.request import Request
 from deployer.gitops.poller import Poller, Watch
 from deployer.report.events import Reporter
-from deployer.targets.store import LocalStore
 from integration.pipelines.servers import Remote
 from tests.cli.in_process import shell
 

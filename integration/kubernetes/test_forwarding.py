@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from deployer.targets.kubernetes.forwarding import forward
-from deployer.targets.kubernetes.objects import Ref
+from deployer.kube.client.forwarding import forward
+from deployer.kube.objects.model import Ref
 from integration.harness import eventually
 from integration.kubernetes import node
 from integration.kubernetes.relay import relay

@@ -13,8 +13,8 @@ from deployer.checks.command import CommandCheck
 from deployer.checks.http import HttpCheck
 from deployer.checks.tcp import TcpCheck
 from deployer.clock import Clock
+from deployer.contracts.values import Instance, InstanceState, Version
 from deployer.report.events import Reporter
-from deployer.targets.values import Instance, InstanceState, Version
 
 
 class Handler(BaseHTTPRequestHandler):

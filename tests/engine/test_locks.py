@@ -1,7 +1,7 @@
 import json
 import signal
 
-from deployer.targets.store import Stored
+from deployer.contracts.store import Stored
 
 
 def die_holding_the_lock(driver):

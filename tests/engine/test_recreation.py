@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
+from deployer.contracts.values import Instance, InstanceState, Observation, State
 from deployer.engine.recreation import choose, objections
 from deployer.errors import Refused
-from deployer.targets.values import Instance, InstanceState, Observation, State
 from tests.engine.driver import Driver, step
 
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from deployer.contracts.values import State
 from deployer.engine.record import decode
 from deployer.errors import Refused
-from deployer.targets.values import State
 from tests.engine.driver import step
 from tests.engine.world import FakeTarget
 

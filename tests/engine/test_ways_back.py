@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from deployer.targets.values import Diff
+from deployer.contracts.values import Diff
 from tests.engine.driver import step
 from tests.engine.world import FakeTarget
 

@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from importlib.metadata import EntryPoint
 
 from deployer.clock import Clock
-from deployer.errors import Evidence, LockLost, Transient
-from deployer.fields import Settings, Text
-from deployer.targets.protocols import Canaries, Destroys, Prunes, Recreates, Target
-from deployer.targets.store import Conflict, Location, Store, Stored
-from deployer.targets.values import (
+from deployer.contracts.protocols import Canaries, Destroys, Prunes, Recreates, Target
+from deployer.contracts.store import Conflict, Location, Store, Stored
+from deployer.contracts.values import (
     Diff,
     Fence,
     Finding,
@@ -21,6 +19,8 @@ from deployer.targets.values import (
     State,
     Version,
 )
+from deployer.errors import Evidence, LockLost, Transient
+from deployer.fields import Settings, Text
 
 START_SECONDS = 3
 REAL_COMMAND_SECONDS = 300  # the timeout of a command check, which really runs

@@ -2,10 +2,12 @@
 
 import pytest
 
-from deployer.targets.kubernetes import canary, diffs, ownership, references, surge
-from deployer.targets.kubernetes.kinds import Action, Change
-from deployer.targets.kubernetes.objects import replaced
-from deployer.targets.kubernetes.settings import Canary
+from deployer.kube.delivery import canary, diffs
+from deployer.kube.health import surge
+from deployer.kube.kinds.base import Action, Change
+from deployer.kube.objects import ownership, references
+from deployer.kube.objects.model import replaced
+from deployer.kube.settings import Canary
 
 
 def item(kind, name="web", **fields):

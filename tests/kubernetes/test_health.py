@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from deployer.targets.kubernetes import casualties, conditions, health, pods
-from deployer.targets.kubernetes.objects import Ref
-from deployer.targets.kubernetes.settings import HealthRule
-from deployer.targets.kubernetes.verdicts import Scene, Verdict, combine
-from deployer.targets.values import InstanceState, State
+from deployer.contracts.values import InstanceState, State
+from deployer.kube.health import builtin, conditions, evicted_pods, pods
+from deployer.kube.health.verdicts import Scene, Verdict, combine
+from deployer.kube.objects.model import Ref
+from deployer.kube.settings import HealthRule
 
 NOW = 1_800_000_000
 HEALTHY, WAITING, BLOCKED, FAILED = State.HEALTHY, State.PROGRESSING, State.BLOCKED, State.FAILED
@@ -55,7 +55,7 @@ def rollout(*members, events=(), spec=None, sets=("old", "new"), failure=(), exi
     own = {"replicas": 1, "template": template("new"), **(spec or {})}
     children = [item("ReplicaSet", {"template": template(n)}, {"conditions": list(failure)}, n) for n in sets]
     known = facts(events, exists=lambda *named: exists)
-    return health.deployment(
+    return builtin.deployment(
         Scene(item("Deployment", own, {"observedGeneration": 2, **status}), known, members, children)
     )
 
@@ -229,7 +229,7 @@ def test_evictions_count_against_the_replacement():
 
 
 def job(*members, spec=None, events=(), **status):
-    return health.job(Scene(item("Job", spec, status), facts(events), members))
+    return builtin.job(Scene(item("Job", spec, status), facts(events), members))
 
 
 @pytest.mark.parametrize(
@@ -258,7 +258,7 @@ def test_a_stateful_set_is_done_when_all_above_its_partition_are_new(partition, 
     members = [pod(f"web-{n}", ready=True, metadata={"labels": {"controller-revision-hash": f"r{n}"}}) for n in (0, 1)]
     spec = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": partition}}}
     status = {"observedGeneration": 2, "replicas": 2, "availableReplicas": 2, "updateRevision": "r1"}
-    assert health.stateful_set(Scene(item("StatefulSet", spec, status), facts(), members)).state is state
+    assert builtin.stateful_set(Scene(item("StatefulSet", spec, status), facts(), members)).state is state
 
 
 def rejected(uid, revision="new", **metadata):
@@ -280,7 +280,7 @@ def rejected(uid, revision="new", **metadata):
 )
 def test_pods_that_a_node_keeps_rejecting_count_as_crashes(seen, members, crashes):
     scene = Scene(item("StatefulSet", {}, {"observedGeneration": 2, "updateRevision": "new"}), facts(), members)
-    lost = casualties.as_instances(scene, filter(casualties.is_one, seen))
+    lost = evicted_pods.as_instances(scene, filter(evicted_pods.is_one, seen))
     assert [(i.crashes, i.detail) for i in lost] == [(count, "SysctlForbidden") for count in crashes]
 
 
@@ -293,7 +293,7 @@ def test_a_change_must_not_leave_a_daemon_set_with_no_node(had, image, has, lost
         status = {"observedGeneration": 2, "desiredNumberScheduled": count}
         return item("DaemonSet", {"template": template(image)}, status)
 
-    assert health.has_lost_its_nodes(daemon_set("old", had), Scene(daemon_set(image, has), facts())) is lost
+    assert builtin.has_lost_its_nodes(daemon_set("old", had), Scene(daemon_set(image, has), facts())) is lost
 
 
 BALANCER = {"type": "LoadBalancer"}
@@ -302,17 +302,17 @@ BALANCER = {"type": "LoadBalancer"}
 @pytest.mark.parametrize(
     ("judge", "spec", "status", "events", "state"),
     [
-        (health.claim, {}, {"phase": "Bound"}, [], HEALTHY),
-        (health.claim, {}, {"phase": "Pending"}, [event("WaitForFirstConsumer")], HEALTHY),
-        (health.claim, {}, {"phase": "Pending"}, [event("Provisioning")], WAITING),
-        (health.claim, {}, {"phase": "Pending"}, [event("ProvisioningFailed")], BLOCKED),
-        (health.claim, {}, {"phase": "Lost"}, [], FAILED),
-        (health.service, BALANCER, {}, [], BLOCKED),
-        (health.service, BALANCER, {}, [event("EnsuringLoadBalancer")], WAITING),
-        (health.service, BALANCER, {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}, [], HEALTHY),
-        (health.definition, {}, {}, [], WAITING),
-        (health.definition, {}, {"conditions": [holds("NamesAccepted", "False")]}, [], FAILED),
-        (health.daemon_set, {}, {}, [], WAITING),
+        (builtin.claim, {}, {"phase": "Bound"}, [], HEALTHY),
+        (builtin.claim, {}, {"phase": "Pending"}, [event("WaitForFirstConsumer")], HEALTHY),
+        (builtin.claim, {}, {"phase": "Pending"}, [event("Provisioning")], WAITING),
+        (builtin.claim, {}, {"phase": "Pending"}, [event("ProvisioningFailed")], BLOCKED),
+        (builtin.claim, {}, {"phase": "Lost"}, [], FAILED),
+        (builtin.service, BALANCER, {}, [], BLOCKED),
+        (builtin.service, BALANCER, {}, [event("EnsuringLoadBalancer")], WAITING),
+        (builtin.service, BALANCER, {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}, [], HEALTHY),
+        (builtin.definition, {}, {}, [], WAITING),
+        (builtin.definition, {}, {"conditions": [holds("NamesAccepted", "False")]}, [], FAILED),
+        (builtin.daemon_set, {}, {}, [], WAITING),
         (conditions.by_conditions, {}, {"conditions": [holds("Ready")], "observedGeneration": "2"}, [], HEALTHY),
         (conditions.by_conditions, {}, {"conditions": [holds("Ready")], "observedGeneration": "1"}, [], WAITING),
         (conditions.by_conditions, {}, {"conditions": [holds("Ready", observedGeneration=1)]}, [], WAITING),

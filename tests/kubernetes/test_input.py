@@ -7,10 +7,11 @@ import pytest
 
 from deployer.clock import Clock
 from deployer.errors import Invalid, Refused
+from deployer.kube.client import kubeconfig
+from deployer.kube.objects import manifests
+from deployer.kube.objects.scalars import kubectl_scalar
+from deployer.kube.settings import ClusterSettings, KubernetesSettings
 from deployer.plan.sources import StepSources
-from deployer.targets.kubernetes import kubeconfig, manifests
-from deployer.targets.kubernetes.scalars import kubectl_scalar
-from deployer.targets.kubernetes.settings import ClusterSettings, KubernetesSettings
 
 
 def config_map(name):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from deployer.targets.kubernetes import diagnosis
+from deployer.kube.health import diagnosis
 
 GONE = "unable to retrieve container logs for containerd://4f2a"
 STATUS = {"name": "main", "ready": False, "state": {"terminated": {"exitCode": 3}}}

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from deployer.targets.kubernetes.api import ApiError
-from deployer.targets.kubernetes.cluster import PODS
-from deployer.targets.kubernetes.watches import Watch
+from deployer.kube.client.api import ApiError
+from deployer.kube.client.cluster import PODS
+from deployer.kube.client.watches import Watch
 
 
 def line(kind, name="web", version="0", **fields):

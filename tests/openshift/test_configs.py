@@ -5,14 +5,14 @@ import json
 
 import pytest
 
-from deployer.targets.kubernetes.controllers import config_health, deadlock, history, triggers
-from deployer.targets.kubernetes.controllers.config_health import ConfigScene
-from deployer.targets.kubernetes.controllers.launching import needs_starting
-from deployer.targets.kubernetes.controllers.lineage import DESIRED
-from deployer.targets.kubernetes.objects import Ref
-from deployer.targets.kubernetes.pods import Facts
-from deployer.targets.kubernetes.verdicts import Scene
-from deployer.targets.values import State
+from deployer.contracts.values import State
+from deployer.kube.health.pods import Facts
+from deployer.kube.health.verdicts import Scene
+from deployer.kube.kinds.controllers import config_health, deadlock, history, triggers
+from deployer.kube.kinds.controllers.config_health import ConfigScene
+from deployer.kube.kinds.controllers.launching import needs_starting
+from deployer.kube.kinds.controllers.lineage import DESIRED
+from deployer.kube.objects.model import Ref
 from integration.openshift import updater
 
 STREAM = Ref("image.openshift.io", "ImageStream", "shop", "web")

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from deployer.targets.kubernetes.controllers import lineage, stamps
-from deployer.targets.kubernetes.controllers.pace import Old, Standing, Step, next_move
-from deployer.targets.kubernetes.ownership import Owner
-from deployer.targets.kubernetes.settings import Rolling
+from deployer.kube.kinds.controllers import lineage, stamps
+from deployer.kube.kinds.controllers.pace import Old, Standing, Step, next_move
+from deployer.kube.objects.ownership import Owner
+from deployer.kube.settings import Rolling
 
 US = Owner("shop", "web", "shop")
 HASH = "0123456789abcdef" * 2

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from deployer.checks.base import CheckFailed, Subject
 from deployer.checks.prometheus import PrometheusCheck
+from deployer.contracts.values import Instance, InstanceState, Version
 from deployer.errors import Transient
-from deployer.targets.values import Instance, InstanceState, Version
 from deployer.web import Session
 
 OLD, NEW = Version("old", "old"), Version("new", "new")

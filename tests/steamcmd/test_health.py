@@ -1,10 +1,10 @@
 import pytest
 import vdf
 
+from deployer.contracts.values import State
 from deployer.targets.steamcmd import health
 from deployer.targets.steamcmd.manifest import Build, Manifest, parse_manifest, published_builds
 from deployer.targets.steamcmd.transcript import Transcript
-from deployer.targets.values import State
 
 BUILD = Build(740, "public", "100")
 GOOD = Manifest(BUILD)

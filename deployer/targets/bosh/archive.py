@@ -6,11 +6,11 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
+from deployer.contracts.context import Journal
+from deployer.contracts.values import Version
 from deployer.errors import Refused
 from deployer.targets.bosh.credentials import Judge, put_back, withhold
 from deployer.targets.bosh.manifest import Manifest
-from deployer.targets.context import Journal
-from deployer.targets.values import Version
 
 _KEY = "manifests"
 _BUDGET = 200_000  # characters; every write of the record repeats them

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from deployer.contracts.values import Leftover, Version
 from deployer.targets.bosh.manifest import Manifest, stemcell_name
-from deployer.targets.values import Leftover, Version
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
+from deployer.contracts.values import digest
 from deployer.targets.bosh.variables import PLACEHOLDER, scalars
-from deployer.targets.values import digest
 
 _NAMED = re.compile(r"(pass(word|wd|phrase)?|pwd?|secret|token|key|cred(ential)?|salt|auth|dsn)s?$", re.IGNORECASE)
 _NAMED_PARENT = re.compile(r"(password|secret|cred|credential)s?$|(token|key)s$", re.IGNORECASE)

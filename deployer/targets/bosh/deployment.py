@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from deployer.contracts.context import Context
 from deployer.errors import Refused
 from deployer.targets.bosh import artifacts, dialect
 from deployer.targets.bosh.artifacts import Artifact, Need
@@ -14,7 +15,6 @@ from deployer.targets.bosh.health import Row
 from deployer.targets.bosh.history import History
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.tasks import OURS, Tasks, require_done
-from deployer.targets.context import Context
 
 _NO_SUCH_DEPLOYMENT = 70000
 

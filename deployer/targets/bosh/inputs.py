@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from deployer.contracts.context import Context
 from deployer.errors import Invalid, Problem
 from deployer.targets.bosh.credentials import Judge, generated, to_mask
 from deployer.targets.bosh.manifest import Manifest, build, read_variables
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.variables import scalars
-from deployer.targets.context import Context
 from deployer.unset import unset_names
 
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from deployer.contracts.context import Sources
+from deployer.contracts.values import Version, digest
 from deployer.documents import Document
 from deployer.errors import Invalid, Problem
 from deployer.targets.bosh import dialect
 from deployer.targets.bosh.patching import apply_ops
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.variables import interpolate
-from deployer.targets.context import Sources
-from deployer.targets.values import Version, digest
 
 _NEEDED = {"instance_groups": ("name",), "releases": ("name", "version"), "stemcells": ("version",)}
 _LABELLED_RELEASES = 3

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
+from deployer.contracts.values import Finding
 from deployer.targets.bosh.artifacts import Need
 from deployer.targets.bosh.health import Row, should_run
 from deployer.targets.bosh.history import History
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.variables import unresolved
-from deployer.targets.values import Finding
 
 GUARDS = {
     "ignored-instances": "deploys although ignored instances keep the old version, and leaves them out of the verdict",

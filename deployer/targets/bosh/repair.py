@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
+from deployer.contracts.values import Fence
 from deployer.errors import Refused
 from deployer.targets.bosh.deployment import Deployment, new_label
 from deployer.targets.bosh.director import Rejected
 from deployer.targets.bosh.health import Row
 from deployer.targets.bosh.history import FENCED
 from deployer.targets.bosh.tasks import require_done
-from deployer.targets.values import Fence
 
 
 def fences(rows: Sequence[Row], sick: Row, our_flags: Collection[str]) -> list[Fence]:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import InstanceState
 from deployer.errors import Failed, NeedsAttention, Refused
 from deployer.targets.bosh import artifacts, preflight
 from deployer.targets.bosh.deployment import Deployment, new_label
@@ -14,8 +16,6 @@ from deployer.targets.bosh.health import Row, condition, should_run
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.tasks import OURS, require_done
-from deployer.targets.context import Context
-from deployer.targets.values import InstanceState
 
 STOPPED = "stopped"  # in the memo: the instances that `withdraw` stopped
 

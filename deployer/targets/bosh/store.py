@@ -5,10 +5,10 @@ from typing import Any
 
 import yaml
 
+from deployer.contracts.store import Conflict, Slot, Store, Stored, unpack
 from deployer.errors import Refused
 from deployer.quoting import to_json
 from deployer.targets.bosh.director import Director, Rejected, decoded, route
-from deployer.targets.store import Conflict, Slot, Store, Stored, unpack
 
 _RIVALS = 20
 

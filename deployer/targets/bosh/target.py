@@ -6,6 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from deployer.contracts.context import Context
+from deployer.contracts.protocols import Destroys, Prunes, Recreates, Target
+from deployer.contracts.store import Location
+from deployer.contracts.values import (
+    Diff,
+    Fence,
+    Finding,
+    Instance,
+    Leftover,
+    Observation,
+    Rendered,
+    State,
+    Version,
+    digest,
+)
 from deployer.documents import read_text
 from deployer.errors import Evidence, Failed, Invalid, NeedsAttention, Refused
 from deployer.targets.bosh import archive, artifacts, dialect, health, preflight, repair
@@ -19,21 +34,6 @@ from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.store import ConfigStore
 from deployer.targets.bosh.tasks import require_done
 from deployer.targets.bosh.watching import Watcher
-from deployer.targets.context import Context
-from deployer.targets.protocols import Destroys, Prunes, Recreates, Target
-from deployer.targets.store import Location
-from deployer.targets.values import (
-    Diff,
-    Fence,
-    Finding,
-    Instance,
-    Leftover,
-    Observation,
-    Rendered,
-    State,
-    Version,
-    digest,
-)
 
 _SIGNS = {"added": "+", "removed": "-"}
 

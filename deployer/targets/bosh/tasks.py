@@ -8,11 +8,11 @@ from typing import Any
 
 import requests
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, State
 from deployer.errors import Evidence, Failed, Refused, Transient, Unreachable
 from deployer.targets.bosh.director import Director, route
 from deployer.targets.bosh.events import UNFINISHED, Task, line
-from deployer.targets.context import Context
-from deployer.targets.values import Observation, State
 
 OURS = "deployer-"  # starts the context ID of each task that this tool starts
 _SILENCE = 3600.0  # compiling a package or draining a job reports nothing until it ends

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import InstanceState
 from deployer.targets.bosh.deployment import Deployment
 from deployer.targets.bosh.health import Row, Sight, condition
 from deployer.targets.bosh.history import History
 from deployer.targets.bosh.manifest import Manifest
-from deployer.targets.context import Context
-from deployer.targets.values import InstanceState
 
 _HAS_PROCESSES = "has_processes"
 

@@ -13,14 +13,14 @@ from typing import Any
 
 import yaml
 
+from deployer.contracts.context import Sources
+from deployer.contracts.store import state_directory
+from deployer.contracts.values import digest
 from deployer.documents import parse_yaml, read_text
 from deployer.errors import Invalid, Problem
 from deployer.report.masking import MASK
 from deployer.targets.cloudify.model import fit_id
 from deployer.targets.cloudify.settings import CloudifySettings
-from deployer.targets.context import Sources
-from deployer.targets.store import state_directory
-from deployer.targets.values import digest
 
 MOST_BYTES = 256 * 1024 * 1024
 MOST_FILES = 20_000

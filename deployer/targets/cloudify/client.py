@@ -9,9 +9,9 @@ from urllib.parse import quote
 import requests
 from urllib3.exceptions import InsecureRequestWarning
 
+from deployer.contracts.context import Context
 from deployer.errors import Refused, Transient, Unfinished
 from deployer.targets.cloudify.connection import Connection
-from deployer.targets.context import Context
 from deployer.web import Session
 
 Json = dict[str, Any]

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from deployer.contracts.context import Sources
 from deployer.documents import lossless_scalar, parse_yaml, read_text
 from deployer.errors import Invalid, Problem
 from deployer.targets.cloudify.settings import CloudifySettings
-from deployer.targets.context import Sources
 
 # For each setting, its environment variable and its key in a profile.
 _ORIGINS = {

@@ -4,11 +4,11 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from deployer.contracts.context import Context
 from deployer.errors import Evidence, Transient, Unreachable
 from deployer.targets.cloudify.client import ApiError, Json
 from deployer.targets.cloudify.manager import Manager
 from deployer.targets.cloudify.model import Execution
-from deployer.targets.context import Context
 
 _TAIL = 30
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from deployer.contracts.values import Instance, InstanceState, Observation, State, Version
 from deployer.targets.cloudify.model import BUILDING, LIFECYCLE, UPDATES, Deployment, Execution, NodeInstance, some
 from deployer.targets.cloudify.versions import runs
-from deployer.targets.values import Instance, InstanceState, Observation, State, Version
 
 # The manager retries a failing operation for 15 minutes by default, and its own error explains most.
 TIMEOUT = 20 * 60.0

@@ -4,6 +4,8 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import Leftover, Observation, State, Version
 from deployer.errors import Failed, Invalid, Refused, Unreachable
 from deployer.targets.cloudify.blueprint import Blueprint
 from deployer.targets.cloudify.client import ApiError, path
@@ -12,8 +14,6 @@ from deployer.targets.cloudify.model import Deployment, some
 from deployer.targets.cloudify.sensitive import is_secret, secrets_in
 from deployer.targets.cloudify.store import secret_route
 from deployer.targets.cloudify.versions import Goal, has_inputs_of
-from deployer.targets.context import Context
-from deployer.targets.values import Leftover, Observation, State, Version
 
 
 class Holdings:

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from deployer.contracts.context import Sources
 from deployer.documents import lossless_scalar, parse_yaml
 from deployer.errors import Invalid, Problem
 from deployer.fields import as_text
 from deployer.targets.cloudify.settings import CloudifySettings
-from deployer.targets.context import Sources
 
 Declared = Mapping[str, Mapping[str, Any]]
 _TEXTS = ("string", "textarea")

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from deployer.contracts.context import Context
 from deployer.errors import Transient
 from deployer.targets.cloudify.client import SLOW, ApiError, Client, Json, path
 from deployer.targets.cloudify.model import CREATE, DELETE, UPDATES, Deployment, Execution, NodeInstance, release_of
 from deployer.targets.cloudify.sensitive import secrets_in
-from deployer.targets.context import Context
 
 _LOOKS_FOR_A_STILL_PICTURE = 3
 _FIRST_WITH_ORDERED_EVENTS = (5, 0, 5)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from deployer.targets.values import digest
+from deployer.contracts.values import digest
 
 CREATE = "create_deployment_environment"
 DELETE = "delete_deployment_environment"

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection
 
+from deployer.contracts.values import Finding
 from deployer.quoting import to_json
 from deployer.targets.cloudify.model import Deployment, Execution, some
 from deployer.targets.cloudify.sensitive import is_secret
 from deployer.targets.cloudify.versions import Goal
-from deployer.targets.values import Finding
 
 FIRST_WITH_UPDATES = (4, 4)
 

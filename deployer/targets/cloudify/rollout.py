@@ -8,6 +8,8 @@ The memo holds what the manager cannot show:
 
 from dataclasses import asdict
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import Version
 from deployer.errors import Failed
 from deployer.targets.cloudify.client import ApiError
 from deployer.targets.cloudify.health import failed_update, last_change
@@ -18,8 +20,6 @@ from deployer.targets.cloudify.preflight import FIRST_WITH_UPDATES, stopped_ids
 from deployer.targets.cloudify.teardown import delete_records
 from deployer.targets.cloudify.versions import Goal, as_stored, identify
 from deployer.targets.cloudify.workflows import Workflows
-from deployer.targets.context import Context
-from deployer.targets.values import Version
 
 _FIRST_THAT_SKIPS_STARTED = (4, 5, 5)  # before it, install creates every instance again
 _NOTHING_REINSTALLED = (

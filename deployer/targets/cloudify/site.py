@@ -1,5 +1,6 @@
 """The parts that talk to one deployment's manager, joined together."""
 
+from deployer.contracts.context import Context
 from deployer.targets.cloudify.client import Client
 from deployer.targets.cloudify.connection import Connection
 from deployer.targets.cloudify.holdings import Holdings
@@ -8,7 +9,6 @@ from deployer.targets.cloudify.rollout import Rollout
 from deployer.targets.cloudify.store import SecretStore
 from deployer.targets.cloudify.teardown import Teardown
 from deployer.targets.cloudify.workflows import Workflows
-from deployer.targets.context import Context
 
 
 class Site:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from deployer.clock import Clock
+from deployer.contracts.store import Conflict, Slot, Store, Stored
+from deployer.contracts.values import digest
 from deployer.errors import Refused
 from deployer.targets.cloudify.client import ApiError, Client, path
 from deployer.targets.cloudify.model import fit_id
-from deployer.targets.store import Conflict, Slot, Store, Stored
-from deployer.targets.values import digest
 
 RIVAL_SECONDS = 1.5
 

@@ -5,6 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from deployer.contracts.protocols import Destroys, Prunes, Recreates, Target
+from deployer.contracts.store import Location
+from deployer.contracts.values import Diff, Finding, Instance, Leftover, Observation, Rendered, Version, digest
 from deployer.documents import read_text
 from deployer.errors import Evidence, Invalid, NeedsAttention, Refused, Unreachable
 from deployer.quoting import to_json
@@ -17,9 +20,6 @@ from deployer.targets.cloudify.model import LIFECYCLE, Deployment, some
 from deployer.targets.cloudify.sensitive import secrets_in
 from deployer.targets.cloudify.settings import ID, CloudifySettings
 from deployer.targets.cloudify.versions import Goal, make_version, runs
-from deployer.targets.protocols import Destroys, Prunes, Recreates, Target
-from deployer.targets.store import Location
-from deployer.targets.values import Diff, Finding, Instance, Leftover, Observation, Rendered, Version, digest
 
 if TYPE_CHECKING:
     from deployer.targets.cloudify.site import Site

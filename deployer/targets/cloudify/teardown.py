@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, State
 from deployer.errors import Evidence, Failed, Refused
 from deployer.targets.cloudify.client import ApiError, Json
 from deployer.targets.cloudify.guards import FORGETTING
@@ -10,8 +12,6 @@ from deployer.targets.cloudify.manager import Manager
 from deployer.targets.cloudify.model import DELETE, Deployment, NodeInstance, some
 from deployer.targets.cloudify.sensitive import identifiers_in
 from deployer.targets.cloudify.workflows import Workflows, done
-from deployer.targets.context import Context
-from deployer.targets.values import Observation, State
 
 _UNINSTALLS = 2
 

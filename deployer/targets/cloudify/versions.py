@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from deployer.contracts.values import Version, digest
 from deployer.targets.cloudify.model import Deployment
-from deployer.targets.values import Version, digest
 
 
 @dataclass(frozen=True)

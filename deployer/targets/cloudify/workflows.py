@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, State
 from deployer.errors import Failed, NeedsAttention, Refused, Unfinished
 from deployer.targets.cloudify.client import ApiError, Json
 from deployer.targets.cloudify.events import Events
 from deployer.targets.cloudify.health import TIMEOUT, describe_instances, tally
 from deployer.targets.cloudify.manager import Manager
 from deployer.targets.cloudify.model import UPDATES, Deployment, Execution, some
-from deployer.targets.context import Context
-from deployer.targets.values import Observation, State
 
 _ESCALATION = (("cancel", "cancelling"), ("force-cancel", "force_cancelling"), ("kill", "kill_cancelling"))
 

@@ -9,11 +9,11 @@ import tenacity
 
 from deployer import process
 from deployer.clock import describe
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, State
 from deployer.errors import Evidence, Failed, Refused
 from deployer.report.masking import without_escapes
 from deployer.targets.command.settings import CommandSettings, Repair
-from deployer.targets.context import Context
-from deployer.targets.values import Observation, State
 
 
 class AttemptFailed(Failed):

@@ -6,14 +6,14 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from deployer.contracts.protocols import Destroys, Target
+from deployer.contracts.store import Location
+from deployer.contracts.values import Diff, Finding, Observation, Rendered, State, Version, digest
 from deployer.errors import Invalid
 from deployer.fields import as_text
 from deployer.quoting import to_json
 from deployer.targets.command.runner import Runner
 from deployer.targets.command.settings import CommandSettings
-from deployer.targets.protocols import Destroys, Target
-from deployer.targets.store import Location
-from deployer.targets.values import Diff, Finding, Observation, Rendered, State, Version, digest
 
 _UNKNOWN = Version("before", "what ran before the first release")
 

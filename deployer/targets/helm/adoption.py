@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from deployer.contracts.values import digest
+from deployer.kube.health.snapshot import Survey
+from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects.manifests import LAST_APPLIED
+from deployer.kube.objects.model import Object, Ref, annotation, controller_of, pod_template
+from deployer.kube.objects.ownership import HELM_RELEASE, Owner
+from deployer.kube.objects.traits import holds_data, is_one_off
 from deployer.targets.helm.parts import Part, joined
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision, standing_for
-from deployer.targets.kubernetes.catalog import kind_of
-from deployer.targets.kubernetes.manifests import LAST_APPLIED
-from deployer.targets.kubernetes.objects import Object, Ref, annotation, controller_of, pod_template
-from deployer.targets.kubernetes.ownership import HELM_RELEASE, Owner
-from deployer.targets.kubernetes.survey import Survey
-from deployer.targets.kubernetes.traits import holds_data, is_one_off
-from deployer.targets.values import digest
 
 
 def as_revision(release: Release, wanted: Mapping[Ref, Object]) -> Revision | None:

@@ -6,13 +6,13 @@ cluster, and it then leaves fields and objects behind, or refuses to roll back a
 
 from collections.abc import Mapping, Sequence
 
+from deployer.kube.health.snapshot import Survey
+from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects.model import Object, Ref, containers_of, dig, pod_template, replaced
+from deployer.kube.objects.ownership import is_intact
 from deployer.targets.helm.parts import Part
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision
-from deployer.targets.kubernetes.catalog import kind_of
-from deployer.targets.kubernetes.objects import Object, Ref, containers_of, dig, pod_template, replaced
-from deployer.targets.kubernetes.ownership import is_intact
-from deployer.targets.kubernetes.survey import Survey
 
 
 def is_exactly(live: Object, manifest: Object) -> bool:

@@ -11,10 +11,10 @@ from functools import cached_property
 from typing import IO
 
 from deployer import process
+from deployer.contracts.context import Context
 from deployer.errors import Invalid, LockLost, Problem, Refused, Transient
-from deployer.targets.context import Context
+from deployer.kube.client.kubeconfig import Connection
 from deployer.targets.helm.settings import HelmSettings
-from deployer.targets.kubernetes.kubeconfig import Connection
 
 _SECONDS = 300.0
 # With these, Helm would work somewhere else, or as someone else, than the kubeconfig says.

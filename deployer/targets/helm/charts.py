@@ -12,16 +12,16 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from deployer.contracts.context import Context, Sources
+from deployer.contracts.values import Rendered, digest
 from deployer.documents import MAX_FILE_BYTES, parse_yaml
 from deployer.errors import Invalid, Problem, Refused, Unreachable
+from deployer.kube.objects.model import Object
+from deployer.kube.objects.scalars import kubectl_scalar
 from deployer.quoting import to_json
-from deployer.targets.context import Context, Sources
 from deployer.targets.helm.binary import Helm
 from deployer.targets.helm.parts import Part, parts_of
 from deployer.targets.helm.settings import HelmSettings
-from deployer.targets.kubernetes.objects import Object
-from deployer.targets.kubernetes.scalars import kubectl_scalar
-from deployer.targets.values import Rendered, digest
 
 _ASKS_THE_CLUSTER = re.compile(rb"\blookup\b|\.Capabilities\b")
 

@@ -3,18 +3,19 @@
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 
+from deployer.contracts.values import Observation, State
 from deployer.errors import Failed, Refused
+from deployer.kube.client.cluster import EVENTS, PODS, Cluster, Resource
+from deployer.kube.health import pods
+from deployer.kube.health.diagnosis import log_evidence
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.health.snapshot import Survey, event_time
+from deployer.kube.kinds import jobs
+from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects.model import Object, Ref, annotation, controller_of, dig, labels_of, moment
+from deployer.kube.pruning.removal import delete_all
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Hook, Revision
-from deployer.targets.kubernetes import jobs, pods
-from deployer.targets.kubernetes.catalog import kind_of
-from deployer.targets.kubernetes.cluster import EVENTS, PODS, Cluster, Resource
-from deployer.targets.kubernetes.diagnosis import log_evidence
-from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Object, Ref, annotation, controller_of, dig, labels_of, moment
-from deployer.targets.kubernetes.removal import delete_all
-from deployer.targets.kubernetes.survey import Survey, event_time
-from deployer.targets.values import Observation, State
 
 JOBS = Resource("batch/v1", "Job", "jobs")
 _HOOK = "helm.sh/hook"

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from deployer.clock import describe
+from deployer.contracts.values import Finding, Observation, Signal, State, Version
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.health.verdicts import Verdict
+from deployer.kube.objects.model import Object, Ref, dig, moment, pod_template
+from deployer.kube.objects.traits import is_one_off
 from deployer.targets.helm.hooks import ended_well
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision, in_place, with_id
-from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Object, Ref, dig, moment, pod_template
-from deployer.targets.kubernetes.traits import is_one_off
-from deployer.targets.kubernetes.verdicts import Verdict
-from deployer.targets.values import Finding, Observation, Signal, State, Version
 
 
 def pending_finding(revision: Revision, now: float) -> Finding:

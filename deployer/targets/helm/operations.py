@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 from deployer import process
 from deployer.errors import Failed, NeedsAttention, Refused, Transient, Unreachable
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.kinds.workloads import unstick
+from deployer.kube.objects.model import Object, Ref
 from deployer.targets.helm.binary import Helm, complaint_in, is_passing
 from deployer.targets.helm.hooks import Hooks, let_finish
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import RUN, Hook, Revision
 from deployer.targets.helm.watching import Watcher
-from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Object, Ref
-from deployer.targets.kubernetes.workloads import unstick
 
 NO_TIMEOUT = "--timeout=87600h"  # the step's `wait` decides
 _WRITER = "helm"  # in the memo

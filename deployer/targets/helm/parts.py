@@ -10,10 +10,10 @@ import yaml
 
 from deployer.documents import parse_yaml
 from deployer.errors import Invalid
+from deployer.kube.objects.manifests import Manifests, hide_secret
+from deployer.kube.objects.model import Object, dig, entries
+from deployer.kube.objects.scalars import kubectl_scalar
 from deployer.quoting import to_json
-from deployer.targets.kubernetes.manifests import Manifests, hide_secret
-from deployer.targets.kubernetes.objects import Object, dig, entries
-from deployer.targets.kubernetes.scalars import kubectl_scalar
 
 _SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
 

@@ -4,24 +4,26 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from deployer.contracts.values import Finding
 from deployer.errors import Refused, Unreachable
+from deployer.kube.client import parallel
+from deployer.kube.delivery import diffs, refusals
+from deployer.kube.delivery.applier import Applier
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.kinds import jobs
+from deployer.kube.kinds.base import Action, Change
+from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects.manifests import hide_secret
+from deployer.kube.objects.model import Object, Ref, annotation, is_built_in
+from deployer.kube.objects.ownership import HELM_RELEASE, Owner, is_by_hand, went_to_a_plan
+from deployer.kube.objects.traits import asks_to_stay, holds_data, is_one_off
+from deployer.kube.settings import KubernetesSettings
 from deployer.targets.helm import baselines, trials
 from deployer.targets.helm.binary import Helm
 from deployer.targets.helm.charts import Chart
 from deployer.targets.helm.parts import Part, joined
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision, in_place
-from deployer.targets.kubernetes import diffs, jobs, parallel, refusals
-from deployer.targets.kubernetes.applier import Applier
-from deployer.targets.kubernetes.catalog import kind_of
-from deployer.targets.kubernetes.kinds import Action, Change
-from deployer.targets.kubernetes.manifests import hide_secret
-from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Object, Ref, annotation, is_built_in
-from deployer.targets.kubernetes.ownership import HELM_RELEASE, Owner, is_by_hand, went_to_a_plan
-from deployer.targets.kubernetes.settings import KubernetesSettings
-from deployer.targets.kubernetes.traits import asks_to_stay, holds_data, is_one_off
-from deployer.targets.values import Finding
 
 
 @dataclass

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 
 from deployer.errors import Unreachable
+from deployer.kube.client.cluster import SECRETS, Cluster
+from deployer.kube.client.watches import Watch
+from deployer.kube.objects.model import Object, Ref, annotation, labels_of, name_of, uid_of
+from deployer.kube.objects.ownership import HELM_RELEASE
 from deployer.targets.helm.parts import Part, joined, parts_of
 from deployer.targets.helm.revisions import STAND_IN, Hook, Revision, decode, encode, in_place, standing_for
-from deployer.targets.kubernetes.cluster import SECRETS, Cluster
-from deployer.targets.kubernetes.objects import Object, Ref, annotation, labels_of, name_of, uid_of
-from deployer.targets.kubernetes.ownership import HELM_RELEASE
-from deployer.targets.kubernetes.watches import Watch
 
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 

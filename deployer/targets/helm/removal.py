@@ -2,7 +2,16 @@
 
 from collections.abc import Sequence
 
+from deployer.contracts.values import Leftover, Version
 from deployer.errors import Failed, Transient
+from deployer.kube.health.diagnosis import diagnose
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.kinds import jobs
+from deployer.kube.objects.model import Object, Ref, annotation
+from deployer.kube.objects.ownership import Owner
+from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off
+from deployer.kube.pruning.leftovers import Inspection
+from deployer.kube.pruning.removal import delete_all
 from deployer.targets.helm.binary import Helm, complaint_in, is_passing
 from deployer.targets.helm.hooks import Hooks, is_at_work, let_finish
 from deployer.targets.helm.operations import NO_TIMEOUT
@@ -10,15 +19,6 @@ from deployer.targets.helm.parts import joined
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision, in_place, with_id
 from deployer.targets.helm.watching import Watcher
-from deployer.targets.kubernetes import jobs
-from deployer.targets.kubernetes.diagnosis import diagnose
-from deployer.targets.kubernetes.leftovers import Inspection
-from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Object, Ref, annotation
-from deployer.targets.kubernetes.ownership import Owner
-from deployer.targets.kubernetes.removal import delete_all
-from deployer.targets.kubernetes.traits import asks_to_stay, holds_data, is_active, is_one_off
-from deployer.targets.values import Leftover, Version
 
 _HELMS_HISTORY = 10
 

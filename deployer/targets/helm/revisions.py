@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from deployer.contracts.values import Version, digest
 from deployer.errors import Refused
-from deployer.targets.kubernetes.objects import Object, dig, entries, labels_of, moment, name_of
-from deployer.targets.values import Version, digest
+from deployer.kube.objects.model import Object, dig, entries, labels_of, moment, name_of
 
 # Later revisions inherit labels, so the value of each of these starts with the revision's own number.
 RUN = "deployer/run"

@@ -2,7 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from deployer.contracts.values import Version
 from deployer.errors import NeedsAttention, Refused
+from deployer.kube.kinds import jobs
+from deployer.kube.objects.model import Object, Ref, uid_of
+from deployer.kube.objects.ownership import went_to_a_plan
+from deployer.kube.objects.traits import holds_data, is_one_off
+from deployer.kube.pruning.removal import delete_all
 from deployer.targets.helm import baselines, trials
 from deployer.targets.helm.binary import Helm
 from deployer.targets.helm.charts import Chart
@@ -12,12 +18,6 @@ from deployer.targets.helm.parts import Part
 from deployer.targets.helm.preview import Preview
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision, in_place, with_id
-from deployer.targets.kubernetes import jobs
-from deployer.targets.kubernetes.objects import Object, Ref, uid_of
-from deployer.targets.kubernetes.ownership import went_to_a_plan
-from deployer.targets.kubernetes.removal import delete_all
-from deployer.targets.kubernetes.traits import holds_data, is_one_off
-from deployer.targets.values import Version
 
 ADOPTED = "adopted"  # in the memo: what existed before a version that is not verified yet took it over
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from deployer.fields import Text, one_or_many
-from deployer.targets.kubernetes.settings import ClusterSettings
+from deployer.kube.settings import ClusterSettings
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 

@@ -10,7 +10,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from deployer.contracts.protocols import Destroys, Prunes
+from deployer.contracts.store import Location
+from deployer.contracts.values import Diff, Finding, Leftover, Observation, Rendered, Signal, State, Version
 from deployer.errors import Invalid, Problem, Refused
+from deployer.kube.client.cluster import Cluster
+from deployer.kube.client.store import ClusterStore, state_name
+from deployer.kube.delivery import preflight
+from deployer.kube.objects.model import Object, Ref
+from deployer.kube.pruning.removal import delete_all
+from deployer.kube.target import ClusterTarget
 from deployer.targets.helm import adoption, baselines, charts
 from deployer.targets.helm.binary import Helm, with_helm_defaults
 from deployer.targets.helm.observing import Observer, pending_finding
@@ -21,15 +30,6 @@ from deployer.targets.helm.removal import Remover
 from deployer.targets.helm.revisions import Revision, in_place, with_id
 from deployer.targets.helm.rollout import ADOPTED, Rollout
 from deployer.targets.helm.settings import HelmSettings, release_name
-from deployer.targets.kubernetes import preflight
-from deployer.targets.kubernetes.base import ClusterTarget
-from deployer.targets.kubernetes.cluster import Cluster
-from deployer.targets.kubernetes.objects import Object, Ref
-from deployer.targets.kubernetes.removal import delete_all
-from deployer.targets.kubernetes.store import ClusterStore, state_name
-from deployer.targets.protocols import Destroys, Prunes
-from deployer.targets.store import Location
-from deployer.targets.values import Diff, Finding, Leftover, Observation, Rendered, Signal, State, Version
 
 GUARDS = {
     **{name: risk for name, risk in preflight.GUARDS.items() if name != "other-namespace"},

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from deployer.kube.client.api import ApiError
+from deployer.kube.delivery import refusals
+from deployer.kube.objects.model import Object, dig, labels_of, replaced, uid_of
 from deployer.targets.helm.release import Release
-from deployer.targets.kubernetes import refusals
-from deployer.targets.kubernetes.api import ApiError
-from deployer.targets.kubernetes.objects import Object, dig, labels_of, replaced, uid_of
 
 _MANAGER = "helm"
 

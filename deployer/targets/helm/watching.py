@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from deployer.contracts.values import Observation, State
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.health.verdicts import Verdict, combine
+from deployer.kube.kinds.workloads import delete_stuck_pods
+from deployer.kube.objects.model import Object, Ref, dig, uid_of
 from deployer.process import Running
 from deployer.targets.helm.hooks import Hooks
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Hook, Revision
-from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Object, Ref, dig, uid_of
-from deployer.targets.kubernetes.verdicts import Verdict, combine
-from deployer.targets.kubernetes.workloads import delete_stuck_pods
-from deployer.targets.values import Observation, State
 
 _ABSENT = Verdict(State.PROGRESSING)  # Helm has yet to make it, or has deleted it as its policy asks
 

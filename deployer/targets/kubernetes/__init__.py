@@ -1,1 +1,1 @@
-"""The `kubernetes` target, and the parts of it that the `helm` target shares."""
+"""The `kubernetes` target: manifests, applied by deployer itself."""

@@ -1,8 +1,8 @@
 """Finding the one object that a command with no plan names."""
 
 from deployer.errors import Invalid, Problem
-from deployer.targets.kubernetes.cluster import Cluster
-from deployer.targets.kubernetes.objects import Object, Ref
+from deployer.kube.client.cluster import Cluster
+from deployer.kube.objects.model import Object, Ref
 
 _GROUPS = ("apps", "", "batch", "apps.openshift.io")
 

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deployer.targets.kubernetes import canary, jobs
-from deployer.targets.kubernetes.bundles import WITHHELD
-from deployer.targets.kubernetes.catalog import kind_of
-from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Object, Ref, annotation, is_terminating
-from deployer.targets.kubernetes.ownership import was_applied
-from deployer.targets.kubernetes.traits import holds_data, is_one_off
-from deployer.targets.kubernetes.verdicts import Verdict
+from deployer.contracts.values import Observation, State, Version
+from deployer.kube.delivery import canary
+from deployer.kube.delivery.bundles import WITHHELD
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.health.verdicts import Verdict
+from deployer.kube.kinds import jobs
+from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects.model import Object, Ref, annotation, is_terminating
+from deployer.kube.objects.ownership import was_applied
+from deployer.kube.objects.traits import holds_data, is_one_off
 from deployer.targets.kubernetes.versions import Versions
-from deployer.targets.values import Observation, State, Version
 
 _SUPERSEDED = Verdict(State.SUPERSEDED, "someone else has changed it since", "superseded")
 

@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from deployer.contracts.values import Version
 from deployer.errors import Refused
-from deployer.targets.kubernetes import canary, jobs, removal
-from deployer.targets.kubernetes.applier import Applier
-from deployer.targets.kubernetes.bundles import WITHHELD, Bundle
-from deployer.targets.kubernetes.catalog import kind_of
-from deployer.targets.kubernetes.kinds import Action, Change
-from deployer.targets.kubernetes.monitor import Monitor
-from deployer.targets.kubernetes.objects import Ref, annotation
-from deployer.targets.kubernetes.ownership import APPLIED, Owner
-from deployer.targets.kubernetes.settings import Canary, KubernetesSettings
-from deployer.targets.kubernetes.traits import is_one_off
+from deployer.kube.delivery import canary
+from deployer.kube.delivery.applier import Applier
+from deployer.kube.delivery.bundles import WITHHELD, Bundle
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.kinds import jobs
+from deployer.kube.kinds.base import Action, Change
+from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects.model import Ref, annotation
+from deployer.kube.objects.ownership import APPLIED, Owner
+from deployer.kube.objects.traits import is_one_off
+from deployer.kube.pruning import removal
+from deployer.kube.settings import Canary, KubernetesSettings
 from deployer.targets.kubernetes.versions import Versions, label
-from deployer.targets.values import Version
 
 _CANARIES = "canaries"  # in the memo: the objects that exist only for a canary
 _ADOPTED = "adopted"  # in the memo: what existed before a version that is not verified yet took it over

@@ -6,26 +6,29 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from deployer.contracts.protocols import Canaries, Destroys, Prunes
+from deployer.contracts.store import LocalStore, Location
+from deployer.contracts.values import Diff, Finding, Leftover, Observation, Rendered, Signal, Version, digest
 from deployer.errors import Invalid, Refused
-from deployer.targets.kubernetes import diffs, jobs, manifests, preflight, removal
-from deployer.targets.kubernetes.applier import Applier
-from deployer.targets.kubernetes.base import ClusterTarget
-from deployer.targets.kubernetes.bundles import Bundle, Bundles, LocalBundles, bundle_of, id_of
-from deployer.targets.kubernetes.catalog import kind_of
-from deployer.targets.kubernetes.kinds import Change
-from deployer.targets.kubernetes.leftovers import Inspection
+from deployer.kube.client.store import ClusterStore, state_name
+from deployer.kube.delivery import diffs, preflight
+from deployer.kube.delivery.applier import Applier
+from deployer.kube.delivery.bundles import Bundle, Bundles, LocalBundles, bundle_of, id_of
+from deployer.kube.delivery.restarts import with_config_digests
+from deployer.kube.kinds import jobs
+from deployer.kube.kinds.base import Change
+from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects import manifests
+from deployer.kube.objects.model import Object, Ref
+from deployer.kube.objects.ownership import Owner, captured
+from deployer.kube.pruning import removal
+from deployer.kube.pruning.leftovers import Inspection
+from deployer.kube.settings import KubernetesSettings, NamedSettings
+from deployer.kube.target import ClusterTarget
 from deployer.targets.kubernetes.named import stub_for
-from deployer.targets.kubernetes.objects import Object, Ref
 from deployer.targets.kubernetes.observing import Observer
-from deployer.targets.kubernetes.ownership import Owner, captured
-from deployer.targets.kubernetes.restarts import with_config_digests
 from deployer.targets.kubernetes.rollout import Rollout
-from deployer.targets.kubernetes.settings import KubernetesSettings, NamedSettings
-from deployer.targets.kubernetes.store import ClusterStore, state_name
 from deployer.targets.kubernetes.versions import Versions, label
-from deployer.targets.protocols import Canaries, Destroys, Prunes
-from deployer.targets.store import LocalStore, Location
-from deployer.targets.values import Diff, Finding, Leftover, Observation, Rendered, Signal, Version, digest
 
 
 class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Destroys):

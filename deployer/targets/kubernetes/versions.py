@@ -8,16 +8,16 @@ objects are taken as they are.
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+from deployer.contracts.values import Version, digest
 from deployer.errors import Refused
-from deployer.targets.kubernetes.bundles import WITHHELD, Bundle, Bundles, bundle_of
-from deployer.targets.kubernetes.catalog import kind_of
-from deployer.targets.kubernetes.cluster import Cluster
-from deployer.targets.kubernetes.manifests import hide_secret
-from deployer.targets.kubernetes.objects import Object, Ref, entries, is_terminating, pod_template, replaced
-from deployer.targets.kubernetes.ownership import captured, was_applied
-from deployer.targets.kubernetes.survey import Survey
-from deployer.targets.kubernetes.traits import is_active, is_one_off
-from deployer.targets.values import Version, digest
+from deployer.kube.client.cluster import Cluster
+from deployer.kube.delivery.bundles import WITHHELD, Bundle, Bundles, bundle_of
+from deployer.kube.health.snapshot import Survey
+from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects.manifests import hide_secret
+from deployer.kube.objects.model import Object, Ref, entries, is_terminating, pod_template, replaced
+from deployer.kube.objects.ownership import captured, was_applied
+from deployer.kube.objects.traits import is_active, is_one_off
 
 _APPLIED = "applied"
 

@@ -1,12 +1,12 @@
 """The care that a batch job needs: it is never killed while it runs."""
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, State, Version
 from deployer.errors import Failed, Refused, Unfinished
-from deployer.targets.context import Context
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.health import BATCH_TIMEOUT
 from deployer.targets.nomad.job import groups, sidecars
 from deployer.targets.nomad.jobs import Jobs
-from deployer.targets.values import Observation, State, Version
 
 
 def await_earlier_run(jobs: Jobs, context: Context, live: Version) -> None:

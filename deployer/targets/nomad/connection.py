@@ -12,8 +12,8 @@ import urllib3
 from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 
+from deployer.contracts.context import Context
 from deployer.errors import Invalid
-from deployer.targets.context import Context
 from deployer.targets.nomad.settings import NomadSettings
 from deployer.web import Pool, Session
 

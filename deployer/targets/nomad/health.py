@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
+from deployer.contracts.values import InstanceState, Observation, State, Version
 from deployer.targets.nomad import allocations, placement
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.job import (
@@ -17,7 +18,6 @@ from deployer.targets.nomad.job import (
     update_seconds,
 )
 from deployer.targets.nomad.snapshot import Rollout, Snapshot
-from deployer.targets.values import InstanceState, Observation, State, Version
 
 BATCH_TIMEOUT = 3600.0
 Verdict = tuple[State, str, str]  # state, summary, reason

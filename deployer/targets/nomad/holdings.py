@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from deployer.targets.context import Context
+from deployer.contracts.context import Context
+from deployer.contracts.values import Leftover, Version
 from deployer.targets.nomad import leftovers
 from deployer.targets.nomad.api import Rejected
 from deployer.targets.nomad.job import Job, fingerprint
 from deployer.targets.nomad.jobs import Jobs
 from deployer.targets.nomad.store import VariableStore
 from deployer.targets.nomad.teardown import Teardown
-from deployer.targets.values import Leftover, Version
 
 
 class Holdings:

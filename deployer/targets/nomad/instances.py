@@ -1,12 +1,12 @@
 """Reaching and replacing a single allocation."""
 
-from deployer.targets.context import Context
+from deployer.contracts.context import Context
+from deployer.contracts.values import Fence, Observation, State
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.allocations import ENDED
 from deployer.targets.nomad.api import Api, Json
 from deployer.targets.nomad.job import on_every_node
 from deployer.targets.nomad.jobs import Jobs, path_of
-from deployer.targets.values import Fence, Observation, State
 
 
 def address_of(allocation: Json, port: str) -> tuple[str, int] | None:

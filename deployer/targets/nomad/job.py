@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from deployer.targets.values import Version, digest
+from deployer.contracts.values import Version, digest
 
 Job = dict[str, Any]
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 
+from deployer.contracts.values import Signal
 from deployer.errors import NeedsAttention, Refused, Transient
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json, Rejected, segment
 from deployer.targets.nomad.blocking import BlockingQuery
 from deployer.targets.nomad.job import Job, counts, fingerprint, groups, has_own_checks
 from deployer.targets.nomad.snapshot import Snapshot
-from deployer.targets.values import Signal
 
 _MOST_CHECKED = 100
 # Only 1.7 and later can parse an `action` block.

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from deployer.contracts.context import Sources
 from deployer.errors import Invalid, Problem
 from deployer.quoting import to_hcl
-from deployer.targets.context import Sources
 from deployer.targets.nomad import hcl, variables
 from deployer.targets.nomad.settings import NomadSettings
 

@@ -8,8 +8,8 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from deployer.contracts.values import Leftover, Version
 from deployer.targets.nomad.job import Job, fingerprint
-from deployer.targets.values import Leftover, Version
 
 
 def running_id(job_id: str) -> str:

@@ -6,8 +6,8 @@ import re
 import shutil
 
 from deployer import process
+from deployer.contracts.context import Context
 from deployer.errors import Invalid, Problem, Refused
-from deployer.targets.context import Context
 from deployer.targets.nomad.api import Api, Json, Rejected
 from deployer.targets.nomad.jobspec import Jobspec
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from deployer.contracts.values import Finding
 from deployer.targets.nomad import placement
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.job import Job, groups, kind, on_every_node, poststop_tasks
-from deployer.targets.values import Finding
 
 READS_VARIABLES = re.compile(r"\bnomadVar(List|ListSafe|Exists)?\b")
 _WORKAROUND = (

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import Rendered, digest
 from deployer.errors import Invalid, Problem
-from deployer.targets.context import Context
 from deployer.targets.nomad import parsing
 from deployer.targets.nomad.advice import advise
 from deployer.targets.nomad.api import Api
@@ -14,7 +15,6 @@ from deployer.targets.nomad.connection import connect
 from deployer.targets.nomad.job import Job, counts, fingerprint
 from deployer.targets.nomad.jobspec import Jobspec, read_jobspec
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
-from deployer.targets.values import Rendered, digest
 
 
 class Resolution:

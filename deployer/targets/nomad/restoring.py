@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from deployer.contracts.values import Version
 from deployer.errors import NeedsAttention
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.health import reverted_by_nomad
 from deployer.targets.nomad.job import Job, counts, fingerprint, is_version, shaped, version_of
 from deployer.targets.nomad.jobs import Jobs, Moved
 from deployer.targets.nomad.snapshot import Snapshot
-from deployer.targets.values import Version
 
 _RACES_BORNE = 3
 

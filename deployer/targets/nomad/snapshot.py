@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from deployer.contracts.values import Instance, InstanceState
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.job import Job, groups, is_batch
-from deployer.targets.values import Instance, InstanceState
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 import re
 
+from deployer.contracts.store import Conflict, Slot, Store, Stored
+from deployer.contracts.values import digest
 from deployer.errors import Transient
 from deployer.targets.nomad.api import Api, Rejected
-from deployer.targets.store import Conflict, Slot, Store, Stored
-from deployer.targets.values import digest
 
 
 class VariableStore(Store):

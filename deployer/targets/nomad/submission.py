@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from deployer.contracts.context import Context
 from deployer.errors import Invalid, Problem
-from deployer.targets.context import Context
 from deployer.targets.nomad.api import Json, Rejected, is_about_the_job
 from deployer.targets.nomad.job import Job, attempt_of, auto_promotes, counts, is_batch, shaped
 from deployer.targets.nomad.jobs import Jobs, Moved

@@ -7,23 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from deployer.documents import read_text
-from deployer.errors import Evidence, Failed, Invalid, Unfinished
-from deployer.targets.context import Context
-from deployer.targets.nomad import batch, health, instances, job, preflight, restoring
-from deployer.targets.nomad.connection import address_of
-from deployer.targets.nomad.diff import diff_lines
-from deployer.targets.nomad.evidence import evidence_of, most_telling
-from deployer.targets.nomad.holdings import Holdings
-from deployer.targets.nomad.jobs import Jobs
-from deployer.targets.nomad.resolution import Resolution
-from deployer.targets.nomad.settings import NamedJob, NomadSettings
-from deployer.targets.nomad.store import VariableStore
-from deployer.targets.nomad.submission import Submission, plan_submission, register
-from deployer.targets.nomad.teardown import Teardown
-from deployer.targets.protocols import Canaries, Destroys, Prunes, Recreates, Target
-from deployer.targets.store import Location
-from deployer.targets.values import (
+from deployer.contracts.context import Context
+from deployer.contracts.protocols import Canaries, Destroys, Prunes, Recreates, Target
+from deployer.contracts.store import Location
+from deployer.contracts.values import (
     Diff,
     Fence,
     Finding,
@@ -35,6 +22,19 @@ from deployer.targets.values import (
     State,
     Version,
 )
+from deployer.documents import read_text
+from deployer.errors import Evidence, Failed, Invalid, Unfinished
+from deployer.targets.nomad import batch, health, instances, job, preflight, restoring
+from deployer.targets.nomad.connection import address_of
+from deployer.targets.nomad.diff import diff_lines
+from deployer.targets.nomad.evidence import evidence_of, most_telling
+from deployer.targets.nomad.holdings import Holdings
+from deployer.targets.nomad.jobs import Jobs
+from deployer.targets.nomad.resolution import Resolution
+from deployer.targets.nomad.settings import NamedJob, NomadSettings
+from deployer.targets.nomad.store import VariableStore
+from deployer.targets.nomad.submission import Submission, plan_submission, register
+from deployer.targets.nomad.teardown import Teardown
 
 
 class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from deployer.clock import describe
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, State
 from deployer.errors import Failed
-from deployer.targets.context import Context
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.evidence import evidence_of
 from deployer.targets.nomad.job import NANOSECONDS, Job, groups, poststop_tasks
 from deployer.targets.nomad.jobs import Jobs
-from deployer.targets.values import Observation, State
 
 
 def judge_stopping(stopped: Sequence[Json], timeout: float) -> Observation:

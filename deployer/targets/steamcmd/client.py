@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from math import inf
 
+from deployer.contracts.context import Context
 from deployer.errors import Evidence, Failed, Refused, Transient
 from deployer.process import describe_exit, tail
-from deployer.targets.context import Context
 from deployer.targets.steamcmd import console, disk
 from deployer.targets.steamcmd.edits import backed_up
 from deployer.targets.steamcmd.health import claim_trouble

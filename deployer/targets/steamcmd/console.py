@@ -13,12 +13,12 @@ from pathlib import Path
 
 from deployer import process
 from deployer.clock import describe
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, State
 from deployer.errors import Failed
 from deployer.report.masking import MASK, without_escapes
-from deployer.targets.context import Context
 from deployer.targets.steamcmd.home import SteamHome
 from deployer.targets.steamcmd.transcript import Progress, Transcript, final_trouble, is_noise, progress_in, root_in
-from deployer.targets.values import Observation, State
 
 _KEPT_LINES = 200_000  # a large app's info has tens of thousands
 _LONGEST_LINE = 65536

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, State
 from deployer.errors import Refused
-from deployer.targets.context import Context
-from deployer.targets.values import Observation, State
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from deployer.targets.context import Context
+from deployer.contracts.context import Context
 from deployer.targets.steamcmd import disk
 from deployer.targets.steamcmd.install import Install, stamp_of
 from deployer.targets.steamcmd.ledger import LedgerFile

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from deployer.contracts.values import Diff, Finding, Instance, InstanceState, Observation, State, Version
 from deployer.targets.steamcmd.manifest import Build, Manifest
 from deployer.targets.steamcmd.transcript import Cure, Transcript, Trouble
-from deployer.targets.values import Diff, Finding, Instance, InstanceState, Observation, State, Version
 
 # A server that has been started may take a while to show as running.
 _START_PATIENCE = 60.0

@@ -7,7 +7,7 @@ from typing import Any
 
 import vdf
 
-from deployer.targets.values import Version
+from deployer.contracts.values import Version
 
 PUBLIC = "public"
 _FULLY_INSTALLED = 4

@@ -9,11 +9,11 @@ from contextlib import suppress
 
 from deployer import process
 from deployer.clock import describe
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, State
 from deployer.errors import Evidence, Failed, Refused
-from deployer.targets.context import Context
 from deployer.targets.steamcmd.install import Install
 from deployer.targets.steamcmd.settings import SteamcmdSettings
-from deployer.targets.values import Observation, State
 
 _LOG_TAIL_BYTES = 16384
 

@@ -9,11 +9,11 @@ from enum import Enum, auto
 from pathlib import Path
 from urllib.parse import quote
 
-from deployer.targets.context import Context
+from deployer.contracts.context import Context
+from deployer.contracts.values import Version
 from deployer.targets.steamcmd import disk
 from deployer.targets.steamcmd.install import Install, Stamp, stamp_of
 from deployer.targets.steamcmd.ledger import Entry, LedgerFile
-from deployer.targets.values import Version
 
 # Manifests only, saved before every update: enough when the update failed before it changed a file.
 _LAST = "last"

@@ -8,8 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from deployer.contracts.protocols import Destroys, Prunes, Target
+from deployer.contracts.store import Location, state_directory
+from deployer.contracts.values import Diff, Finding, Leftover, Observation, Rendered, Version, digest
 from deployer.errors import DeployerError, Evidence, Failed, Invalid
-from deployer.targets.protocols import Destroys, Prunes, Target
 from deployer.targets.steamcmd import discovery, disk, health, removal
 from deployer.targets.steamcmd.client import Client
 from deployer.targets.steamcmd.home import SteamHome, find_program
@@ -18,8 +20,6 @@ from deployer.targets.steamcmd.manifest import Build
 from deployer.targets.steamcmd.server import Server
 from deployer.targets.steamcmd.settings import SteamcmdSettings, scriptable
 from deployer.targets.steamcmd.snapshots import Snapshots, name_of
-from deployer.targets.store import Location, state_directory
-from deployer.targets.values import Diff, Finding, Leftover, Observation, Rendered, Version, digest
 
 
 class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):

@@ -1,0 +1,1 @@
+"""What the `kubernetes` and `helm` targets share."""

@@ -1,0 +1,188 @@
+"""Single attempts at the API server, with its errors turned into ours."""
+
+import json
+import os
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from functools import cached_property, lru_cache
+from typing import Any
+from urllib.parse import unquote, urlencode, urlsplit
+
+import urllib3
+
+from deployer.contracts.context import Context
+from deployer.errors import Refused, Transient, retry_after
+from deployer.kube.client.credentials import Credentials, Identity
+from deployer.kube.client.kubeconfig import Connection
+from deployer.kube.objects.model import Object, dig, entries
+from deployer.quoting import to_json
+from deployer.tls import is_passing
+
+Pool = urllib3.PoolManager | urllib3.HTTPConnectionPool
+
+JSON = "application/json"
+_CONNECT_SECONDS = 5.0
+_READ_SECONDS = 35.0  # admission webhooks may take 30
+_REASONS = {401: "unauthorized", 403: "forbidden", 404: "not-found", 409: "conflict"}
+# An answer of 500 that says this of the request itself would be the same every time.
+_BAD_REQUEST = ("failed to create typed", "admission webhook", "failed to convert", "request is too large")
+# A quiet watch would otherwise be dropped by a load balancer, or outlast a dead server, without a word.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 20, "TCP_KEEPALIVE": 20, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *((socket.IPPROTO_TCP, getattr(socket, key), value) for key, value in _KEEP_ALIVE.items() if hasattr(socket, key)),
+]
+
+
+@lru_cache
+def _query_text(pairs: tuple[tuple[str, Any], ...]) -> str:
+    return urlencode([(key, value) for key, value in pairs if value])
+
+
+class ApiError(Refused):
+    """The server understood the request, and said no."""
+
+    def __init__(self, code: int, status: Object) -> None:
+        super().__init__(_REASONS.get(code, "rejected"), str(status.get("message", code)))
+        self.code = code
+        self.details: Object = dig(status, "details", default={})
+        self.causes = entries(status, "details", "causes")
+
+
+class Api:
+    def __init__(self, connection: Connection, context: Context) -> None:
+        self.connection = connection
+        self.credentials = Credentials(connection, context)
+        self._context = context
+        self._pools: dict[ssl.SSLContext, tuple[Pool, str]] = {}
+        self._pooling = threading.Lock()
+        self._clock_offset = 0.0
+        self._date = ""
+
+    def now(self) -> float:
+        """Unix time by the server's clock."""
+        return time.time() + self._clock_offset
+
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Object:
+        answer = self.open(method, path, body, query, headers)
+        try:
+            parsed: Object = json.loads(answer.data)
+        except ValueError:
+            raise Transient(f"{self.connection.server} did not answer {path} with JSON") from None
+        return parsed
+
+    def open(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        query: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        stream_for: float | None = None,
+    ) -> urllib3.BaseHTTPResponse:
+        """With `stream_for` the body is left to be read, and may be silent for that long."""
+        given = _query_text(tuple((query or {}).items()))
+        target = path + f"?{given}" * bool(given)
+        sent = None if body is None else to_json(body).encode(errors="replace")  # an apply is read as YAML
+
+        def send(identity: Identity) -> urllib3.BaseHTTPResponse:
+            own = {"Accept": JSON, "Content-Type": JSON, "User-Agent": "deployer", **(headers or {})}
+            pool, prefix = self._pool(identity.tls)
+            fields = [*own.items(), *identity.headers]
+            return pool.urlopen(
+                method,
+                prefix + target,
+                body=sent,
+                headers=plain if len(plain := dict(fields)) == len(fields) else urllib3.HTTPHeaderDict(fields),
+                timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=stream_for or _READ_SECONDS),
+                retries=False,
+                redirect=False,
+                preload_content=stream_for is None,
+            )
+
+        with self.translating():
+            answer = send(identity := self.credentials.current())
+            if answer.status == 401:
+                answer = send(self.credentials.current(rejected=identity))
+            if answer.status >= 300:
+                raise self._error(answer)
+        self._read_headers(answer)
+        return answer
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        server = self.connection.server
+        try:
+            yield
+        except ValueError as error:
+            raise Refused("bad-address", f"cannot call {server}: {error}") from error
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            if isinstance(error, urllib3.exceptions.SSLError) and not is_passing(error):
+                raise Refused("tls", f"TLS to {server} failed: {error}") from error
+            raise Transient(f"no answer from {server}: {error.__cause__ or error}") from error
+
+    @cached_property
+    def proxy(self) -> str | None:
+        if given := self.connection.cluster.get("proxy-url"):
+            return str(given)
+        if not any(name.lower().endswith("_proxy") for name in os.environ):
+            return None
+        from urllib.request import getproxies_environment, proxy_bypass
+
+        server, proxies = urlsplit(self.connection.server), getproxies_environment()
+        local = server.hostname in ("localhost", "127.0.0.1", "::1")
+        return None if local or not proxies or proxy_bypass(server.netloc) else proxies.get(server.scheme)
+
+    def _pool(self, tls: ssl.SSLContext) -> tuple[Pool, str]:
+        """Also what it needs before a path."""
+        with self._pooling:
+            if tls not in self._pools:
+                self._pools = {tls: self._new_pool(tls)}
+            return self._pools[tls]
+
+    def _new_pool(self, tls: ssl.SSLContext) -> tuple[Pool, str]:
+        server = self.connection.server
+        options: Object = {"maxsize": 32, "socket_options": _SOCKET_OPTIONS}
+        options |= {"ssl_context": tls, "cert_reqs": tls.verify_mode}
+        if name := self.connection.cluster.get("tls-server-name"):
+            options["server_hostname"] = name
+        if tls.verify_mode == ssl.CERT_NONE:
+            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # we have warned already
+        if self.proxy:
+            proxy = urllib3.util.parse_url(self.proxy if "://" in self.proxy else f"http://{self.proxy}")
+            login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
+            return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options), server
+        return urllib3.PoolManager(**options).connection_from_url(server), urlsplit(server).path
+
+    def _error(self, answer: urllib3.BaseHTTPResponse) -> Exception:
+        text, code = answer.data.decode(errors="replace").strip(), answer.status
+        status: Object = {"message": f"{self.connection.server} answered {code}: {text[:300]}"}
+        with suppress(ValueError):
+            status = parsed if dig(parsed := json.loads(text), "message") else status
+        if code == 401:
+            status = {"message": f"{self.connection.server} does not accept these credentials"}
+        error = ApiError(code, status)
+        if code in (408, 429) or (code >= 500 and not any(sign in error.cause for sign in _BAD_REQUEST)):
+            return Transient(error.cause, retry_after(answer.headers))
+        return error
+
+    def _read_headers(self, answer: urllib3.BaseHTTPResponse) -> None:
+        if (date := answer.headers.get("Date", "")) != self._date:
+            with suppress(ValueError):
+                self._date, offset = date, parsedate_to_datetime(date).timestamp() - time.time()
+                self._clock_offset = offset if abs(offset) > 2 else 0.0  # the header has whole seconds only
+        for warning in answer.headers.getlist("Warning"):
+            self._context.warn("the server warns: " + warning.removeprefix("299 - ")[1:-1].replace('\\"', '"'))

@@ -1,0 +1,1 @@
+"""Planning a change, showing it and applying it."""

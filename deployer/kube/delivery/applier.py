@@ -1,0 +1,247 @@
+"""Server-side apply of a set of manifests: what it would change, and doing it, tier by tier."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from deployer.contracts.context import Context
+from deployer.contracts.values import Finding
+from deployer.errors import Refused, Transient, Unreachable
+from deployer.kube.client import parallel
+from deployer.kube.client.api import ApiError
+from deployer.kube.client.cluster import Cluster, Resource
+from deployer.kube.delivery import refusals
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.kinds.base import Action, Change, Kind
+from deployer.kube.objects.model import (
+    Object,
+    Ref,
+    annotation,
+    dig,
+    is_terminating,
+    name_of,
+    pod_template,
+    replaced,
+    uid_of,
+)
+from deployer.kube.objects.ownership import (
+    HELM_RELEASE,
+    KUBECTL_APPLY,
+    MANAGER,
+    Owner,
+    is_by_hand,
+    our_fields,
+    strategy_switch,
+    taken_over,
+    was_applied,
+    went_to_helm,
+)
+from deployer.kube.objects.traits import WORKLOAD_TIER, holds_data, tier
+from deployer.kube.settings import KubernetesSettings
+
+_AUTOSCALERS = Resource("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
+_REPLICAS = ("spec", "replicas")
+
+
+@dataclass
+class Applier:
+    """For one set of manifests, once."""
+
+    monitor: Monitor
+    settings: KubernetesSettings
+    owner: Owner
+    kind_of: Callable[[Ref], Kind]
+    bundle: Mapping[Ref, Object]
+    backwards: bool = False  # a rollback, which overrides conflicts and replaces what it cannot change
+    _listed: dict[tuple[Resource, str], list[Object]] = field(default_factory=dict)
+
+    @property
+    def cluster(self) -> Cluster:
+        return self.monitor.cluster
+
+    @property
+    def context(self) -> Context:
+        return self.monitor.cluster.context
+
+    def plan(self, live: Mapping[Ref, Object] | None = None) -> list[Change]:
+        live = self.cluster.fetch(self.bundle.values()) if live is None else live
+        changes = [Change(manifest, live.get(ref), Action.CREATE) for ref, manifest in self.bundle.items()]
+        for change in changes:
+            if change.live:
+                change.action = Action.NONE if self._is_in_place(change.manifest, change.live) else Action.UPDATE
+            self.kind_of(change.ref).plan(change, self)
+        return changes
+
+    def apply(self, changes: Sequence[Change]) -> None:
+        # A StatefulSet may be applied already, and still be held up by a pod of the version before.
+        due = [c for c in changes if c.action is not Action.NONE or (c.live and c.ref.kind == "StatefulSet")]
+        for _, group in groupby(sorted(due, key=lambda change: tier(change.ref)), lambda change: tier(change.ref)):
+            batch = list(group)
+            parallel.each(self._apply, batch)
+            if definitions := [c.manifest for c in batch if c.ref.kind == "CustomResourceDefinition"]:
+                self.await_healthy(definitions)
+                self.cluster.rediscover()
+
+    def await_healthy(self, manifests: Sequence[Object]) -> None:
+        self.context.wait(lambda: self.monitor.observe(manifests), self.monitor.signals(manifests))
+
+    def dry_run(self, change: Change) -> None:
+        """Fills in the change's result, or else its findings."""
+        try:
+            if change.action is Action.REPLACE:  # under its own name it would be judged as an update
+                self.send(
+                    replaced(change.manifest, ("metadata", "name"), f"{change.ref.name[:40]}-dry-run"), None, True
+                )
+            else:
+                change.result = self._dry_run(change.manifest, change.live)
+        except ApiError as error:
+            guard, message = refusals.explain(change.ref, error)
+            if guard == "immutable-field" and change.live and change.action is Action.UPDATE:
+                change.action, change.remark = Action.REPLACE, "an immutable field changed"
+                if pod_template(change.manifest):  # it is not deleted for a successor that would be rejected
+                    self.dry_run(change)
+                if holds_data(change.live):
+                    change.findings.append(Finding("delete-data", f"replacing {change.ref} would delete its data"))
+            elif self._awaits_the_bundle(error):
+                change.remark = "not validated, since it needs something that does not exist yet"
+                return
+            change.findings.insert(0, Finding(guard, message))
+
+    def carry_out(self, change: Change) -> None:
+        live = change.live
+        if change.action is Action.NONE:
+            return
+        if live and (change.action is Action.REPLACE or is_terminating(live)):
+            self._remove(live)
+            live = None
+        try:
+            self.monitor.applied(self.send(change.manifest, live))
+        except ApiError as error:
+            if not (live and error.code == 422):
+                raise
+            if self.backwards and holds_data(live):
+                return self.context.warn(f"{change.ref} cannot be put back, and stays as it is: {error.cause}")
+            allowed = self.context.allows("immutable-field") and (
+                self.context.allows("delete-data") or not holds_data(live)
+            )
+            if not (refusals.is_immutable(error) and (self.backwards or allowed)):
+                raise
+            self._remove(live)
+            self.monitor.applied(self.send(change.manifest, None))
+
+    def send(self, manifest: Object, live: Object | None, dry_run: bool = False, body: Object | None = None) -> Object:
+        """Apply a manifest under our marks. `body` is sent in its place, and still counts as that manifest."""
+        ref, marked = Ref.of(manifest), self.owner.mark(manifest)
+        if body:
+            notes = {**dig(body, "metadata", "annotations", default={}), **marked["metadata"]["annotations"]}
+            marked = {**body, "metadata": {**marked["metadata"], "annotations": notes}}
+        if live and not dry_run and (switch := strategy_switch(manifest, live)):
+            live = self.cluster.patch(live, switch)
+        if live and not dry_run and (taken_over(live) or self.is_autoscaled(ref)):
+            live = self._take_over(live)
+        if live and self.is_autoscaled(ref):
+            # Were we its only manager, leaving the count out would reset it to 1.
+            ours = dig(our_fields(live), "f:spec", "f:replicas") is not None
+            marked = replaced(marked, _REPLICAS, dig(live, *_REPLICAS) if ours else None)
+        try:
+            return self.cluster.apply(marked, force=self.backwards, dry_run=dry_run)
+        except ApiError as error:
+            fields = refusals.conflicts(error)
+            if list(fields.values()) == [["spec.replicas"]] and self.is_autoscaled(ref):  # it has just been scaled
+                return self.cluster.apply(replaced(marked, _REPLICAS, None), dry_run=dry_run)
+            if not fields or not (all(map(is_by_hand, fields)) or self.context.allows("field-conflict")):
+                raise
+        if edits := {who: paths for who, paths in fields.items() if who not in (MANAGER, *KUBECTL_APPLY)}:
+            self.context.warn(f"the manifest of {ref} overrides a change: {refusals.describe_conflicts(edits)}")
+        return self.cluster.apply(marked, force=True, dry_run=dry_run)
+
+    def is_autoscaled(self, ref: Ref) -> bool:
+        if tier(ref) < WORKLOAD_TIER or not ref.namespace:
+            return False
+        scalers = self.as_it_will_be(_AUTOSCALERS, ref.namespace)
+        targets = [dig(scaler, "spec", "scaleTargetRef") for scaler in scalers]
+        return any((dig(target, "kind"), dig(target, "name")) == (ref.kind, ref.name) for target in targets)
+
+    def as_it_will_be(self, resource: Resource, namespace: str) -> list[Object]:
+        """The objects of a kind once this bundle is applied and pruned, as far as the token may list them."""
+        if (resource, namespace) not in self._listed:
+            found: dict[str, Object] = {}
+            with suppress(ApiError):
+                found = {name_of(item): item for item in self.cluster.items(resource, namespace)}
+            coming = {r.name: m for r, m in self.bundle.items() if (r.kind, r.namespace) == (resource.kind, namespace)}
+            staying = [item for name, item in found.items() if name not in coming and Owner.of(item) != self.owner]
+            changed = [{**manifest, "status": dig(found, name, "status")} for name, manifest in coming.items()]
+            self._listed[resource, namespace] = staying + changed
+        return self._listed[resource, namespace]
+
+    def _is_in_place(self, manifest: Object, live: Object) -> bool:
+        ref = Ref.of(manifest)
+        shared = not ref.namespace  # several plans may need the same namespace or definition
+        if not was_applied(manifest, live) or is_terminating(live) or not (shared or Owner.of(live) == self.owner):
+            return False
+        if went_to_helm(live):
+            return False
+        kind = self.kind_of(ref)
+        return kind.is_intact(manifest, live) or (
+            self.is_autoscaled(ref) and kind.is_intact(replaced(manifest, _REPLICAS, None), live)
+        )
+
+    def _apply(self, change: Change) -> None:
+        try:
+            self._take_from_helm(change)
+            self.kind_of(change.ref).apply(change, self)
+        except ApiError as error:
+            raise Refused(*refusals.explain(change.ref, error)) from error
+        except Unreachable as error:
+            if "failed calling webhook" in error.cause or "has no kind" in error.cause:  # the server itself answers
+                raise Refused("rejected", f"{change.ref}: {error.cause}", retryable=True) from error
+            raise
+
+    def _take_from_helm(self, change: Change) -> None:
+        """With the marks of both, neither could tell who may delete it."""
+        theirs = annotation(change.live, HELM_RELEASE) and not annotation(change.manifest, HELM_RELEASE)
+        if change.live and theirs and change.action is Action.UPDATE:
+            self.cluster.patch(change.live, {"metadata": {"annotations": {HELM_RELEASE: None}}})
+
+    def _dry_run(self, manifest: Object, live: Object | None) -> Object:
+        try:
+            return self.send(manifest, live, dry_run=True)
+        except ApiError as error:
+            in_two_steps = live and (taken_over(live) or strategy_switch(manifest, live))
+            if error.code != 422 or not in_two_steps or refusals.is_immutable(error):
+                raise
+        # Something is still merged in that the real apply drops first, such as the other handler of a probe.
+        whole = replaced(self.owner.mark(manifest), ("metadata", "uid"), uid_of(live))
+        path, query = self.cluster.path_of(manifest), {"dryRun": "All", "fieldValidation": "Strict"}
+        return self.context.retry.read(lambda: self.cluster.api.call("PUT", path, whole, query))
+
+    def _awaits_the_bundle(self, error: ApiError) -> bool:
+        """A dry run stores nothing, so it misses what the same bundle, or an earlier step, would have made."""
+        missed = refusals.missed(error)
+        if missed is None:
+            return False
+        coming = any(ref.name == missed[1] and ref.kind.lower() in missed[0].lower() for ref in self.bundle)
+        return coming or self.context.policy.follows
+
+    def _take_over(self, live: Object) -> Object | None:
+        """Returns the object as it is now."""
+        path, headers = self.cluster.path_of(live), {"Content-Type": "application/merge-patch+json"}
+
+        def fold() -> Object | None:
+            fresh = self.cluster.read(path)
+            if fresh is None or (managers := taken_over(fresh)) is None:
+                return fresh
+            body = {"metadata": {"managedFields": managers, "resourceVersion": fresh["metadata"]["resourceVersion"]}}
+            try:
+                return self.cluster.api.call("PATCH", path, body, {"fieldManager": MANAGER}, headers)
+            except ApiError as error:
+                raise Transient(error.cause) if error.code == 409 else error from None
+
+        return self.context.retry.write(fold)
+
+    def _remove(self, live: Object) -> None:
+        if not is_terminating(live):
+            self.context.say(f"deleting {Ref.of(live)}, to make it again")
+            self.cluster.delete(live)
+        self.cluster.await_gone([live])

@@ -1,0 +1,1 @@
+"""Judging whether objects are healthy, and explaining why not."""

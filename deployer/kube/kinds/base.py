@@ -1,0 +1,140 @@
+"""What a kind of object can do in its own way. The defaults suit one that only has to exist."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from deployer.contracts.values import Finding, Leftover, State
+from deployer.errors import Evidence
+from deployer.kube.client.cluster import EVENTS, PODS, Resource
+from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.verdicts import Scene, Verdict
+from deployer.kube.objects.model import Object, Ref, pod_template
+from deployer.kube.objects.ownership import captured, is_intact, template_is_intact
+
+if TYPE_CHECKING:
+    from deployer.kube.delivery.applier import Applier
+
+
+class Action(StrEnum):
+    NONE = "none"
+    CREATE = "create"
+    UPDATE = "update"
+    REPLACE = "replace"
+
+
+@dataclass
+class Change:
+    """What applying one manifest would do."""
+
+    manifest: Object
+    live: Object | None
+    action: Action
+    result: Object | None = None  # of the server's dry run, if there was one
+    remark: str = ""  # for the diff
+    findings: list[Finding] = field(default_factory=list)
+
+    @cached_property
+    def ref(self) -> Ref:
+        return Ref.of(self.manifest)
+
+    @property
+    def replaces_pods(self) -> bool:
+        """Exact after a dry run. Without one, a field that was only dropped from the template goes unseen."""
+        if self.live is None or self.action is Action.NONE:
+            return False
+        if self.result:
+            return pod_template(self.result) != pod_template(self.live)
+        return not template_is_intact(self.manifest, self.live, by_value=True)
+
+
+class Kind:
+    """The order of calls is plan, preflight, apply, then scene and judge. Instances hold no state."""
+
+    has_health = False
+    watched: Sequence[Resource] = ()  # beside its own kind, in its namespace
+
+    def plan(self, change: Change, applier: "Applier") -> None:
+        """Correct the action, which is NONE if we applied this very manifest and nobody has changed it since."""
+
+    def validate(self, change: Change, applier: "Applier") -> None:
+        """Only before a deploy, and only if there is something to do. Writes nothing."""
+        applier.dry_run(change)
+
+    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+        """After `validate`, when the server has not objected. Writes nothing."""
+        return ()
+
+    def apply(self, change: Change, applier: "Applier") -> None:
+        """Also for a rollback, with `applier.backwards` set. It may be called again after a kill, and may wait."""
+        applier.carry_out(change)
+
+    def irreversible(self, change: Change) -> Sequence[str]:
+        """What applying it may do that no rollback undoes."""
+        return ()
+
+    def scene(self, live: Object, survey: Survey) -> Scene:
+        return Scene(live, survey.facts)
+
+    def judge(self, scene: Scene) -> Verdict:
+        return Verdict(State.HEALTHY)
+
+    def is_intact(self, manifest: Object, live: Object) -> bool:
+        """False if someone has changed what we applied."""
+        return is_intact(manifest, live)
+
+    def is_superseded(self, manifest: Object, live: Object) -> bool:
+        """Someone has given it other pods than those of the manifest that we applied."""
+        return not template_is_intact(manifest, live)
+
+    def predecessors(self, manifest: Object, applier: "Applier") -> Sequence[Object]:
+        """Live objects of other names that this one will replace. They count as what ran before."""
+        return ()
+
+    def capture(self, live: Object, survey: Survey) -> Object | None:
+        """The manifest that gets back an object that we did not apply as it is; None if a rollback should not."""
+        return captured(live)
+
+    def pinned(self, manifest: Object, live: Object, survey: Survey) -> Object:
+        """Our own manifest for a rollback, with whatever it leaves to the cluster fixed as it runs now."""
+        return manifest
+
+    def evidence(self, scene: Scene, survey: Survey) -> Sequence[Evidence]:
+        """What explains a failure, beside its own events and those of its pods."""
+        return ()
+
+    def halt(self, manifest: Object, applier: "Applier") -> None:
+        """Before a rollback or a withdrawal, for each manifest of the failed version: stop its work."""
+
+    def leftovers(self, manifest: Object, applier: "Applier", keep: int) -> Sequence[tuple[Leftover, Object]]:
+        """What else may be pruned, for a manifest of the live version. Only IDs given to `journal.own` go.
+
+        `keep` is how many earlier versions stay ready for rollback.
+        """
+        return ()
+
+
+class Judged(Kind):
+    """A kind whose health is a function of the object and its events."""
+
+    has_health = True
+
+    def __init__(self, judge: Callable[[Scene], Verdict], watched: Sequence[Resource] = ()) -> None:
+        self._judge = judge
+        self.watched = watched
+
+    def judge(self, scene: Scene) -> Verdict:
+        return self._judge(scene)
+
+
+class Workload(Judged):
+    """A kind that has pods, which it owns itself or through `children`."""
+
+    def __init__(self, judge: Callable[[Scene], Verdict], children: Resource | None = None) -> None:
+        super().__init__(judge, (PODS, EVENTS))
+        self._children = children
+
+    def scene(self, live: Object, survey: Survey) -> Scene:
+        return Scene(live, survey.facts, [live]) if live["kind"] == "Pod" else survey.scene(live, self._children)

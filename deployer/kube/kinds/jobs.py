@@ -1,0 +1,164 @@
+"""Jobs, and Pods that run to completion: when they run again, and what the record keeps of them.
+
+The record has a note on the last attempt at each, because the cluster may forget a finished one.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from deployer.contracts.context import Journal
+from deployer.contracts.values import Observation, State, digest
+from deployer.kube.health import builtin, pods
+from deployer.kube.health.snapshot import Survey
+from deployer.kube.kinds.base import Action, Change, Workload
+from deployer.kube.objects.model import Object, Ref, annotation, dig, entries, is_true, replaced, uid_of
+from deployer.kube.objects.traits import is_one_off
+
+if TYPE_CHECKING:
+    from deployer.kube.delivery.applier import Applier
+
+WORK = "deployer/work"  # the digest of the spec
+_NOTE = "work "
+_TTL = ("spec", "ttlSecondsAfterFinished")
+_HELD_TTL = 86400  # until its result is in the record; a shorter one could take the result away unseen
+
+
+def stamped(manifest: Object) -> Object:
+    if not is_one_off(manifest):
+        return manifest
+    return replaced(manifest, ("metadata", "annotations", WORK), digest(manifest.get("spec")))
+
+
+def note_on(manifest: Object, journal: Journal) -> Object:
+    """Empty unless the last attempt was at this same work."""
+    note = journal.memo.get(_NOTE + Ref.of(manifest).id, {})
+    return dict(note) if note.get("work") == annotation(manifest, WORK) else {}
+
+
+def is_awaited(manifest: Object, journal: Journal) -> bool:
+    return note_on(manifest, journal).get("state") == "running"
+
+
+def succeeded(live: Object) -> bool:
+    return is_true(live, "Complete") or dig(live, "status", "phase") == "Succeeded"
+
+
+def is_finished(live: Object) -> bool:
+    return succeeded(live) or is_true(live, "Failed") or dig(live, "status", "phase") == "Failed"
+
+
+def conclude(manifest: Object, live: Object | None, applier: "Applier", *, done: bool) -> None:
+    journal = applier.context.journal
+    journal.remember(_NOTE + Ref.of(manifest).id, {**note_on(manifest, journal), "state": "done" if done else "failed"})
+    if live and is_finished(live) and dig(manifest, *_TTL) is not None:
+        applier.cluster.patch(live, replaced({}, _TTL, dig(manifest, *_TTL)))
+
+
+def forget_others(kept: Iterable[str], journal: Journal) -> None:
+    for key in {key for key in journal.memo if key.startswith(_NOTE)} - {_NOTE + id for id in kept}:
+        journal.remember(key, None)
+
+
+class OneOff(Workload):
+    def plan(self, change: Change, applier: "Applier") -> None:
+        if not is_one_off(change.manifest):
+            return
+        context, live = applier.context, change.live
+        note = note_on(change.manifest, context.journal)
+        begun = bool(note) and note["attempt"] == context.journal.attempt
+        again = (context.policy.when == "always" or context.policy.force) and not begun
+        if applier.backwards or (note.get("state") == "done" and not again):
+            change.action = Action.NONE
+        elif live is None:
+            change.action, change.remark = Action.CREATE, "it runs"
+        elif begun and uid_of(live) != note["replaces"]:
+            change.action, change.remark = Action.UPDATE, "it has been started"
+        elif not self._is_same_work(change, applier):
+            change.action, change.remark = Action.REPLACE, "its spec changed, so it runs again"
+        elif is_finished(live) and (again or not succeeded(live)):
+            change.action, change.remark = Action.REPLACE, "it runs again"
+        else:
+            change.action, change.remark = Action.UPDATE, "it has run already" if is_finished(live) else "it is running"
+
+    def _is_same_work(self, change: Change, applier: "Applier") -> bool:
+        assert change.live
+        if theirs := annotation(change.live, WORK):
+            return theirs == annotation(change.manifest, WORK)
+        trial = replace(change, action=Action.UPDATE, findings=[])
+        applier.dry_run(trial)
+        return trial.action is Action.UPDATE and trial.result is not None and not trial.replaces_pods
+
+    def validate(self, change: Change, applier: "Applier") -> None:
+        if change.action is not Action.UPDATE or not is_one_off(change.manifest):
+            applier.dry_run(change)
+
+    def apply(self, change: Change, applier: "Applier") -> None:
+        if not is_one_off(change.manifest):
+            return applier.carry_out(change)
+        journal, manifest = applier.context.journal, change.manifest
+        change = Change(manifest, applier.cluster.find(change.ref), Action.CREATE)
+        self.plan(change, applier)
+        if change.action is Action.NONE:
+            return None
+        replaces = uid_of(change.live) if change.action is Action.REPLACE else ""
+        if change.live and replaces:
+            self._let_finish(change.live, applier)
+        note = {"work": annotation(manifest, WORK), "attempt": journal.attempt, "replaces": replaces}
+        journal.remember(_NOTE + change.ref.id, {**note, "state": "running"})
+        if change.live and change.action is Action.UPDATE:
+            marks = applier.owner.mark(manifest)["metadata"]
+            applier.cluster.patch(change.live, {"metadata": {key: marks[key] for key in ("labels", "annotations")}})
+            return None
+        if isinstance(ttl := dig(manifest, *_TTL), int):
+            manifest = replaced(manifest, _TTL, max(ttl, _HELD_TTL))
+        return applier.carry_out(replace(change, manifest=manifest))
+
+    def halt(self, manifest: Object, applier: "Applier") -> None:
+        """What runs is left to finish. What has not begun goes, or it would start against the old version."""
+        if not is_one_off(manifest) or not is_awaited(manifest, applier.context.journal):
+            return
+        live = applier.cluster.find(Ref.of(manifest))
+        if live and annotation(live, WORK) != annotation(manifest, WORK):
+            live = None
+        if live and not is_finished(live) and not self._is_at_work(live, applier):
+            applier.cluster.delete(live)
+        conclude(manifest, live, applier, done=live is not None and succeeded(live))
+
+    def _is_at_work(self, live: Object, applier: "Applier") -> bool:
+        """Some container of it runs now, or is about to."""
+        scene = self.scene(live, Survey(applier.cluster))
+        alive = [pod for pod in scene.pods if not pods.has_ended(pod)]
+        if any(dig(status, "state", "running") for pod in alive for status in pods.statuses(pod)):
+            return True
+        return any(not pods.crashes(pod) and not pods.trouble(pod, scene.facts) for pod in alive)
+
+    def _let_finish(self, old: Object, applier: "Applier") -> None:
+        def look() -> Observation:
+            live = applier.cluster.find(Ref.of(old))
+            if live and not is_finished(live) and self._is_at_work(live, applier):
+                return Observation(State.PROGRESSING, f"waiting for the earlier {Ref.of(old)} to finish")
+            return Observation(State.HEALTHY, f"replacing {Ref.of(old)}")
+
+        if not is_finished(old):
+            applier.context.wait(look)
+
+
+class Job(OneOff):
+    def __init__(self) -> None:
+        super().__init__(builtin.job)
+
+
+class Pod(OneOff):
+    def __init__(self) -> None:
+        super().__init__(builtin.pod)
+
+    def apply(self, change: Change, applier: "Applier") -> None:
+        """A pod that is given another image in place goes on reporting the health of the old one."""
+        wanted, running = (
+            [container.get("image") for container in entries(pod, "spec", "containers")]
+            for pod in (change.manifest, change.live)
+        )
+        if change.live and change.action is Action.UPDATE and wanted != running[: len(wanted)]:
+            change = replace(change, action=Action.REPLACE)
+        super().apply(change, applier)

@@ -1,0 +1,174 @@
+"""The guards and the extra steps of Deployments, StatefulSets, DaemonSets and Services."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from deployer.contracts.values import Finding, Observation, State
+from deployer.kube.client.cluster import EVENTS, QUOTAS, REPLICA_SETS, Cluster
+from deployer.kube.health import builtin, pods, routing, surge
+from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.verdicts import refused_pods
+from deployer.kube.kinds.base import Change, Judged, Workload
+from deployer.kube.objects.model import (
+    Object,
+    Ref,
+    dig,
+    is_terminating,
+    name_of,
+    replaced,
+)
+from deployer.kube.objects.ownership import captured
+
+if TYPE_CHECKING:
+    from deployer.kube.delivery.applier import Applier
+
+
+def _holds_back(workload: Object) -> str | None:
+    strategy = dig(workload, "spec", "updateStrategy")
+    if dig(workload, "spec", "paused"):
+        return "is paused"
+    if dig(strategy, "type") == "OnDelete":
+        return "updates OnDelete"
+    partition, count = dig(strategy, "rollingUpdate", "partition", default=0), builtin.replicas(workload)
+    return f"has the partition {partition} and {count} replicas" if 0 < count <= partition else None
+
+
+def _objections(change: Change, applier: "Applier") -> list[Finding]:
+    spec = dig(change.result, "spec")
+    why = _holds_back(change.result or {})
+    if why and (change.replaces_pods or (change.live is None and dig(spec, "paused"))):
+        return [Finding("not-rolled-out", f"{change.ref} {why}, so no pod would run the new version")]
+    return list(routing.of_workload(change, applier))
+
+
+class Deployment(Workload):
+    def __init__(self) -> None:
+        super().__init__(builtin.deployment, REPLICA_SETS)
+
+    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+        findings, live, wanted = _objections(change, applier), change.live, change.result
+        if not (live and wanted and change.replaces_pods) or self._rolls_first(change, applier):
+            return findings
+        count = builtin.replicas(wanted)
+        if short := surge.shortage(live, wanted, count, _quotas(change, applier)):
+            deadlock = builtin.surge_deadlock(count, builtin.rolling_limits(wanted, count)[0])
+            message = f"{change.ref} cannot roll: {short.text}. {deadlock}"
+            findings.append(Finding("no-room-to-surge", message, warning=not short.hopeless))
+        return findings
+
+    def apply(self, change: Change, applier: "Applier") -> None:
+        if change.live and self._rolls_first(change, applier):
+            count = builtin.replicas(change.live)
+            applier.context.say(f"{change.ref} rolls at {count} replicas first: scaled up, it has no room to surge")
+            smaller = replace(change, manifest=replaced(change.manifest, ("spec", "replicas"), count))
+            applier.carry_out(smaller)
+            applier.await_healthy([change.manifest])
+            change = replace(change, live=applier.cluster.find(change.ref))
+        applier.carry_out(change)
+
+    def capture(self, live: Object, survey: Survey) -> Object:
+        """If its last rollout never got a pod up, the version to go back to is the one that serves."""
+        scene = self.scene(live, survey)
+        serving = max(
+            scene.children, key=lambda child: dig(child, "status", "availableReplicas", default=0), default={}
+        )
+        if dig(builtin.newest_set(scene), "status", "availableReplicas") or not dig(
+            serving, "status", "availableReplicas"
+        ):
+            return captured(live)
+        return replaced(captured(live), ("spec", "template"), builtin.template_of_set(serving))
+
+    def _rolls_first(self, change: Change, applier: "Applier") -> bool:
+        if not (change.live and change.replaces_pods) or applier.is_autoscaled(change.ref):
+            return False
+        wanted = change.result or change.manifest
+        grows = builtin.replicas(wanted) > builtin.replicas(change.live)
+        return grows and surge.rolls_before_scaling(change.live, wanted, _quotas(change, applier))
+
+
+def _quotas(change: Change, applier: "Applier") -> list[Object]:
+    return applier.as_it_will_be(QUOTAS, change.ref.namespace)
+
+
+class ReplicaSet(Workload):
+    def __init__(self) -> None:
+        super().__init__(builtin.replica_set)
+
+    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+        if change.replaces_pods and dig(change.live, "status", "replicas"):
+            return [
+                Finding("not-rolled-out", f"{change.ref} never replaces its pods, so none would run the new version")
+            ]
+        return ()
+
+
+class DaemonSet(Workload):
+    def __init__(self) -> None:
+        super().__init__(builtin.daemon_set)
+
+    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+        return [*_objections(change, applier), *routing.of_daemon_set(change, applier)]
+
+
+class StatefulSet(Workload):
+    def __init__(self) -> None:
+        super().__init__(builtin.stateful_set)
+
+    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+        return _objections(change, applier)
+
+    def apply(self, change: Change, applier: "Applier") -> None:
+        applier.carry_out(change)
+        if change.live:
+            unstick(change.ref, applier.cluster, backwards=applier.backwards)
+
+
+def unstick(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:
+    """A StatefulSet waits for a broken pod to become ready before it replaces it, which is for ever."""
+
+    def look() -> Observation:
+        live = cluster.find(ref)
+        lagging = live and dig(live, "status", "observedGeneration", default=0) < live["metadata"]["generation"]
+        return Observation(State.PROGRESSING if lagging else State.HEALTHY, f"{ref} is applied")
+
+    cluster.context.wait(look)
+    _see_through(ref, cluster, backwards=backwards)
+
+
+def _see_through(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:
+    """A pod of a bad version may be ready now and stuck a moment later. Trouble in a new pod is for the verdict."""
+
+    def look() -> Observation:
+        outdated, troubled = delete_stuck_pods(ref, cluster)
+        doubted = [pod for pod in outdated if backwards or pods.crashes(pod)]
+        state = State.PROGRESSING if doubted and not troubled else State.HEALTHY
+        return Observation(state, f"{ref}: {len(outdated)} old pods left", progress=len(outdated))
+
+    if look().state is not State.HEALTHY:
+        cluster.context.wait(look)
+
+
+def delete_stuck_pods(ref: Ref, cluster: Cluster) -> tuple[list[Object], bool]:
+    """Returns the outdated pods that are left, and whether an updated one is in trouble."""
+    live = cluster.find(ref)
+    if live is None or dig(live, "spec", "updateStrategy", "type") == "OnDelete":
+        return [], False
+    scene, outdated, troubled = Survey(cluster).scene(live), [], False
+    for pod in (pod for pod in scene.pods if not is_terminating(pod)):
+        if builtin.is_updated(live, pod):
+            troubled |= bool(not pods.is_ready(pod) and (pods.crashes(pod) or pods.trouble(pod, scene.facts)))
+        elif pods.is_ready(pod):
+            outdated.append(pod)
+        else:
+            cluster.context.say(f"deleting pod {name_of(pod)}, which is not ready and would hold up the update")
+            cluster.delete(pod)
+    return outdated, troubled or bool(refused_pods(scene, live))
+
+
+class Service(Judged):
+    def __init__(self) -> None:
+        super().__init__(builtin.service, [EVENTS])
+
+    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+        return list(routing.of_service(change, applier))

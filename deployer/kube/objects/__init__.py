@@ -1,0 +1,1 @@
+"""Manifests and live objects: reading them, their owners and their references."""

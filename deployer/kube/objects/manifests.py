@@ -1,0 +1,252 @@
+"""From the files that a step names to a list of objects, with no server."""
+
+import base64
+import glob
+import json
+import re
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from deployer import process
+from deployer.contracts.context import Context
+from deployer.documents import MAX_NESTING, Document, parse_yaml, read_text
+from deployer.errors import Invalid, Problem
+from deployer.kube.health.conditions import rule_for
+from deployer.kube.objects.model import Object, Ref, containers_of, dig, entries, is_built_in, pod_template
+from deployer.kube.objects.scalars import kubectl_scalar
+from deployer.kube.settings import KubernetesSettings
+from deployer.quoting import to_base64
+
+SUFFIXES = (".yaml", ".yml", ".json")
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+SERVER_METADATA = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_KUSTOMIZE_SECONDS = 120.0
+_SPACE = re.compile(r"\s*")
+
+
+@dataclass
+class Manifests:
+    objects: dict[Ref, Object] = field(default_factory=dict)
+    origins: dict[Ref, str] = field(default_factory=dict)  # file and line
+    files: dict[str, str] = field(default_factory=dict)
+    advice: list[str] = field(default_factory=list)
+
+    def add(self, name: str, text: str, hide: Callable[[str], None]) -> None:
+        self.files[name] = text
+        problems = []
+        for document in _documents(text, name):
+            for item in _flattened(document.value):
+                if mistake := _mistake(item):
+                    problems.append(document.problem((), mistake))
+                    continue
+                ref, origin = Ref.of(item), f"{name}:{document.line}"
+                if ref in self.objects:
+                    self.advice.append(f"{ref} is defined twice: {origin} replaces {self.origins[ref]}")
+                self.objects[ref], self.origins[ref] = _normalised(item), origin
+                hide_secret(self.objects[ref], hide)
+        if problems:
+            raise Invalid(*problems)
+
+
+def load(settings: KubernetesSettings, context: Context) -> Manifests:
+    manifests, sources = Manifests(), context.sources
+    problems: list[Problem] = []
+    names = [name for entry in settings.manifests for name in _expand(entry, context, problems)]
+    if settings.kustomize is not None:
+        if not is_kustomization(sources.path(settings.kustomize)):
+            problems.append(Problem(f"{settings.kustomize} is not a directory with a kustomization.yaml"))
+        else:
+            names.append(settings.kustomize)
+    for name in dict.fromkeys(names):
+        try:
+            text = _kustomize(name, context) if is_kustomization(sources.path(name)) else sources.read(name)
+            manifests.add(name, text, context.hide)
+        except Invalid as error:
+            problems += error.problems
+    if problems:
+        raise Invalid(*problems)
+    if not manifests.objects:
+        hint = "Deploying that would prune everything; if you mean to, use `deployer destroy`"
+        raise Invalid(Problem("the manifests are empty: they hold no object", hint=hint))
+    return manifests
+
+
+def check_names(settings: KubernetesSettings, refs: Collection[Ref]) -> None:
+    """A misspelt name would turn a safeguard off without a word."""
+    deployments = {ref.name for ref in refs if ref.kind == "Deployment"}
+    tried = (settings.canary and settings.canary.deployments) or ()
+    problems = [f"`canary` names {name}, which is no Deployment here" for name in tried if name not in deployments]
+    unused = [rule for rule in settings.health if not any(rule_for(ref, [rule]) for ref in refs)]
+    problems += [f"the `health` rule for {rule.kind} matches no object in the manifests" for rule in unused]
+    if settings.replaces and not any(ref.type == ("", "ReplicationController") for ref in refs):
+        problems.append("`replaces` is for ReplicationControllers, and the manifests have none")
+    if problems:
+        raise Invalid(*problems)
+
+
+def recognise(path: Path) -> Object | None:
+    """The step for a path that `deployer init` was given, if it has manifests."""
+    if is_kustomization(path) or path.name in KUSTOMIZATIONS:
+        return {"kustomize": path if path.is_dir() else path.parent}
+    with suppress(OSError, Invalid):
+        if (path / "Chart.yaml").exists():
+            return None
+        for file in manifest_files(path.iterdir() if path.is_dir() else [path]):
+            text = read_text(file)
+            if all(re.search(rf'(^|[{{,])\s*"?{key}"?\s*:', text, re.MULTILINE) for key in ("apiVersion", "kind")):
+                return {"manifests": [path]}
+    return None
+
+
+def hide_secret(item: Object, hide: Callable[[str], None]) -> None:
+    if item["kind"] == "Secret" and isinstance(data := item.get("data"), dict):
+        for value in map(str, data.values()):
+            try:
+                hide(base64.b64decode(value, validate=True).decode())
+            except ValueError:
+                hide(value)
+
+
+def is_kustomization(path: Path) -> bool:
+    with suppress(OSError, ValueError):
+        return any((path / name).is_file() for name in KUSTOMIZATIONS)
+    return False
+
+
+def manifest_files(paths: Iterable[Path]) -> list[Path]:
+    return sorted(path for path in paths if path.name.removesuffix(".j2").endswith(SUFFIXES) and path.is_file())
+
+
+def _expand(entry: str, context: Context, problems: list[Problem]) -> list[str]:
+    path, base = context.sources.path(entry), context.sources.base
+    try:
+        if path.is_dir() and not is_kustomization(path):
+            found = manifest_files(path.iterdir())
+        elif not path.exists() and re.search(r"[*?[]", entry):
+            matches = [base / name for name in glob.glob(entry, root_dir=base, recursive=True)]  # noqa: PTH207
+            found = manifest_files(matches)
+        else:
+            return [entry]
+    except (OSError, ValueError) as error:
+        problems.append(Problem(f"{entry} cannot be read: {error}"))
+        return []
+    if not found:
+        problems.append(Problem(f"{entry} is empty: it matches no .yaml, .yml or .json file"))
+    return [str(file.relative_to(base) if file.is_relative_to(base) else file) for file in found]
+
+
+def _kustomize(name: str, context: Context) -> str:
+    argv = ["kustomize", "build"] if shutil.which("kustomize") else ["kubectl", "kustomize"]
+    if not shutil.which(argv[0]):
+        raise Invalid(f"building {name} needs `kustomize` or `kubectl` on the PATH")
+    done = process.capture([*argv, str(context.sources.path(name))], context.clock, timeout=_KUSTOMIZE_SECONDS)
+    if done.code != 0:
+        raise Invalid(f"{' '.join(argv)} {name} failed: {process.tail(done.stderr, 10) or 'it ran out of time'}")
+    return done.stdout
+
+
+def _documents(text: str, file: str) -> list[Document]:
+    if text.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):  # then it is YAML, or the YAML parser says what is wrong
+            return list(_json_documents(text, file))
+    return parse_yaml(text, file, kubectl_scalar, with_lines=False)
+
+
+def _json_documents(text: str, file: str) -> Iterator[Document]:
+    def unique(pairs: list[tuple[str, Any]]) -> Object:
+        if len(mapping := dict(pairs)) < len(pairs):
+            raise ValueError("a key is repeated")
+        return mapping
+
+    decoder, end, line = json.JSONDecoder(object_pairs_hook=unique), 0, 1
+    previous = 0
+    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        value, end = decoder.raw_decode(text, start)
+        line, previous = line + text.count("\n", previous, start), start
+        _limit_depth(value, MAX_NESTING)
+        yield Document(value, file, line)
+
+
+def _limit_depth(value: Any, left: int) -> None:
+    if isinstance(value, dict | list):
+        if not left:
+            raise ValueError("nested too deeply")
+        for inner in value.values() if isinstance(value, dict) else value:
+            _limit_depth(inner, left - 1)
+
+
+def _flattened(value: Any) -> Iterator[Any]:
+    kind = str(dig(value, "kind"))
+    if kind.endswith("List") and isinstance(value.get("items", 0) or [], list) and "items" in value:
+        implied = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
+        for item in value["items"] or ():
+            yield from _flattened({**implied, **item} if isinstance(item, dict) and "kind" not in item else item)
+    elif value != {}:
+        yield value
+
+
+def _mistake(item: Any) -> str | None:
+    if not isinstance(item, dict):
+        return "expected a Kubernetes object, with apiVersion, kind and metadata"
+    for path in (("apiVersion",), ("kind",), ("metadata", "name")):
+        if not isinstance(value := dig(item, *path), str) or not value:
+            return f"`{'.'.join(path)}` " + ("is missing" if value in (None, "") else "must be text; put it in quotes")
+    if not re.fullmatch(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+", item["apiVersion"]):
+        return f"`{item['apiVersion']}` is not an apiVersion"
+    for key in ("name", "namespace"):
+        if not isinstance(name := dig(item, "metadata", key, default=""), str) or "/" in name or name in (".", ".."):
+            return f"`{name}` cannot be a {key}"
+    texts = [("metadata", "labels"), ("metadata", "annotations")]
+    for path in texts + [("data",), ("stringData",)] * (item["kind"] == "Secret" and item["apiVersion"] == "v1"):
+        if not isinstance(mapping := dig(item, *path, default={}), dict):
+            return f"`{'.'.join(path)}` must be a mapping"
+        if wrong := [key for key, value in mapping.items() if not isinstance(value, str | None)]:
+            return f"`{'.'.join(path)}.{wrong[0]}` must be text; put it in quotes"
+    return None
+
+
+def _normalised(item: Object) -> Object:
+    """With the meaning that `kubectl apply` gives it, in the form that server-side apply needs."""
+    built_in = is_built_in(Ref.of(item).group) and item["kind"] != "CustomResourceDefinition"
+    item = _without_nulls(item) if built_in else {**item, "metadata": _without_nulls(item["metadata"])}
+    item["metadata"] = {key: value for key, value in item["metadata"].items() if key not in SERVER_METADATA}
+    item["metadata"].get("annotations", {}).pop(LAST_APPLIED, None)
+    if item["kind"] == "Secret" and built_in and "stringData" in item:
+        # The server tracks who owns `data`, so only there does a dropped key go away.
+        item["data"] = item.get("data", {}) | {k: to_base64(v) for k, v in item.pop("stringData").items()}
+    pod = dig(pod_template(item), "spec", default={})
+    if built_in and (account := pod.get("serviceAccountName") or pod.get("serviceAccount")):
+        # The server copies each to the other, and a copy that we did not manage would outlive a rollback.
+        pod["serviceAccountName"] = pod["serviceAccount"] = account
+    _without_repeats(pod)
+    return item
+
+
+def _without_repeats(pod: Object) -> None:
+    """`kubectl apply` lets these lists name something twice, and server-side apply does not."""
+
+    def merge(holder: Object, key: str, identity: Callable[[Object], Any]) -> None:
+        if len(last := {str(identity(entry)): entry for entry in entries(holder, key)}) < len(entries(holder, key)):
+            holder[key] = list(last.values())
+
+    merge(pod, "imagePullSecrets", lambda secret: secret)
+    names: dict[str, list[Any]] = {}
+    for alias in entries(pod, "hostAliases"):
+        if isinstance(own := alias.get("hostnames"), list):
+            alias["hostnames"] = names.setdefault(str(alias.get("ip")), [])
+            alias["hostnames"] += own
+    merge(pod, "hostAliases", lambda alias: alias)
+    for container in containers_of(pod):
+        merge(container, "env", lambda variable: variable.get("name"))
+        merge(container, "ports", lambda port: port)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value

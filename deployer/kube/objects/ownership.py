@@ -1,0 +1,194 @@
+"""Whose an object is, and who manages which of its fields. Nothing here does I/O."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from deployer.contracts.values import digest
+from deployer.kube.objects.manifests import LAST_APPLIED, SERVER_METADATA
+from deployer.kube.objects.model import (
+    Object,
+    annotation,
+    dig,
+    entries,
+    labels_of,
+    pod_template,
+    replaced,
+    template_path,
+)
+
+MANAGER = "deployer"
+OWNER = "deployer/owner"  # an annotation: the plan and the step, for people and for commands with no plan
+OWNER_LABEL = "deployer/step"
+APPLIED = "deployer/applied"  # the digest of the manifest, so that a dropped field is noticed too
+HELM_RELEASE = "meta.helm.sh/release-name"
+KUBECTL_APPLY = ("kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-last-applied", "before-first-apply")
+_UNTRACKED = {("status",), ("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")}
+_WRITTEN_BY_OTHERS = (
+    LAST_APPLIED,
+    "deployer/",
+    "deployment.kubernetes.io/",
+    "deprecated.daemonset.",
+    "pv.kubernetes.io/",
+)
+
+
+@dataclass(frozen=True)
+class Owner:
+    plan: str
+    step: str
+    namespace: str  # of the record
+
+    @classmethod
+    def of(cls, item: Object) -> "Owner | None":
+        try:
+            return cls(*json.loads(annotation(item, OWNER) or ""))
+        except (ValueError, TypeError):
+            return None
+
+    def mark(self, manifest: Object) -> Object:
+        said, label = self._marks
+        annotations = {**dig(manifest, "metadata", "annotations", default={}), OWNER: said, APPLIED: digest(manifest)}
+        labels = {**labels_of(manifest), OWNER_LABEL: label}
+        return {**manifest, "metadata": {**manifest["metadata"], "annotations": annotations, "labels": labels}}
+
+    @cached_property
+    def _marks(self) -> tuple[str, str]:
+        said = json.dumps([self.plan, self.step, self.namespace])
+        return said, digest(said)[:16]
+
+
+def went_to_helm(live: Object) -> bool:
+    """Helm leaves our marks on what it takes over. We remove its own, so if it has set them, it came last."""
+    return Owner.of(live) is not None and any(
+        dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{HELM_RELEASE}") is not None
+        for entry in entries(live, "metadata", "managedFields")
+        if entry.get("manager") != MANAGER
+    )
+
+
+def went_to_a_plan(live: Object) -> bool:
+    return Owner.of(live) is not None and annotation(live, HELM_RELEASE) is None
+
+
+def is_by_hand(manager: str) -> bool:
+    """A person with kubectl, or deployer itself, and not a controller that would change the field back."""
+    return manager in (MANAGER, "oc", *KUBECTL_APPLY) or manager.startswith("kubectl-")
+
+
+def our_fields(live: Object) -> Object:
+    for entry in entries(live, "metadata", "managedFields"):
+        if entry.get("manager") == MANAGER and entry.get("operation") == "Apply":
+            return dict(entry.get("fieldsV1", {}))
+    return {}
+
+
+def was_applied(manifest: Object, live: Object) -> bool:
+    return annotation(live, APPLIED) == digest(manifest)
+
+
+def is_intact(manifest: Object, live: Object) -> bool:
+    """Nobody has changed a field of the manifest since we applied it.
+
+    The server takes a field from its manager whenever someone else changes or removes it. So this needs
+    no request, and is not misled by defaults or by `1000m` coming back as `1`.
+    """
+    return _intact(manifest, live, our_fields(live), ())
+
+
+def template_is_intact(manifest: Object, live: Object, *, by_value: bool = False) -> bool:
+    """The same, for the pod template alone."""
+    template, path = pod_template(manifest), template_path(manifest["kind"])
+    if by_value:
+        return _contains(pod_template(live), template)
+    return _intact(template, pod_template(live), dig(our_fields(live), *(f"f:{key}" for key in path)), path)
+
+
+def _intact(wanted: Any, live: Any, fields: Object | None, path: tuple[str, ...]) -> bool:
+    if path in _UNTRACKED or wanted in (None, {}, []):
+        return True
+    if fields is None:
+        return _each_key(wanted, live, {}, path) if path == ("metadata",) else _contains(live, wanted)
+    if isinstance(wanted, dict):
+        # Where the fields of a mapping are not ours one by one, their values decide.
+        return _each_key(wanted, live, fields, path)
+    if isinstance(wanted, list):
+        keyed = [(json.loads(key[2:]), inner) for key, inner in fields.items() if key.startswith("k:")]
+        if not keyed:  # it is managed whole, or as a set of values
+            return not fields or len(fields.keys() - {"."}) == len(wanted) or _contains(live, wanted)
+        return all(_item_intact(item, live, keyed, path) for item in wanted)
+    return True
+
+
+def _each_key(wanted: Any, live: Any, fields: Object, path: tuple[str, ...]) -> bool:
+    return isinstance(wanted, dict) and all(
+        _intact(value, dig(live, key), fields.get(f"f:{key}"), (*path, key)) for key, value in wanted.items()
+    )
+
+
+def _item_intact(item: Any, live: Any, keyed: list[tuple[Object, Object]], path: tuple[str, ...]) -> bool:
+    for key, fields in keyed:
+        if all(dig(item, name, default=value) == value for name, value in key.items()):
+            twin = next((other for other in live or () if key.items() <= other.items()), None)
+            if _intact(item, twin, fields, (*path, "[]")):
+                return True
+    return False
+
+
+def _contains(live: Any, wanted: Any) -> bool:
+    """Equal, but for defaults that the server added and empty values that it dropped."""
+    if isinstance(wanted, dict):
+        return all(_contains(dig(live, key), value) for key, value in wanted.items())
+    if isinstance(wanted, list) and isinstance(live, list):
+        return len(live) == len(wanted) and all(map(_contains, live, wanted))
+    return bool(live == wanted or (live is None and not wanted))
+
+
+def taken_over(live: Object) -> list[Object] | None:
+    """The field managers with `kubectl apply` folded into ours; None if it manages nothing.
+
+    Otherwise it would stay co-owner, and a field dropped from the manifest would never leave the object.
+    """
+    managers = entries(live, "metadata", "managedFields")
+    theirs = [m for m in managers if _is_kubectl_apply(m)]
+    if not theirs:
+        return None
+    ours = [m for m in managers if m.get("manager") == MANAGER and m.get("operation") == "Apply"]
+    fields: Object = {}
+    for entry in (*ours, *theirs):
+        fields = _union(fields, entry.get("fieldsV1", {}))
+    folded = {**(ours or theirs)[0], "manager": MANAGER, "operation": "Apply", "fieldsV1": fields}
+    return [folded, *(m for m in managers if m not in (*ours, *theirs))]
+
+
+def _is_kubectl_apply(entry: Object) -> bool:
+    """What `kubectl create` or `edit` set, `kubectl apply` would leave alone, and so do we."""
+    if entry.get("operation") == "Apply":
+        return entry.get("manager") == "kubectl" and not entry.get("subresource")
+    declares = dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{LAST_APPLIED}") is not None
+    return declares or entry.get("manager") in ("kubectl-client-side-apply", MANAGER)  # or a patch of our own
+
+
+def strategy_switch(manifest: Object, live: Object) -> Object | None:
+    """The patch that leaves rolling updates. Their default limits are nobody's, so no apply removes them."""
+    for key in ("strategy", "updateStrategy"):
+        wanted = dig(manifest, "spec", key, "type")
+        if wanted in ("Recreate", "OnDelete") and dig(live, "spec", key, "type") == "RollingUpdate":
+            return {"spec": {key: {"type": wanted, "rollingUpdate": None}}}
+    return None
+
+
+def _union(one: Object, other: Object) -> Object:
+    return {key: _union(one.get(key, {}), other.get(key, {})) for key in {**one, **other}}
+
+
+def captured(live: Object) -> Object:
+    """A manifest that puts an object back as it is now."""
+    dropped = (*SERVER_METADATA, "finalizers", "ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds")
+    metadata = {key: value for key, value in live["metadata"].items() if key not in dropped}
+    for section in ("annotations", "labels"):
+        given = metadata.pop(section, None) or {}
+        if kept := {key: value for key, value in given.items() if not key.startswith(_WRITTEN_BY_OTHERS)}:
+            metadata[section] = kept
+    return replaced({**live, "metadata": metadata}, ("status",), None)

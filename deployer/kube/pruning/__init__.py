@@ -1,0 +1,1 @@
+"""Finding and deleting what a step owns and no longer needs."""
