@@ -19,6 +19,7 @@ from deployer.contracts.values import (
     Instance,
     Leftover,
     Observation,
+    Recorded,
     Rendered,
     Signal,
     Version,
@@ -67,6 +68,25 @@ class Target(ABC, Generic[S]):
     def locate(self) -> Location:
         """Resolve what the step points at. Writes nothing."""
 
+    def records(self) -> Sequence[Recorded]:
+        """Every record of this kind of target on the server, or in the namespace if the settings name one.
+
+        For `deployer list`, which gives the target `settings_for_name("", namespace)` and does not call `locate`.
+        """
+        return ()
+
+    def parsed_input(self) -> Any:
+        """After `render`: a JSON value that comments and layout do not change. None if the digest is one already."""
+        return None
+
+    def keeps_a_workload_of(self, live: Version) -> bool:
+        """After `preflight`: whether the rendered input names anything that `live` runs. True if that runs nothing."""
+        return True
+
+    def outside_changes(self, version: Version) -> Sequence[str]:
+        """What differs now from what `version` applied, one line each. Needs no files, and writes nothing."""
+        return ()
+
     def data_paths(self) -> Sequence[Path]:
         """Folders on this machine that hold the user's data."""
         return ()
@@ -112,6 +132,13 @@ class Target(ABC, Generic[S]):
     @abstractmethod
     def observe(self, version: Version) -> Observation:
         """One fresh look. Writes nothing."""
+
+    def prove(self, version: Version, observation: Observation) -> Sequence[str]:
+        """Once a wait has ended well: try what a look cannot show, such as a connection to a Service.
+
+        Raises `Failed`, or returns each change that nothing could prove, which leaves the step unverified.
+        """
+        return ()
 
     def signals(self, version: Version) -> Sequence[Signal]:
         """What wakes the wait. Return the same objects each time. With none, the engine polls."""

@@ -38,6 +38,7 @@ class Finding:
     message: str
     warning: bool = False
     retryable: bool = False
+    pending: bool = False  # it may yet clear by itself: preflight is asked again for `wait.blocked_for`
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class Instance:
     host: str | None = None
     ports: Mapping[str, int] = field(default_factory=dict)
     node: str | None = None
+    image: str = ""  # what it runs, as the platform reports it; several are joined by commas
 
 
 class State(StrEnum):
@@ -96,6 +98,10 @@ class Observation:
     blocked_for: float | None = None  # a longer patience, when help is known to be on its way
     blameless: bool = False  # what holds it up would hold up a rollback too, so a failure needs attention
     more_canaries: bool = False  # promoting leads to a wider canary, not to the full rollout
+    pause: float = 0.0  # how long checked canaries are watched before they are promoted
+    canary_traffic: int | None = None  # the percentage of requests that reach the canaries, where it is set
+    advice: str = ""  # for a blocked state: what would clear it
+    old_faults: Sequence[str] = ()  # what is sick, was so before, and was not changed by this run
 
 
 # Blocks on the platform's own signal for some minutes at most, and says whether anything changed.
@@ -114,6 +120,15 @@ class Leftover:
     kept_because: str | None = None  # it is in use, or the look failed
     guard: str | None = None  # it holds data, and goes only when this guard is waived
     gone: bool = False  # it no longer exists, or is no longer ours
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A record that `deployer list` found on the platform."""
+
+    name: str  # as `--name` takes it
+    namespace: str | None
+    text: str  # the content of its `record` slot
 
 
 @dataclass(frozen=True)

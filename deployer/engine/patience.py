@@ -116,7 +116,7 @@ class Patience:
         bearable = max(self.wait.blocked_for, observation.blocked_for or 0)
         if (left := self._blocked_since + bearable - now) > 0:
             return left
-        advice = "If that clears by itself, as when a cluster adds nodes on demand, raise wait.blocked_for"
+        advice = observation.advice or "If that clears by itself, raise wait.blocked_for"
         cause = f"{observation.summary}\nBlocked for {describe(bearable)}. {advice}"
         raise Failed(observation.reason or "blocked", cause, suspects=suspects(observation))
 

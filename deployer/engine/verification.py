@@ -43,13 +43,21 @@ def verify(
     while True:
         step.is_live(version, verified=False)
         seen = wait()
+        unproven = target.prove(version, seen)
         if checks:
             run_checks(step, checks, version, seen)
+        if seen.pause and seen.state is State.CANARIES_READY and not (hold and not seen.more_canaries):
+            _watch(step, version, seen.pause)
+            run_checks(step, checks, version, seen)
+        if checks or seen.pause:
             checked, seen = seen, wait()
             if _identity(seen) != _identity(checked):
                 continue  # what was checked is not what runs now
         if seen.state is State.HEALTHY or (hold and not seen.more_canaries):
-            step.is_live(version, verified=target.observable or bool(checks))
+            step.is_live(version, verified=(target.observable or bool(checks)) and not unproven)
+            for reason in unproven:
+                step.context.warn(f"not verified: {reason}")
+            step.result.earlier_faults = list(dict.fromkeys([*step.result.earlier_faults, *seen.old_faults]))
             return seen.state is State.HEALTHY
         assert isinstance(target, Canaries)
         if (tries := promoted[_identity(seen)]) >= _MOST_PROMOTIONS:
@@ -64,6 +72,11 @@ def verify(
 def bake(step: StepRun, version: Version, seconds: float) -> None:
     """Watch a verified version for a while longer, then check it again."""
     step.phase("bake", f"baking for {describe(seconds)} before the next wave")
+    _watch(step, version, seconds)
+    verify(step, version, step.spec.checks)
+
+
+def _watch(step: StepRun, version: Version, seconds: float) -> None:
     clock = step.context.clock
     end = clock.monotonic() + seconds
     watching = step.spec.options.wait.model_copy(update={"timeout": seconds + 600, "stable_for": 0.0})
@@ -76,7 +89,6 @@ def bake(step: StepRun, version: Version, seconds: float) -> None:
 
     step.waiter.end_budget()
     step.waiter(look, poll=min(10, seconds / 10), wait=watching)
-    verify(step, version, step.spec.checks)
 
 
 def impatient(seen: Observation) -> Observation:
