@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
+from deployer import parallel
 from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, State
 from deployer.errors import Transient
-from deployer.kube.client import parallel
 from deployer.kube.client.api import JSON, Api, ApiError
 from deployer.kube.client.kubeconfig import resolve
 from deployer.kube.objects.model import Object, Ref, dig, entries, group_of, is_terminating, name_of, uid_of

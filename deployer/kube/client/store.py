@@ -7,15 +7,17 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from deployer.contracts.store import Conflict, Slot, Store, Stored
-from deployer.contracts.values import digest
+from deployer.contracts.values import Recorded, digest
 from deployer.errors import Refused
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import SECRETS, Cluster, Resource
-from deployer.kube.objects.model import Object, annotation, dig, uid_of
+from deployer.kube.objects.model import Object, annotation, dig, name_of, uid_of
 from deployer.quoting import to_base64
 
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
 STATE_LABEL = "deployer/state"  # on all that deployer keeps for itself; the value is the store's name
+_SIBLING_LABEL = "deployer/sibling"  # on the record of a step that runs outside the cluster
+_RECORD_TYPE = "deployer/record"
 _HOLDER = "deployer/holder"
 _RESOURCES = {"record": SECRETS, "lock": LEASES}
 
@@ -26,14 +28,33 @@ def state_name(*key: str) -> str:
     return "-".join(filter(None, ("deployer", readable, digest(key)[:10])))
 
 
+def list_records(cluster: Cluster, namespace: str | None) -> list[Recorded]:
+    """The records in one namespace, or in all. Each has its Secret's name, which `state_name` made."""
+    try:
+        secrets = cluster.items(SECRETS, namespace or "", f"{STATE_LABEL},!{_SIBLING_LABEL}", f"type={_RECORD_TYPE}")
+        return [Recorded(name_of(item), item["metadata"]["namespace"], _stored(item).text) for item in secrets]
+    except ApiError as error:
+        if error.code == 403 and not namespace:
+            raise Refused("forbidden", f"{error.cause}\nGive --namespace to look in one namespace only") from error
+        raise
+
+
 class ClusterStore(Store):
     """`namespace` gives the manifest of the store's namespace, if that may be created."""
 
     def __init__(self, cluster: Cluster, name: str, namespace: Callable[[], Object | None] = lambda: None) -> None:
+        self._cluster = cluster
         self._api = cluster.api
         self._namespace = cluster.namespace
         self._name = name
         self._namespace_manifest = namespace
+        self._labels = {STATE_LABEL: name}
+
+    def sibling(self, name: str) -> Store:
+        """Another record and lock in this namespace. Only `name` decides which, so every store there finds it."""
+        store = ClusterStore(self._cluster, state_name("outside", "step", name), self._namespace_manifest)
+        store._labels[_SIBLING_LABEL] = "true"
+        return store
 
     def now(self) -> float:
         return self._api.now()
@@ -47,10 +68,10 @@ class ClusterStore(Store):
             raise self._explained(error) from error
 
     def write(self, slot: Slot, text: str, replaces: Stored | None) -> Stored:
-        metadata: Object = {"name": self._name, "labels": {STATE_LABEL: self._name}}
+        metadata: Object = {"name": self._name, "labels": self._labels}
         body: Object = {"metadata": metadata}
         if slot == "record":
-            body |= {"type": "deployer/record", "data": {"record": to_base64(text)}}
+            body |= {"type": _RECORD_TYPE, "data": {"record": to_base64(text)}}
         else:
             metadata["annotations"], body["spec"] = {_HOLDER: text}, _lease_spec(text)
         try:

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from deployer import parallel
 from deployer.contracts.context import Context
 from deployer.contracts.values import Finding
 from deployer.errors import Refused, Transient, Unreachable
-from deployer.kube.client import parallel
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import Cluster, Resource
 from deployer.kube.delivery import refusals

@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from deployer import parallel
 from deployer.contracts.values import digest
 from deployer.errors import Refused
-from deployer.kube.client import parallel
 from deployer.kube.client.cluster import SECRETS, Cluster
 from deployer.kube.client.store import STATE_LABEL
 from deployer.kube.objects.manifests import hide_secret

@@ -8,9 +8,9 @@ import copy
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from deployer import parallel
 from deployer.contracts.values import Observation, State, digest
 from deployer.errors import Failed
-from deployer.kube.client import parallel
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import PODS, SERVICES, Cluster, Resource
 from deployer.kube.delivery.bundles import Bundle, bundle_of

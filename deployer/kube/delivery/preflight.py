@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from deployer import parallel
 from deployer.contracts.values import Finding
-from deployer.kube.client import parallel
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.diffs import differences
 from deployer.kube.kinds.base import Action, Change

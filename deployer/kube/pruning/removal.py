@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
+from deployer import parallel
 from deployer.errors import Refused
-from deployer.kube.client import parallel
 from deployer.kube.client.cluster import Cluster
 from deployer.kube.delivery.bundles import Bundle, Bundles
 from deployer.kube.objects.model import Object, Ref, pod_template

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from deployer import parallel
 from deployer.contracts.values import Finding
 from deployer.errors import Refused, Unreachable
-from deployer.kube.client import parallel
 from deployer.kube.delivery import diffs, refusals
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.health.monitor import Monitor

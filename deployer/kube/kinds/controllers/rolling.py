@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from deployer import parallel
 from deployer.contracts.values import Observation, State
 from deployer.errors import Failed
-from deployer.kube.client import parallel
 from deployer.kube.health import pods
 from deployer.kube.health.builtin import replicas
 from deployer.kube.health.snapshot import Survey
