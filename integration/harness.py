@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from dataclasses import dataclass, field
@@ -11,7 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from integration.tools import CACHE, installing
+
 ROOT = Path(__file__).resolve().parent.parent
+FORMAT_1_COMMIT = "62ef87d"
 # Settings that would point a test at the machine's own systems, or change the output's form.
 FOREIGN = (
     "NOMAD_",
@@ -39,6 +43,20 @@ def unavailable(what, why):
     if os.environ.get("CI") == "true":
         pytest.fail(f"{what} is required in CI: {why}", pytrace=False)
     pytest.skip(f"{what}: {why}")
+
+
+def released_source():
+    """The package as it was in the release that stored format 1, taken from this clone's history."""
+    folder = CACHE / f"deployer-{FORMAT_1_COMMIT}"
+    with installing("released"):
+        if not folder.exists():
+            archive = subprocess.run(["git", "-C", ROOT, "archive", FORMAT_1_COMMIT, "deployer"], capture_output=True)
+            if archive.returncode:
+                pytest.skip(f"this clone's history lacks commit {FORMAT_1_COMMIT}")
+            scratch = Path(tempfile.mkdtemp(dir=CACHE))
+            subprocess.run(["tar", "-x", "-C", scratch], input=archive.stdout, check=True)
+            scratch.rename(folder)
+    return folder
 
 
 def eventually(probe, seconds=60, pause=0.1):
@@ -147,6 +165,7 @@ class Project:
         argv = [
             *self.prefix,
             sys.executable,
+            "-P",
             "-m",
             "deployer",
             *map(str, args),
@@ -159,6 +178,10 @@ class Project:
 
     def deployer(self, *args, env=None, json=True):
         return self.start(*args, env=env, json=json).finish()
+
+    def released(self, *args, env=None, json=True):
+        """Like `deployer`, with the code of the first release."""
+        return self.deployer(*args, env={**(env or {}), "PYTHONPATH": str(released_source())}, json=json)
 
     def run(self, *args, env=None, **variables):
         given = [word for name, value in variables.items() for word in ("--var", f"{name}={value}")]

@@ -137,6 +137,7 @@ class Context:
     wait: WaitLoop
     checkpoint: Callable[[], None]  # raises if the lock is lost or the run interrupted
     reporter: Reporter
+    stored_as: str  # the step's name when its record was made; renaming the step does not change it
     warnings: list[str] = field(default_factory=list)
 
     def allows(self, guard: str) -> bool:

@@ -5,7 +5,7 @@ fencing belong to the engine. A target object lives for one step of one command.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -43,6 +43,7 @@ class Target(ABC, Generic[S]):
     observable: ClassVar[bool] = True  # False: only the plan's checks can verify it
     repairs_itself: ClassVar[bool] = False  # `recreate` is part of every apply
     follows_upstream: ClassVar[bool] = False  # the same input can mean a newer version later
+    keyed_by_step: ClassVar[bool] = False  # its record is found by `Context.stored_as`, not by what it deploys
     default_when: ClassVar[Literal["changed", "always"]] = "changed"
 
     def __init__(self, settings: S, context: Context) -> None:
@@ -72,6 +73,7 @@ class Target(ABC, Generic[S]):
         """Every record of this kind of target on the server, or in the namespace if the settings name one.
 
         For `deployer list`, which gives the target `settings_for_name("", namespace)` and does not call `locate`.
+        After `locate`, it gives those of the located namespace.
         """
         return ()
 
@@ -82,6 +84,10 @@ class Target(ABC, Generic[S]):
     def keeps_a_workload_of(self, live: Version) -> bool:
         """After `preflight`: whether the rendered input names anything that `live` runs. True if that runs nothing."""
         return True
+
+    def inherits(self, owned: Collection[str]) -> bool:
+        """With `keyed_by_step`: whether the step that owned these things is this one, under an earlier name."""
+        return False
 
     def outside_changes(self, version: Version) -> Sequence[str]:
         """What differs now from what `version` applied, one line each. Needs no files, and writes nothing."""
@@ -162,6 +168,10 @@ class Target(ABC, Generic[S]):
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
         """Why `deployer rollback` cannot put `to` back. Writes nothing."""
+        return ()
+
+    def diff_rollback(self, to: Version) -> Sequence[str]:
+        """What `roll_back` would change, in lines like those of `diff`. Writes nothing."""
         return ()
 
     @abstractmethod

@@ -49,6 +49,10 @@ class Store(ABC):
     def delete(self, slot: Slot, stored: Stored) -> None:
         """Raises `Conflict` if the slot holds something else. An empty slot is no error."""
 
+    def sibling(self, name: str) -> "Store | None":
+        """Another record and lock in the same place, for a step that has no platform. None if it holds no others."""
+        return None
+
     def now(self) -> float:
         """Unix time on a clock that every holder of the lock shares: the server's, if it has one."""
         return time.time()
@@ -61,6 +65,8 @@ class Location:
     key: str  # unique among all targets, so it includes the server's address
     label: str
     store: Store | None  # None: the state directory
+    name: str | None = None  # what `--name` and `--namespace` take to find it with no plan
+    namespace: str | None = None
 
 
 def pack(text: str) -> str:

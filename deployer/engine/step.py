@@ -72,6 +72,7 @@ class StepRun:
             self.waiter,
             self.checkpoint,
             reporter,
+            spec.name,
             self.result.warnings,
         )
         self.target: Target[Any] = target_type(spec.kind)(spec.settings, self.context)
