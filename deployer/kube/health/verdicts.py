@@ -43,6 +43,8 @@ class Verdict:
     timeout: float | None = None
     stable_for: float | None = None
     blocked_for: float | None = None
+    advice: str = ""  # for a blocked state: what would clear it
+    unproven: str = ""  # for a healthy state: why nothing shows that it works. It counts if the run changed the object
 
     def troubled_by(self, cause: Trouble) -> "Verdict":
         return replace(self, state=cause.state, summary=cause.text, reason=cause.reason, blocked_for=cause.patience)
