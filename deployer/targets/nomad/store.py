@@ -16,6 +16,10 @@ class VariableStore(Store):
         # A path may hold few of the characters that a job ID may, so the hash keeps it unique.
         self._path = f"var/deployer/{kind}/{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}-{digest(name)[:8]}"
 
+    def sibling(self, name: str) -> "VariableStore":
+        """Not under this path, which may be nearly as long as Nomad allows."""
+        return VariableStore(self._api, "step", f"{name}-{digest(self._path)[:8]}")
+
     def supported(self) -> bool:
         """Nomad 1.3 has no Variables."""
         try:
