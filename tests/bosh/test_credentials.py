@@ -6,10 +6,12 @@ import pytest
 
 from deployer.errors import Invalid, Refused
 from deployer.targets.bosh.connection import director_url, find_connection
-from deployer.targets.bosh.credentials import Judge, put_back, withhold
+from deployer.targets.bosh.credentials import CredentialDetector, redact, restore
 from deployer.targets.bosh.settings import BoshSettings
 
-JUDGE = Judge(lambda text: "declared" in text, from_files={"from a vars file"}, public={"3f2a9c81d7e64b05"})
+JUDGE = CredentialDetector(
+    lambda text: "declared" in text, from_files={"from a vars file"}, public={"3f2a9c81d7e64b05"}
+)
 
 
 @pytest.mark.parametrize(
@@ -31,10 +33,10 @@ JUDGE = Judge(lambda text: "declared" in text, from_files={"from a vars file"}, 
 )
 def test_a_credential_is_withheld_and_found_again(properties, credential):
     content = {"jobs": [{"properties": properties}]}
-    saved = withhold(content, JUDGE)
+    saved = redact(content, JUDGE)
     assert credential not in json.dumps(saved)
-    assert put_back(saved, [{"elsewhere": properties}]) == (content, [])
-    assert put_back(saved, [{"password": "rotated"}])[1][0].startswith("jobs.properties.")
+    assert restore(saved, [{"elsewhere": properties}]) == (content, [])
+    assert restore(saved, [{"password": "rotated"}])[1][0].startswith("jobs.properties.")
 
 
 def test_settings_are_saved_as_they_are():
@@ -53,7 +55,7 @@ def test_settings_are_saved_as_they_are():
         "releases": [{"sha1": "a1b2c3d4e5f6a7b8c9d0", "url": "https://example.com/r?v=1.2"}],
         "properties": properties,
     }
-    assert withhold(content, JUDGE) == content
+    assert redact(content, JUDGE) == content
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from deployer.errors import Invalid
-from deployer.targets.bosh import dialect
+from deployer.targets.bosh import cli_yaml
 from deployer.targets.bosh.manifest import Manifest, build, read_variables
 from deployer.targets.bosh.patching import apply_ops
 from deployer.targets.bosh.settings import BoshSettings
@@ -15,7 +15,7 @@ BASE = "{a: 1, m: {k: v}, l: [x, y], g: [{name: web, n: 1}, {name: db}, {name: t
 
 
 def patched(op):
-    return apply_ops(yaml.safe_load(BASE), dialect.read(f"- {op}", "ops.yml"))
+    return apply_ops(yaml.safe_load(BASE), cli_yaml.read(f"- {op}", "ops.yml"))
 
 
 @pytest.mark.parametrize(
@@ -96,11 +96,11 @@ def test_variables():
 
 
 def test_scalars_are_read_as_the_cli_reads_them_and_text_stays_text():
-    read = dialect.read("[yes, n, 0755, 0x1f, 1_000, 1e3, 1.5, 22:22, 2020-01-01, '1', !!str 2, 1.2.3, ~]", "f").value
+    read = cli_yaml.read("[yes, n, 0755, 0x1f, 1_000, 1e3, 1.5, 22:22, 2020-01-01, '1', !!str 2, 1.2.3, ~]", "f").value
     assert read == [True, False, 493, 31, 1000, 1000.0, 1.5, "22:22", "2020-01-01", "1", "2", "1.2.3", None]
     texts = ["1,000", ":symbol", "y", "NO", "1e3", "", "a\nb\n", "é\u2028", "<<"]
-    assert dialect.read_stored(dialect.write({"v": [*read, *texts]})) == {"v": [*read, *texts]}
-    assert all(line.startswith('- "') for line in dialect.write(texts).splitlines())
+    assert cli_yaml.read_stored(cli_yaml.write({"v": [*read, *texts]})) == {"v": [*read, *texts]}
+    assert all(line.startswith('- "') for line in cli_yaml.write(texts).splitlines())
 
 
 class Files(dict):
@@ -127,7 +127,7 @@ def test_ops_come_before_variables_and_later_values_win():
     manifest = built(files, ops_files=["blank", "o"], vars_files=["1", "blank", "2"], variables={"z": 3})
     assert manifest.content["tags"] == [1, 2, 3, "((later))"]
     assert manifest.version().data["release"] == ["a/1.10", "b/2.20"]
-    assert Manifest(dialect.read_stored(manifest.text)).id == manifest.id
+    assert Manifest(cli_yaml.read_stored(manifest.text)).id == manifest.id
 
 
 @pytest.mark.parametrize(

@@ -6,47 +6,47 @@ import pytest
 
 from deployer.targets.bosh import preflight
 from deployer.targets.bosh.events import Task
-from deployer.targets.bosh.health import Row, Sight, judge
+from deployer.targets.bosh.health import InstanceRow, Snapshot, judge
 from deployer.targets.bosh.history import FENCED, History
 from deployer.targets.bosh.manifest import Manifest
 from integration.bosh import shop
 
-WELL = Row("web", "a", 0, processes={"web": "running"})
+WELL = InstanceRow("web", "a", 0, processes={"web": "running"})
 
 
-def sight(group=None, without_processes=(), **second):
+def snapshot(group=None, without_processes=(), **second):
     manifest = Manifest({"name": "shop", "instance_groups": [{"name": "web", "instances": 2, **(group or {})}]})
-    return Sight(manifest, [WELL, replace(WELL, id="b", index=1, **second)], without_processes)
+    return Snapshot(manifest, [WELL, replace(WELL, id="b", index=1, **second)], without_processes)
 
 
 @pytest.mark.parametrize(
     ("seen", "state", "reason"),
     [
-        (sight(), "healthy", ""),
-        (sight(ignored=True), "healthy", ""),
-        (sight(processes={}), "failed", "no-jobs"),
-        (sight(processes={}, without_processes=["web"]), "healthy", ""),
-        (sight(processes={}, without_processes=["web"], desired="stopped"), "failed", "stopped"),
-        (sight(desired="stopped"), "failed", "stopped"),
-        (sight(desired="detached", job_state=None, expects_vm=False), "failed", "stopped"),
-        (sight({"instance_states": {"1": "stopped"}}, desired="stopped"), "healthy", ""),
-        (replace(sight(desired="stopped"), excused=["b"]), "healthy", ""),
-        (replace(sight(desired="stopped"), excused=["a", "b"]), "failed", "all-skipped"),
-        (replace(sight({"instances": "((count))"}), rows=[]), "failed", "instance-count"),
-        (replace(sight({"instances": 0}), rows=[]), "healthy", ""),
-        (sight(job_state=None, processes={}), "blocked", "no-vm"),
-        (sight(job_state="unresponsive agent", processes={}), "blocked", "unresponsive-agent"),
-        (sight(processes={"web": "running", "proxy": "failing"}), "blocked", "failing"),
-        (sight(job_state="unknown"), "blocked", "failing"),
-        (sight(job_state="stopped", processes={}), "blocked", "failing"),
-        (sight(job_state="starting", processes={"web": "starting"}), "progressing", ""),
-        (sight({"instances": 3}), "failed", "instance-count"),
-        (replace(sight(), rows=[]), "failed", "instance-count"),
-        (sight({"instances": 1}), "failed", "instance-count"),
-        (sight({"lifecycle": "errand"}, job_state=None, expects_vm=False), "healthy", ""),
-        (replace(sight(desired="detached"), busy_with=7), "progressing", ""),
-        (replace(sight(), stored=False), "failed", "unapplied"),
-        (replace(sight(), owed_post_deploy=Task(7, "error")), "failed", "post-deploy-failed"),
+        (snapshot(), "healthy", ""),
+        (snapshot(ignored=True), "healthy", ""),
+        (snapshot(processes={}), "failed", "no-jobs"),
+        (snapshot(processes={}, without_processes=["web"]), "healthy", ""),
+        (snapshot(processes={}, without_processes=["web"], desired="stopped"), "failed", "stopped"),
+        (snapshot(desired="stopped"), "failed", "stopped"),
+        (snapshot(desired="detached", job_state=None, expects_vm=False), "failed", "stopped"),
+        (snapshot({"instance_states": {"1": "stopped"}}, desired="stopped"), "healthy", ""),
+        (replace(snapshot(desired="stopped"), excused=["b"]), "healthy", ""),
+        (replace(snapshot(desired="stopped"), excused=["a", "b"]), "failed", "all-skipped"),
+        (replace(snapshot({"instances": "((count))"}), rows=[]), "failed", "instance-count"),
+        (replace(snapshot({"instances": 0}), rows=[]), "healthy", ""),
+        (snapshot(job_state=None, processes={}), "blocked", "no-vm"),
+        (snapshot(job_state="unresponsive agent", processes={}), "blocked", "unresponsive-agent"),
+        (snapshot(processes={"web": "running", "proxy": "failing"}), "blocked", "failing"),
+        (snapshot(job_state="unknown"), "blocked", "failing"),
+        (snapshot(job_state="stopped", processes={}), "blocked", "failing"),
+        (snapshot(job_state="starting", processes={"web": "starting"}), "progressing", ""),
+        (snapshot({"instances": 3}), "failed", "instance-count"),
+        (replace(snapshot(), rows=[]), "failed", "instance-count"),
+        (snapshot({"instances": 1}), "failed", "instance-count"),
+        (snapshot({"lifecycle": "errand"}, job_state=None, expects_vm=False), "healthy", ""),
+        (replace(snapshot(desired="detached"), busy_with=7), "progressing", ""),
+        (replace(snapshot(), stored=False), "failed", "unapplied"),
+        (replace(snapshot(), pending_post_deploy=Task(7, "error")), "failed", "post-deploy-failed"),
     ],
 )
 def test_health(seen, state, reason):
@@ -55,7 +55,7 @@ def test_health(seen, state, reason):
 
 
 def test_a_healthy_deployment_mentions_its_ignore_flags():
-    assert ["ignore flag" in judge(sight(ignored=flag)).summary for flag in (False, True)] == [False, True]
+    assert ["ignore flag" in judge(snapshot(ignored=flag)).summary for flag in (False, True)] == [False, True]
 
 
 def deploy(state, *steps, error=None, label=""):
@@ -97,12 +97,12 @@ LOCKED_OUT = deploy("error", error="Failed to acquire lock")
     ],
 )
 def test_what_earlier_deploys_left(tasks, half_applied, owed):
-    found = history(*tasks).half_applied(), history(*tasks).owed_post_deploy()
+    found = history(*tasks).half_applied(), history(*tasks).pending_post_deploy()
     assert tuple(task and task.id for task in found) == (half_applied, owed)
 
 
 def test_instances_on_the_old_version_do_not_vouch_for_a_failed_canary():
-    failing = replace(sight(job_state="failing"), half_applied=CANARY)
+    failing = replace(snapshot(job_state="failing"), half_applied=CANARY)
     assert [i.current for i in judge(replace(failing, stored=False)).instances] == [False, True]
     assert [i.current for i in judge(failing).instances] == [True, False]
     second_of_two = replace(failing, half_applied=deploy("error", ("a", "ok"), ("b", "failed")))
@@ -121,17 +121,17 @@ def test_a_skipped_instance_needs_another_deploy_once_that_can_help():
     assert preflight.unconverged(history(GOOD), [WELL]) is None
 
 
-@pytest.mark.parametrize(("seconds", "hollow"), [(0, {"a"}), (40, set())])
-def test_on_a_director_that_reports_no_steps_only_an_instant_update_is_hollow(seconds, hollow):
+@pytest.mark.parametrize(("seconds", "not_installed"), [(0, {"a"}), (40, set())])
+def test_on_a_director_that_reports_no_steps_only_an_instant_update_installed_nothing(seconds, not_installed):
     task = deploy("done", ("a", "hollow"))
     task.events[-1]["time"] += seconds
-    assert task.hollow == hollow
+    assert task.not_installed == not_installed
 
 
 @pytest.mark.parametrize("created", [None, "", "1 May"])
 def test_a_row_with_only_what_names_it(created):
-    row = Row.of({"job_name": "web", "id": "a", "processes": None, "vm_created_at": created}, True)
-    assert row == Row("web", "a", job_state=None)
+    row = InstanceRow.of({"job_name": "web", "id": "a", "processes": None, "vm_created_at": created}, True)
+    assert row == InstanceRow("web", "a", job_state=None)
 
 
 @pytest.mark.parametrize(
@@ -146,6 +146,6 @@ def test_a_row_with_only_what_names_it(created):
     ],
 )
 def test_an_ignored_instance_refuses_only_a_change_that_it_would_miss(new, refused):
-    rows = [Row(group, "a", ignored=True) for group in ("db", "web")]
+    rows = [InstanceRow(group, "a", ignored=True) for group in ("db", "web")]
     findings = preflight.ignored(rows, Manifest(new), Manifest(shop.manifest()))
     assert [row.group for row, found in zip(rows, findings, strict=True) if not found.warning] == refused

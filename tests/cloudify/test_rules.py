@@ -6,7 +6,7 @@ from deployer.targets.cloudify.manager import workflows_in
 from deployer.targets.cloudify.model import Deployment, Execution, NodeInstance, release_of
 from deployer.targets.cloudify.preflight import changes
 from deployer.targets.cloudify.sensitive import identifiers_in, is_secret, secrets_in
-from deployer.targets.cloudify.versions import Goal, make_version
+from deployer.targets.cloudify.versions import DesiredState, make_version
 
 INPUTS = {"tag": "v1"}
 VERSION = make_version("shop-1", INPUTS, INPUTS, ["tag"])
@@ -87,8 +87,8 @@ def test_inputs_take_their_declared_type(value, kind, result):
 
 def test_secrets_stay_out_of_diffs_and_leak_reports():
     seen = deployment([], inputs={"tag": "v1", "db_password": "old", "by_hand": "unknown"})
-    goal = Goal(VERSION, {"tag": "v2", "db_password": "new", "by_hand": 1})
-    assert changes(seen, goal, ["tag", "db_password"], str) == [
+    desired = DesiredState(VERSION, {"tag": "v2", "db_password": "new", "by_hand": 1})
+    assert changes(seen, desired, ["tag", "db_password"], str) == [
         "~ input by_hand: 1",
         "~ input db_password: (hidden)",
         '~ input tag: "v1" -> "v2"',

@@ -2,15 +2,15 @@ import pytest
 from pydantic import ValidationError
 
 from deployer.errors import Invalid
+from deployer.targets.steamcmd.change_log import ChangeLog, Entry, lost_programs
 from deployer.targets.steamcmd.home import SteamHome
-from deployer.targets.steamcmd.install import Install, Stamp
-from deployer.targets.steamcmd.ledger import Entry, Ledger, lost_programs
+from deployer.targets.steamcmd.install import FileStat, Install
 from deployer.targets.steamcmd.settings import SteamcmdSettings
 from deployer.targets.steamcmd.snapshots import Action, action_for
 from deployer.targets.steamcmd.target import SteamcmdTarget
 
-OLD, NEW, PLAYED = (Stamp(1, time, time, False) for time in (1, 2, 3))
-PROGRAM = Stamp(1, 4, 4, True)
+OLD, NEW, PLAYED = (FileStat(1, time, time, False) for time in (1, 2, 3))
+PROGRAM = FileStat(1, 4, 4, True)
 
 
 @pytest.mark.parametrize(
@@ -32,10 +32,10 @@ def test_what_a_rollback_does_with_a_file(origin, now, then, action):
 
 
 def test_a_save_that_a_running_server_writes_during_an_update_is_not_taken_for_steams():
-    ledger = Ledger()
-    ledger.add({}, {"map": OLD}, "install")
-    ledger.add({"map": OLD, "save": OLD}, {"map": NEW, "save": NEW, "autosave": NEW}, "unsure")
-    assert {name: entry.origin for name, entry in ledger.since(1).items()} == {"map": "install", "autosave": "unsure"}
+    changes = ChangeLog()
+    changes.add({}, {"map": OLD}, "install")
+    changes.add({"map": OLD, "save": OLD}, {"map": NEW, "save": NEW, "autosave": NEW}, "unsure")
+    assert {name: entry.origin for name, entry in changes.since(1).items()} == {"map": "install", "autosave": "unsure"}
 
 
 @pytest.mark.parametrize(

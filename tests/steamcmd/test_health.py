@@ -69,14 +69,14 @@ def test_app_info(lines, builds):
 @pytest.mark.parametrize(
     ("seen", "run", "state", "reason"),
     [
-        (health.Seen(GOOD), {}, State.HEALTHY, ""),
-        (health.Seen(None), {}, State.FAILED, "not-installed"),
-        (health.Seen(GOOD, missing="no binary"), {}, State.FAILED, "missing-files"),
-        (health.Seen(GOOD, unfinished=True), {}, State.FAILED, "unfinished"),
-        (health.Seen(Manifest(Build(740, "public", "101"))), {}, State.SUPERSEDED, "superseded"),
-        (health.Seen(GOOD, running=False), {}, State.FAILED, "not-running"),
-        (health.Seen(GOOD, running=False), {"just_started": True}, State.PROGRESSING, ""),
-        (health.Seen(GOOD, running=False), {"just_started": True, "crashes": 1}, State.FAILED, "crashed"),
+        (health.InstallStatus(GOOD), {}, State.HEALTHY, ""),
+        (health.InstallStatus(None), {}, State.FAILED, "not-installed"),
+        (health.InstallStatus(GOOD, missing="no binary"), {}, State.FAILED, "missing-files"),
+        (health.InstallStatus(GOOD, unfinished=True), {}, State.FAILED, "unfinished"),
+        (health.InstallStatus(Manifest(Build(740, "public", "101"))), {}, State.SUPERSEDED, "superseded"),
+        (health.InstallStatus(GOOD, running=False), {}, State.FAILED, "not-running"),
+        (health.InstallStatus(GOOD, running=False), {"just_started": True}, State.PROGRESSING, ""),
+        (health.InstallStatus(GOOD, running=False), {"just_started": True, "crashes": 1}, State.FAILED, "crashed"),
     ],
 )
 def test_verdicts(seen, run, state, reason):
@@ -86,9 +86,9 @@ def test_verdicts(seen, run, state, reason):
 
 def test_an_unknown_build_is_never_taken_as_current():
     unknown = Build(740, "public", None)
-    assert health.difference(health.Seen(GOOD), unknown, forced=False).changed
-    said = Transcript(["Success! App '740' fully installed."], 0)
-    assert health.claim_trouble(said, unknown, GOOD, GOOD, None).reason == "wrong-build"
+    assert health.difference(health.InstallStatus(GOOD), unknown, forced=False).changed
+    transcript = Transcript(["Success! App '740' fully installed."], 0)
+    assert health.false_success(transcript, unknown, GOOD, GOOD, None).reason == "wrong-build"
 
 
 @pytest.mark.parametrize(("free", "warnings"), [(9, [False]), (15, [True]), (20, [])])

@@ -32,7 +32,7 @@ class Artifact:
 
 
 @dataclass(frozen=True)
-class Need:
+class Requirement:
     """A manifest's entry for a release or stemcell."""
 
     kind: str
@@ -54,60 +54,64 @@ class Need:
         return url if url.startswith(("http://", "https://")) and "((" not in url else None
 
     @property
-    def floats(self) -> bool:
+    def is_latest(self) -> bool:
         return self.version == "latest" or self.version.endswith(".latest")
 
-    def met_by(self, stock: Sequence[Artifact]) -> list[Artifact]:
+    def met_by(self, uploaded: Sequence[Artifact]) -> list[Artifact]:
         """Oldest first."""
-        named = [item for item in stock if item.is_called(self.kind, self.name)]
-        if self.floats:
+        named = [item for item in uploaded if item.is_called(self.kind, self.name)]
+        if self.is_latest:
             return [item for item in named if f"{item.version}.".startswith(self.version.removesuffix("latest"))]
         return [item for item in named if item.version == self.version]
 
 
-def stock_of(releases: Sequence[Any], stemcells: Sequence[Any], deployments: Sequence[Any]) -> list[Artifact]:
+def list_uploaded(releases: Sequence[Any], stemcells: Sequence[Any], deployments: Sequence[Any]) -> list[Artifact]:
     """From the director's three lists. The versions of one name are in ascending order."""
     users: dict[tuple[str, str], list[str]] = {}
     for deployment in deployments:
         for used in deployment.get("releases") or ():
             users.setdefault((used["name"], str(used["version"])), []).append(deployment["name"])
-    stock = []
+    uploaded = []
     for release in releases:
         for listed in release["release_versions"]:
             key = (release["name"], str(listed["version"]))
-            unseen = ["another team's deployment"] * bool(listed.get("currently_deployed"))
-            stock.append(Artifact("release", *key, used_by=tuple(users.get(key) or unseen)))
+            unseen = ["another team's deployment"] if listed.get("currently_deployed") else []
+            uploaded.append(Artifact("release", *key, used_by=tuple(users.get(key) or unseen)))
     for listed in sorted(stemcells, key=lambda item: [int(n) for n in re.findall("[0-9]+", str(item["version"]))]):
         used_by = tuple(deployment["name"] for deployment in listed.get("deployments") or ())
         name, version = listed["name"], str(listed["version"])
-        stock.append(Artifact("stemcell", name, version, listed.get("operating_system") or "", used_by))
-    return stock
+        uploaded.append(Artifact("stemcell", name, version, listed.get("operating_system") or "", used_by))
+    return uploaded
 
 
-def needs(manifest: Manifest) -> Iterator[Need]:
-    yield from (Need("stemcell", stemcell_name(entry), entry) for entry in manifest.entries("stemcells"))
-    yield from (Need("release", str(entry.get("name")), entry) for entry in manifest.entries("releases"))
+def requirements(manifest: Manifest) -> Iterator[Requirement]:
+    yield from (Requirement("stemcell", stemcell_name(entry), entry) for entry in manifest.entries("stemcells"))
+    yield from (Requirement("release", str(entry.get("name")), entry) for entry in manifest.entries("releases"))
 
 
-def missing(manifest: Manifest, stock: Sequence[Artifact]) -> list[Need]:
-    return [need for need in needs(manifest) if "((" not in need.label and not need.met_by(stock)]
+def missing(manifest: Manifest, uploaded: Sequence[Artifact]) -> list[Requirement]:
+    return [
+        requirement
+        for requirement in requirements(manifest)
+        if "((" not in requirement.label and not requirement.met_by(uploaded)
+    ]
 
 
-def pinned(manifest: Manifest, stock: Sequence[Artifact], deployed: bool = False) -> Manifest:
+def pinned(manifest: Manifest, uploaded: Sequence[Artifact], deployed: bool = False) -> Manifest:
     """With `latest` replaced by a version, or a rollback to this manifest would bring the newest one again.
 
     For a `deployed` manifest it is the version in use: the lowest, since failed deploys add higher ones.
     """
     exact = Manifest(copy.deepcopy(manifest.content))
-    for need in needs(exact):
-        found = [item for item in need.met_by(stock) if not deployed or manifest.name in item.used_by]
-        need.entry["version"] = found[0 if deployed else -1].version if found else need.version
+    for requirement in requirements(exact):
+        found = [item for item in requirement.met_by(uploaded) if not deployed or manifest.name in item.used_by]
+        requirement.entry["version"] = found[0 if deployed else -1].version if found else requirement.version
     return exact
 
 
 @dataclass(frozen=True)
-class Claims:
-    """Everything on the director that speaks against deleting a version."""
+class Usage:
+    """What uses, or may soon use, the uploaded releases and stemcells."""
 
     deployment: str
     live: Version
@@ -118,33 +122,33 @@ class Claims:
     preview: bool = False  # `live` is not deployed yet
 
 
-def leftovers(owned: Collection[str], stock: Sequence[Artifact], claims: Claims) -> list[Leftover]:
+def leftovers(owned: Collection[str], uploaded: Sequence[Artifact], usage: Usage) -> list[Leftover]:
     found = []
     for key in sorted(owned):
-        copies = [item for item in stock if item.id == key]  # a stemcell is listed once for each CPI
-        live = any(item.is_in(claims.live) for item in copies)
-        earlier = any(item.is_in(version) for item in copies for version in claims.earlier)
+        copies = [item for item in uploaded if item.id == key]  # a stemcell is listed once for each CPI
+        live = any(item.is_in(usage.live) for item in copies)
+        earlier = any(item.is_in(version) for item in copies for version in usage.earlier)
         # Of several plans that deployed a version, the last one to need it deletes it.
-        gone = not copies or (key in claims.owned_by_others and not live and not earlier)
-        because = next(filter(None, (_objection(item, stock, claims) for item in copies)), None)
+        gone = not copies or (key in usage.owned_by_others and not live and not earlier)
+        because = next(filter(None, (_reason_to_keep(item, uploaded, usage) for item in copies)), None)
         found.append(
             Leftover(key, key, needed_by_live=live, needed_by_earlier=earlier, kept_because=because, gone=gone)
         )
     return found
 
 
-def _objection(item: Artifact, stock: Sequence[Artifact], claims: Claims) -> str | None:
-    if users := [name for name in item.used_by if not (claims.preview and name == claims.deployment)]:
+def _reason_to_keep(item: Artifact, uploaded: Sequence[Artifact], usage: Usage) -> str | None:
+    if users := [name for name in item.used_by if not (usage.preview and name == usage.deployment)]:
         return f"it is in use by {', '.join(users)}"
-    for entry in claims.runtime_releases:
+    for entry in usage.runtime_releases:
         version = str(entry.get("version"))
         # An unquoted 1.10 has been read as a number.
         same = item.version.rstrip("0") == version.rstrip("0") if isinstance(entry.get("version"), float) else False
         named = same or version == item.version or "((" in version or version.endswith("latest")
         if named and item.is_called("release", str(entry.get("name"))):
             return "a runtime config names it"
-    family = [other for other in stock if other.is_called(item.kind, item.name)]
-    live = [at for at, other in enumerate(family) if other.is_in(claims.live)]
+    family = [other for other in uploaded if other.is_called(item.kind, item.name)]
+    live = [at for at, other in enumerate(family) if other.is_in(usage.live)]
     if live and family.index(item) > live[-1]:
         return "it is newer than the live one, so another pipeline may be about to deploy it"
-    return claims.hold
+    return usage.hold

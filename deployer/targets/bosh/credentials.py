@@ -29,7 +29,7 @@ _SHORTEST_RANDOM = 12
 
 
 @dataclass(frozen=True)
-class Judge:
+class CredentialDetector:
     """Tells credentials from settings. In doubt it says credential, which at worst makes a rollback ask for it."""
 
     is_masked: Callable[[str], bool]
@@ -77,18 +77,18 @@ def generated(values: Any) -> set[str]:
     return {text for text in texts if text.isalnum() and _looks_random(text)}
 
 
-def withhold(content: Any, judge: Judge) -> Any:
+def redact(content: Any, detector: CredentialDetector) -> Any:
     def change(keys: tuple[str, ...], value: Any) -> Any:
-        for part in judge.parts(keys, value):
+        for part in detector.parts(keys, value):
             value = _mark(value) if part == value else value.replace(part, _mark(part))
         return value
 
     return _each(content, (), change)
 
 
-def put_back(content: Any, places: Iterable[Any]) -> tuple[Any, list[str]]:
+def restore(content: Any, credential_sources: Iterable[Any]) -> tuple[Any, list[str]]:
     """The whole manifest, and the keys of the credentials that none of the places has."""
-    values = [value for place in places for _, value in scalars(place)]
+    values = [value for place in credential_sources for _, value in scalars(place)]
     parts = [part for value in values for part in _in_url(value)]
     known = {_mark(value): value for value in (*values, *parts)}
     lacking = []

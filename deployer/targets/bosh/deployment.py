@@ -6,12 +6,12 @@ from typing import Any
 
 from deployer.contracts.context import Context
 from deployer.errors import Refused
-from deployer.targets.bosh import artifacts, dialect
-from deployer.targets.bosh.artifacts import Artifact, Need
+from deployer.targets.bosh import artifacts, cli_yaml
+from deployer.targets.bosh.artifacts import Artifact, Requirement
 from deployer.targets.bosh.credentials import to_mask
 from deployer.targets.bosh.director import JSON, YAML, Director, Rejected, decoded, route
 from deployer.targets.bosh.events import Task
-from deployer.targets.bosh.health import Row
+from deployer.targets.bosh.health import InstanceRow
 from deployer.targets.bosh.history import History
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.tasks import OURS, Tasks, require_done
@@ -42,33 +42,33 @@ class Deployment:
         if not text:
             return None
         if text not in self._parsed:
-            self._parsed[text] = Manifest(dialect.read_stored(text))
+            self._parsed[text] = Manifest(cli_yaml.read_stored(text))
             for secret in to_mask(self._parsed[text].content):
                 self._context.hide(secret)
         stored = self._parsed[text]
-        floats = any(need.floats for need in artifacts.needs(stored))
-        exact = artifacts.pinned(stored, self.stock() if floats else (), deployed=True)
+        is_latest = any(requirement.is_latest for requirement in artifacts.requirements(stored))
+        exact = artifacts.pinned(stored, self.uploaded() if is_latest else (), deployed=True)
         self._texts = {exact.id: text}
         return exact
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[InstanceRow]:
         short = self._own("/instances")
         if not short:
             return []
         expects_vm = {row["id"]: row.get("expects_vm", True) for row in short}
         full = self.tasks.listing(f"{self._path}/instances")
-        rows = [Row.of(row, expects_vm.get(row["id"], True)) for row in full]
+        rows = [InstanceRow.of(row, expects_vm.get(row["id"], True)) for row in full]
         return sorted(rows, key=lambda row: (row.group, row.index or 0))
 
     def history(self) -> History:
         return History(self.tasks.find(deployment=self.name), self.tasks.read)
 
-    def stock(self) -> list[Artifact]:
-        return artifacts.stock_of(self._get("/releases"), self._get("/stemcells"), self._get("/deployments"))
+    def uploaded(self) -> list[Artifact]:
+        return artifacts.list_uploaded(self._get("/releases"), self._get("/stemcells"), self._get("/deployments"))
 
     def runtime_releases(self) -> list[dict[str, Any]]:
         configs = self._get("/configs", type="runtime", latest="true")
-        return [entry for c in configs for entry in Manifest(dialect.read_stored(c["content"])).entries("releases")]
+        return [entry for c in configs for entry in Manifest(cli_yaml.read_stored(c["content"])).entries("releases")]
 
     def diff(self, manifest: Manifest) -> dict[str, Any]:
         # The stored text may spell the same versions otherwise, as `latest` or as numbers.
@@ -77,12 +77,14 @@ class Deployment:
         read = self._context.retry.read
         return dict(read(lambda: decoded(self._director.call("POST", f"{self._path}/diff", YAML, **request))))
 
-    def upload(self, need: Need) -> None:
-        self._context.say(f"uploading the {need.label}")
-        body = {"location": need.url} | ({"sha1": str(need.entry["sha1"])} if need.entry.get("sha1") else {})
-        task = self.tasks.change_artifact((need.kind,), "POST", f"/{need.kind}s", json=body)
+    def upload(self, requirement: Requirement) -> None:
+        self._context.say(f"uploading the {requirement.label}")
+        body = {"location": requirement.url} | (
+            {"sha1": str(requirement.entry["sha1"])} if requirement.entry.get("sha1") else {}
+        )
+        task = self.tasks.change_artifact((requirement.kind,), "POST", f"/{requirement.kind}s", json=body)
         if task.state != "done":
-            raise Refused("upload-failed", f"could not upload the {need.label}: {task.ending}")
+            raise Refused("upload-failed", f"could not upload the {requirement.label}: {task.ending}")
 
     def delete_artifact(self, key: str) -> None:
         kind, _, named = key.partition(" ")
@@ -92,13 +94,13 @@ class Deployment:
         path = route("releases", name) if kind == "release" else route("stemcells", name, version)
         params = {"version": version} if kind == "release" else {}
         task = self.tasks.change_artifact(("delete", kind), "DELETE", path, params=params)
-        if any(item.id == key for item in self.stock()):
+        if any(item.id == key for item in self.uploaded()):
             raise Refused("not-deleted", f"the director still has the {key}: {task.ending}")
 
     def deploy(self, manifest: Manifest, label: str, params: Mapping[str, str], first: Callable[[], None]) -> Task:
         return self.tasks.change(label, "POST", "/deployments", YAML, first, params=params, data=manifest.text.encode())
 
-    def act_alone(self, instance: str, action: str, label: str, **params: str) -> Task:
+    def act_on_instance(self, instance: str, action: str, label: str, **params: str) -> Task:
         """On one `group/id`, from its own spec, as `--no-converge` does."""
         path = self._path + route("instance_groups", *instance.split("/", 1), "actions", action)
         return self.tasks.change(label, "POST", path, JSON, params=params)

@@ -42,10 +42,11 @@ class Task:
 
     @property
     def ending(self) -> str:
-        return f"task {self.id} ({self.description}) ended in `{self.state}`" + f": {self.error}" * bool(self.error)
+        ended = f"task {self.id} ({self.description}) ended in `{self.state}`"
+        return f"{ended}: {self.error}" if self.error else ended
 
     @property
-    def lost_the_lock_race(self) -> bool:
+    def could_not_lock(self) -> bool:
         return self.state == "error" and "Failed to acquire lock" in self.error and not self.touched_instances
 
     @property
@@ -84,7 +85,7 @@ class Task:
         return {key: time for key, time in finished.items() if time - started.get(key, time) >= _SHORTEST_UPDATE}
 
     @property
-    def hollow(self) -> set[str]:
+    def not_installed(self) -> set[str]:
         """The instances whose update finished with nothing installed, as that of a stopped one does."""
         return set(self.updates("finished")) - set(self.installed)
 

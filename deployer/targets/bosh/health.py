@@ -14,11 +14,11 @@ _STARTING = ("starting", "initializing", "init")
 _STARTUP_SECONDS = 300.0
 _NAMED = 3
 _LISTED = 20
-_HOPELESS = ("stopped", "no-jobs")
+_PERMANENT_FAULTS = ("stopped", "no-jobs")
 
 
 @dataclass(frozen=True)
-class Row:
+class InstanceRow:
     """One instance, from the full listing and the short one together."""
 
     group: str
@@ -35,7 +35,7 @@ class Row:
     ips: Sequence[str] = ()
 
     @classmethod
-    def of(cls, full: Mapping[str, Any], expects_vm: bool) -> "Row":
+    def of(cls, full: Mapping[str, Any], expects_vm: bool) -> "InstanceRow":
         processes = full.get("processes") or []
         uptimes = [p["uptime"].get("secs") if isinstance(p.get("uptime"), dict) else None for p in processes]
         return cls(
@@ -49,7 +49,7 @@ class Row:
             ignored=bool(full.get("ignore")),
             expects_vm=expects_vm,
             vm=full.get("vm_cid"),
-            vm_created=_moment(full.get("vm_created_at")),
+            vm_created=_timestamp(full.get("vm_created_at")),
             ips=full.get("ips") or (),
         )
 
@@ -67,7 +67,7 @@ class Row:
         return self.job_state == "running" and not self.processes
 
 
-def _moment(text: object) -> float:
+def _timestamp(text: object) -> float:
     try:
         return datetime.fromisoformat(str(text)).timestamp()
     except ValueError:
@@ -75,21 +75,21 @@ def _moment(text: object) -> float:
 
 
 @dataclass(frozen=True)
-class Sight:
-    """One look at a deployment."""
+class Snapshot:
+    """The state of a deployment at one moment."""
 
     manifest: Manifest
-    rows: Sequence[Row]
+    rows: Sequence[InstanceRow]
     without_processes: Collection[str] = ()  # groups for which that is normal
     excused: Collection[str] = ()  # instances that the plan agrees to leave as they are
     crashes: Mapping[str, int] = field(default_factory=dict)
     half_applied: Task | None = None
-    owed_post_deploy: Task | None = None
+    pending_post_deploy: Task | None = None
     busy_with: int | None = None  # the task that holds the deployment's lock
     stored: bool = True  # False: the deploy of this manifest failed before the director stored it
 
 
-def should_run(row: Row, manifest: Manifest) -> bool:
+def should_run(row: InstanceRow, manifest: Manifest) -> bool:
     """False for an errand, and for an instance that the manifest itself stops."""
     group = manifest.groups.get(row.group)
     if group is None:
@@ -99,11 +99,11 @@ def should_run(row: Row, manifest: Manifest) -> bool:
     return group.get("lifecycle") != "errand" and (own or group.get("state")) not in ("stopped", "detached")
 
 
-def condition(row: Row, without_processes: Collection[str] = ()) -> tuple[InstanceState, str, str]:
+def condition(row: InstanceRow, without_processes: Collection[str] = ()) -> tuple[InstanceState, str, str]:
     """Its state, a stable word for what is wrong, and the detail."""
     down = ", ".join(f"{name} is {state}" for name, state in row.processes.items() if state != "running")
     if row.desired != "started":
-        blank = "; its VM has no jobs" * row.blank
+        blank = "; its VM has no jobs" if row.blank else ""
         return InstanceState.STOPPED, "stopped", f"its desired state is `{row.desired}`, so deploys skip it{blank}"
     if row.job_state is None:
         return InstanceState.SICK, "no-vm", "it has no VM"
@@ -118,32 +118,32 @@ def condition(row: Row, without_processes: Collection[str] = ()) -> tuple[Instan
     return InstanceState.SICK, "failing", down or f"its agent reports `{row.job_state}`"
 
 
-def judge(sight: Sight) -> Observation:
-    serving = [row for row in sight.rows if should_run(row, sight.manifest)]
-    judged = [_instance(row, sight) for row in serving]
-    judged = [(i, fault) for i, fault in judged if i.state is InstanceState.HEALTHY or i.id not in sight.excused]
+def judge(snapshot: Snapshot) -> Observation:
+    serving = [row for row in snapshot.rows if should_run(row, snapshot.manifest)]
+    judged = [_instance(row, snapshot) for row in serving]
+    judged = [(i, fault) for i, fault in judged if i.state is InstanceState.HEALTHY or i.id not in snapshot.excused]
     instances = [instance for instance, _ in judged]
     faults = [(instance, fault) for instance, fault in judged if fault]
     healthy = sum(instance.state is InstanceState.HEALTHY for instance in instances)
     tally = f"{healthy} of {len(instances)} instances are healthy"
-    mixed = f", but task {sight.half_applied.id} left a deploy half applied" if sight.half_applied else ""
-    ignored = sum(row.ignored for row in sight.rows)
-    hidden = f"; deploys and the resurrector skip {ignored} with an ignore flag" * bool(ignored)
+    mixed = f", but task {snapshot.half_applied.id} left a deploy half applied" if snapshot.half_applied else ""
+    ignored = sum(row.ignored for row in snapshot.rows)
+    hidden = f"; deploys and the resurrector skip {ignored} with an ignore flag" if ignored else ""
     seen = Observation(State.HEALTHY, tally + mixed + hidden, instances=instances, timeout=_STARTUP_SECONDS)
-    miscount = _miscount(sight)
-    if sight.busy_with is not None and (faults or miscount):
+    mismatch = _count_mismatch(snapshot)
+    if snapshot.busy_with is not None and (faults or mismatch):
         in_transit = [replace(i, state=InstanceState.STARTING) if fault else i for i, fault in judged]
-        summary = f"{tally}, while task {sight.busy_with} is at work on the deployment"
+        summary = f"{tally}, while task {snapshot.busy_with} is at work on the deployment"
         return replace(seen, state=State.PROGRESSING, summary=summary, instances=in_transit)
     if faults:
-        return replace(seen, **_verdict(faults, sight))
-    if miscount or not sight.stored:
-        summary = miscount or "the director has not accepted this manifest"
-        return replace(seen, state=State.FAILED, reason="instance-count" if miscount else "unapplied", summary=summary)
-    if serving and all(row.id in sight.excused for row in serving):
+        return replace(seen, **_verdict(faults, snapshot))
+    if mismatch or not snapshot.stored:
+        summary = mismatch or "the director has not accepted this manifest"
+        return replace(seen, state=State.FAILED, reason="instance-count" if mismatch else "unapplied", summary=summary)
+    if serving and all(row.id in snapshot.excused for row in serving):
         summary = "every instance is ignored or stopped, so none shows that this manifest works"
         return replace(seen, state=State.FAILED, reason="all-skipped", summary=summary)
-    if task := sight.owed_post_deploy:
+    if task := snapshot.pending_post_deploy:
         summary = (
             f"the post-deploy scripts have not passed since {task.ending}\nA deploy that updates no instance skips "
             "them. Deploy a change, or run `bosh restart` on one instance, or --allow post-deploy-failed"
@@ -152,54 +152,57 @@ def judge(sight: Sight) -> Observation:
     return seen if healthy == len(instances) else replace(seen, state=State.PROGRESSING)
 
 
-def _verdict(faults: Sequence[tuple[Instance, str]], sight: Sight) -> dict[str, Any]:
-    worst = sorted(faults, key=lambda found: found[1] not in _HOPELESS)
+def _verdict(faults: Sequence[tuple[Instance, str]], snapshot: Snapshot) -> dict[str, Any]:
+    worst = sorted(faults, key=lambda found: found[1] not in _PERMANENT_FAULTS)
     lines = [f"{instance.label}: {instance.detail}" for instance, _ in worst[:_NAMED]]
-    lines += [f"and {len(worst) - _NAMED} more"] * (len(worst) > _NAMED)
+    if len(worst) > _NAMED:
+        lines.append(f"and {len(worst) - _NAMED} more")
     if any(fault == "no-jobs" for _, fault in worst):
         lines.append("If a group's jobs have no processes at all, list it under `no_processes`")
-    if sight.half_applied and sight.stored:
-        lines.append(f"A deploy was left half applied, so deploy the last good manifest: {sight.half_applied.ending}")
+    if snapshot.half_applied and snapshot.stored:
+        lines.append(
+            f"A deploy was left half applied, so deploy the last good manifest: {snapshot.half_applied.ending}"
+        )
     # Monit restarts a process, and the resurrector replaces a VM. Nothing starts a stopped or blank one.
-    state = State.FAILED if worst[0][1] in _HOPELESS or not sight.stored else State.BLOCKED
+    state = State.FAILED if worst[0][1] in _PERMANENT_FAULTS or not snapshot.stored else State.BLOCKED
     return {"state": state, "reason": worst[0][1], "summary": "\n".join(lines)}
 
 
-def _instance(row: Row, sight: Sight) -> tuple[Instance, str]:
-    state, fault, detail = condition(row, sight.without_processes)
+def _instance(row: InstanceRow, snapshot: Snapshot) -> tuple[Instance, str]:
+    state, fault, detail = condition(row, snapshot.without_processes)
     own_fault = fault not in ("", "failing")
     instance = Instance(
         row.id,
         row.label,
         state,
         row.group,
-        current=own_fault or _runs_the_manifest(row, sight),
-        crashes=sight.crashes.get(row.id, 0),
+        current=own_fault or _runs_the_manifest(row, snapshot),
+        crashes=snapshot.crashes.get(row.id, 0),
         healthy_for=row.uptime,
         own_fault=own_fault,
-        detail="; ".join(filter(None, (detail, "ignored" * row.ignored))),
+        detail="; ".join(filter(None, (detail, "ignored" if row.ignored else ""))),
         host=row.ips[0] if row.ips else None,
     )
     return instance, fault
 
 
-def _runs_the_manifest(row: Row, sight: Sight) -> bool:
+def _runs_the_manifest(row: InstanceRow, snapshot: Snapshot) -> bool:
     """After a failed deploy only an instance that it updated says anything about the version that it brought."""
-    reached = sight.half_applied.updates("started") if sight.half_applied else {}
-    if not sight.stored:
+    reached = snapshot.half_applied.updates("started") if snapshot.half_applied else {}
+    if not snapshot.stored:
         return row.id in reached
-    if row.id not in reached or condition(row, sight.without_processes)[0] is InstanceState.HEALTHY:
+    if row.id not in reached or condition(row, snapshot.without_processes)[0] is InstanceState.HEALTHY:
         return True
-    peers = [peer for peer in sight.rows if peer.group == row.group and peer.id in reached]
-    return any(condition(peer, sight.without_processes)[0] is InstanceState.HEALTHY for peer in peers)
+    peers = [peer for peer in snapshot.rows if peer.group == row.group and peer.id in reached]
+    return any(condition(peer, snapshot.without_processes)[0] is InstanceState.HEALTHY for peer in peers)
 
 
-def _miscount(sight: Sight) -> str:
-    groups = sight.manifest.groups
-    found = Counter(row.group for row in sight.rows if row.group in groups or row.expects_vm)
+def _count_mismatch(snapshot: Snapshot) -> str:
+    groups = snapshot.manifest.groups
+    found = Counter(row.group for row in snapshot.rows if row.group in groups or row.expects_vm)
     wanted = {name: group.get("instances") for name, group in groups.items() if group.get("lifecycle") != "errand"}
     wanted |= {name: 0 for name in found if name not in groups and groups}
-    if not sight.rows and any(isinstance(count, str) for count in wanted.values()):  # the config server's to fill
+    if not snapshot.rows and any(isinstance(count, str) for count in wanted.values()):  # the config server's to fill
         return "the director lists no instances"
     return "; ".join(
         f"{name} has {found[name]} instances, and the manifest asks for {count}"
@@ -208,7 +211,7 @@ def _miscount(sight: Sight) -> str:
     )
 
 
-def table(rows: Sequence[Row], deployment: str) -> str:
+def table(rows: Sequence[InstanceRow], deployment: str) -> str:
     lines = [
         f"{row.label}  desired: {row.desired}  agent: {row.job_state or 'no VM'}  VM: {row.vm or '-'}  processes: "
         + (", ".join(f"{name} {state}" for name, state in row.processes.items()) or "-")

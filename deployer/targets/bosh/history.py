@@ -26,7 +26,7 @@ class History:
     def last_complete(self) -> Task | None:
         return next((self.read(task.id) for task in self._deploys() if task.state == "done"), None)
 
-    def owed_post_deploy(self) -> Task | None:
+    def pending_post_deploy(self) -> Task | None:
         """A deploy whose post-deploy scripts did not pass. They run again only in one that updates something."""
         deploys = list(self._deploys())
         while deploys and deploys[-1].state == "done":

@@ -1,4 +1,4 @@
-"""What a step's own files say."""
+"""The step's manifest and variables, read once, with their credentials masked."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 
 from deployer.contracts.context import Context
 from deployer.errors import Invalid, Problem
-from deployer.targets.bosh.credentials import Judge, generated, to_mask
+from deployer.targets.bosh.credentials import CredentialDetector, generated, to_mask
 from deployer.targets.bosh.manifest import Manifest, build, read_variables
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.variables import scalars
@@ -49,14 +49,14 @@ class Inputs:
             message = f"is named `{manifest.name}`, but {chooser} says `{self._chosen_name}`"
             raise Invalid(Problem(message, str(self._context.sources.path(self._settings.manifest))))
 
-    def judge(self) -> Judge:
+    def detector(self) -> CredentialDetector:
         mask, from_files = self._context.reporter.masker.text, set()
         with suppress(Invalid):  # a rollback works without the plan's files
             from_files = {value for _, value in scalars(self._from_files)}
         public = {value for _, value in scalars(dict(self._context.sources.variables))}
-        return Judge(lambda text: mask(text) != text, from_files - public, public)
+        return CredentialDetector(lambda text: mask(text) != text, from_files - public, public)
 
-    def places(self) -> Iterator[Any]:
+    def credential_sources(self) -> Iterator[Any]:
         """Whatever can be read that may hold a credential."""
         yield self._settings.variables
         with suppress(Invalid):

@@ -9,7 +9,7 @@ from deployer.contracts.context import Sources
 from deployer.contracts.values import Version, digest
 from deployer.documents import Document
 from deployer.errors import Invalid, Problem
-from deployer.targets.bosh import dialect
+from deployer.targets.bosh import cli_yaml
 from deployer.targets.bosh.patching import apply_ops
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.variables import interpolate
@@ -28,7 +28,7 @@ class Manifest:
 
     @cached_property
     def text(self) -> str:
-        return dialect.write(self.content)
+        return cli_yaml.write(self.content)
 
     @property
     def name(self) -> str:
@@ -91,7 +91,7 @@ def build(settings: BoshSettings, sources: Sources, from_files: Mapping[str, Any
         raise Invalid(document.problem(("name",), "a deployment manifest is a mapping with a `name`, which is text"))
     if "((" in content["name"]:
         raise Invalid(document.problem(("name",), f"the name {content['name']} needs a value for its variable"))
-    if problems := _mistakes(content, document):
+    if problems := _problems(content, document):
         raise Invalid(*problems)
     manifest = Manifest(content)
     for entry in (*manifest.entries("releases"), *manifest.entries("stemcells")):
@@ -99,7 +99,7 @@ def build(settings: BoshSettings, sources: Sources, from_files: Mapping[str, Any
     return manifest
 
 
-def _mistakes(content: dict[str, Any], document: Document) -> list[Problem]:
+def _problems(content: dict[str, Any], document: Document) -> list[Problem]:
     problems = []
     for section, keys in _NEEDED.items():
         entries = content.get(section) or []
@@ -123,4 +123,4 @@ def _releases_of(group: Mapping[str, Any]) -> set[str]:
 
 
 def _read(sources: Sources, name: str) -> Document | None:
-    return dialect.read(sources.read(name), str(sources.path(name)))
+    return cli_yaml.read(sources.read(name), str(sources.path(name)))

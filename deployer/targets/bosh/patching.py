@@ -13,11 +13,11 @@ _MOVES = {"prev": -1, "next": 1}
 _INSERTS = {"before": 0, "after": 1}
 
 
-class _Mistake(Exception):
+class _PatchError(Exception):
     pass
 
 
-class _Absent(_Mistake):
+class _Absent(_PatchError):
     def __init__(self, step: "_Step", what: str) -> None:
         super().__init__(f"there is no {what} `{step.text}`")
         self.step = step
@@ -44,7 +44,7 @@ def apply_ops(manifest: Any, ops: Document) -> Any:
             raise Invalid(ops.problem((number,), "an operation needs a `type` and a `path`"))
         try:
             _apply(root, op, _steps(op["path"]))
-        except _Mistake as mistake:
+        except _PatchError as mistake:
             hint = "A `?` after a part of the path makes it optional" if isinstance(mistake, _Absent) else None
             message = f"cannot {op.get('type', 'apply')} {op['path']}: {mistake}"
             raise Invalid(ops.problem((number, "path"), message, op.get("error") or hint)) from None
@@ -53,7 +53,7 @@ def apply_ops(manifest: Any, ops: Document) -> Any:
 
 def _steps(path: str) -> list[_Step]:
     if path and not path.startswith("/"):
-        raise _Mistake("a path starts with `/`")
+        raise _PatchError("a path starts with `/`")
     steps, optional = [], False
     for part in path.split("/"):
         text, *modifiers = part.split(":")
@@ -61,9 +61,9 @@ def _steps(path: str) -> list[_Step]:
         text = text.removesuffix("?").replace("~1", "/").replace("~7", ":").replace("~0", "~")
         steps.append(_Step(text, optional, tuple(modifiers)))
         if modifiers and (text == "-" or not steps[-1].in_list or not set(modifiers) <= {*_MOVES, *_INSERTS}):
-            raise _Mistake(f"`{part}`: only an index or a match takes :prev, :next, :before or :after")
+            raise _PatchError(f"`{part}`: only an index or a match takes :prev, :next, :before or :after")
     if any(step.text == "-" or _INSERTS.keys() & step.modifiers for step in steps[:-1]):
-        raise _Mistake("`-`, :before and :after can only end a path")
+        raise _PatchError("`-`, :before and :after can only end a path")
     return steps
 
 
@@ -72,7 +72,7 @@ def _apply(root: dict[str, Any], op: dict[str, Any], steps: list[_Step]) -> None
     if kind == "replace" and "value" in op:
         return _replace(root, steps, copy.deepcopy(op["value"]))
     if kind not in ("remove", "test") or (kind == "remove" and "value" in op):
-        raise _Mistake("expected `type: replace` with a `value`, `type: remove` without one, or `type: test`")
+        raise _PatchError("expected `type: replace` with a `value`, `type: remove` without one, or `type: test`")
     try:
         parent: Any = root
         for step in steps[:-1]:
@@ -85,7 +85,7 @@ def _apply(root: dict[str, Any], op: dict[str, Any], steps: list[_Step]) -> None
     if kind == "remove":
         del parent[place]
     elif op.get("absent") or parent[place] != op.get("value"):
-        raise _Mistake("the manifest has something else there")
+        raise _PatchError("the manifest has something else there")
     return None
 
 
@@ -117,18 +117,18 @@ def _replace(node: Any, steps: list[_Step], value: Any) -> None:
 def _find(node: Any, step: _Step) -> Any:
     """The key or index that a step names."""
     if not isinstance(node, list if step.in_list else dict):
-        raise _Mistake(f"`{step.text}` needs a {'list' if step.in_list else 'mapping'} before it")
+        raise _PatchError(f"`{step.text}` needs a {'list' if step.in_list else 'mapping'} before it")
     if isinstance(node, dict):
         if step.text not in node:
             raise _Absent(step, "key")
         return step.text
     if step.text == "-":
-        raise _Mistake("`-` only appends")
+        raise _PatchError("`-` only appends")
     if "=" in step.text:
         key, wanted = step.text.split("=", 1)
         found = [at for at, item in enumerate(node) if isinstance(item, dict) and item.get(key) == wanted]
         if len(found) > 1:
-            raise _Mistake(f"{len(found)} items have `{step.text}`")
+            raise _PatchError(f"{len(found)} items have `{step.text}`")
         if not found:
             raise _Absent(step, "item with")
         index = found[0]

@@ -1,10 +1,10 @@
-"""What speaks against a deploy, from what the director shows beforehand."""
+"""The checks that run before a deploy."""
 
 from collections.abc import Collection, Sequence
 
 from deployer.contracts.values import Finding
-from deployer.targets.bosh.artifacts import Need
-from deployer.targets.bosh.health import Row, should_run
+from deployer.targets.bosh.artifacts import Requirement
+from deployer.targets.bosh.health import InstanceRow, should_run
 from deployer.targets.bosh.history import History
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.variables import unresolved
@@ -24,20 +24,22 @@ def variables(manifest: Manifest, has_config_server: bool) -> list[Finding]:
     return [Finding("missing-variable", f"{message}. Give them in `vars_files` or `variables`")]
 
 
-def supplies(absent: Sequence[Need], may_yet_come: bool = False) -> list[Finding]:
+def missing_artifacts(absent: Sequence[Requirement], may_yet_come: bool = False) -> list[Finding]:
     return [
         Finding(
             "missing-artifact",
-            f"the director does not have the {need.label}. "
-            f"Run `bosh upload-{need.kind}`, or give its entry in the manifest an http(s) `url`",
+            f"the director does not have the {requirement.label}. "
+            f"Run `bosh upload-{requirement.kind}`, or give its entry in the manifest an http(s) `url`",
             warning=may_yet_come,
         )
-        for need in absent
-        if not need.url
+        for requirement in absent
+        if not requirement.url
     ]
 
 
-def ignored(rows: Sequence[Row], new: Manifest, old: Manifest | None, everything: bool = False) -> list[Finding]:
+def ignored(
+    rows: Sequence[InstanceRow], new: Manifest, old: Manifest | None, everything: bool = False
+) -> list[Finding]:
     """The director skips an ignored instance and still says `done`. `everything`: the change reaches every group."""
     findings = []
     for row in rows:
@@ -49,7 +51,7 @@ def ignored(rows: Sequence[Row], new: Manifest, old: Manifest | None, everything
     return findings
 
 
-def stopped(rows: Sequence[Row], manifest: Manifest, ours: Collection[str]) -> list[Row]:
+def stopped(rows: Sequence[InstanceRow], manifest: Manifest, ours: Collection[str]) -> list[InstanceRow]:
     """The instances that should run, and that someone else has stopped."""
     return [
         row
@@ -61,7 +63,7 @@ def stopped(rows: Sequence[Row], manifest: Manifest, ours: Collection[str]) -> l
     ]
 
 
-def skipped(rows: Sequence[Row]) -> list[Finding]:
+def skipped(rows: Sequence[InstanceRow]) -> list[Finding]:
     advice = (
         "To have it started, put `recreate` in `on_failure` and waive this guard. "
         "To deploy around it, waive leave-stopped"
@@ -72,13 +74,15 @@ def skipped(rows: Sequence[Row]) -> list[Finding]:
     ]
 
 
-def unconverged(history: History, rows: Sequence[Row]) -> str | None:
+def unconverged(history: History, rows: Sequence[InstanceRow]) -> str | None:
     """Why a deploy has work to do although the manifest is the same."""
     if (task := history.half_applied()) and not task.failed_post_deploy:
         return f"task {task.id} failed after changing instances"
     if not (task := history.last_complete()):
         return None
-    if caught_up := [row for row in rows if row.id in task.hollow and row.desired == "started" and not row.ignored]:
+    if caught_up := [
+        row for row in rows if row.id in task.not_installed and row.desired == "started" and not row.ignored
+    ]:
         return f"task {task.id} installed nothing on {caught_up[0].label}"
     if task.skipped_ignored and not any(row.ignored for row in rows):
         return f"task {task.id} skipped instances that were ignored then"

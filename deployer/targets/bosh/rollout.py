@@ -12,7 +12,7 @@ from deployer.targets.bosh import artifacts, preflight
 from deployer.targets.bosh.deployment import Deployment, new_label
 from deployer.targets.bosh.director import Rejected
 from deployer.targets.bosh.events import Task
-from deployer.targets.bosh.health import Row, condition, should_run
+from deployer.targets.bosh.health import InstanceRow, condition, should_run
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.tasks import OURS, require_done
@@ -32,17 +32,21 @@ class Rollout:
         self._settings = settings
         self._context = context
 
-    def supply(self, manifest: Manifest) -> Manifest:
+    def upload_missing(self, manifest: Manifest) -> Manifest:
         """Upload what the director lacks, and return the manifest with exact versions."""
-        stock = self._deployment.stock()
-        absent = artifacts.missing(manifest, stock)
-        if wanted := [need for need in artifacts.needs(manifest) if need.url and (need.floats or need in absent)]:
-            for need in wanted:
-                self._deployment.upload(need)
-            stock = self._deployment.stock()
-        if lacking := [need.label for need in artifacts.missing(manifest, stock)]:
+        uploaded = self._deployment.uploaded()
+        absent = artifacts.missing(manifest, uploaded)
+        if wanted := [
+            requirement
+            for requirement in artifacts.requirements(manifest)
+            if requirement.url and (requirement.is_latest or requirement in absent)
+        ]:
+            for requirement in wanted:
+                self._deployment.upload(requirement)
+            uploaded = self._deployment.uploaded()
+        if lacking := [requirement.label for requirement in artifacts.missing(manifest, uploaded)]:
             raise Refused("missing-artifact", f"the director does not have the {', '.join(lacking)}")
-        return artifacts.pinned(manifest, stock)
+        return artifacts.pinned(manifest, uploaded)
 
     def forward(self, manifest: Manifest, base: Manifest | None, configs: Mapping[str, Any] | None) -> None:
         """`base` is what was live at preflight, and `configs` those that its diff was made with."""
@@ -50,7 +54,7 @@ class Rollout:
         label = OURS + journal.attempt
         done = [task for task in deployment.tasks.find(context_id=label, verbose=2) if task.state == "done"]
         # A second call follows a recreate, which rebuilds an instance from its old spec.
-        if done and not deployment.tasks.changes and self._stands(deployment.tasks.read(done[0].id), manifest):
+        if done and not deployment.tasks.changes and self._is_complete(deployment.tasks.read(done[0].id), manifest):
             self._context.say(f"task {done[0].id} has deployed this already")
             task = deployment.tasks.read(done[0].id)
         else:
@@ -62,7 +66,7 @@ class Rollout:
                 self._own(manifest)
                 raise
         self._own(manifest)
-        self._require_none_hidden(task, manifest, base, everything=self._settings.recreate)
+        self._require_none_ignored(task, manifest, base, everything=self._settings.recreate)
         self._start_withdrawn(manifest)
 
     def back(self, manifest: Manifest, known: Collection[str | None]) -> None:
@@ -73,8 +77,8 @@ class Rollout:
         if before and before.id == manifest.id and not deployment.history().half_applied():
             self._context.say("the director still has that manifest, and no deploy is half applied")
             return
-        task = self._deploy(self.supply(manifest), new_label(), {}, known)
-        self._require_none_hidden(task, manifest, before, everything=False)
+        task = self._deploy(self.upload_missing(manifest), new_label(), {}, known)
+        self._require_none_ignored(task, manifest, before, everything=False)
 
     def withdraw(self, unstored: Manifest | None) -> None:
         """Stop the jobs and keep the VMs and disks. The next deploy starts them again.
@@ -93,21 +97,21 @@ class Rollout:
         self._remember_stopped(running)
         for row in running:
             try:
-                require_done(deployment.act_alone(row.name, "stop", new_label()), "stop-failed")
+                require_done(deployment.act_on_instance(row.name, "stop", new_label()), "stop-failed")
             except (Failed, Rejected) as error:
                 # A director may refuse to act on a deployment that has never succeeded.
                 if condition(row)[0] is InstanceState.HEALTHY:
                     raise
                 self._context.warn(f"{row.label} is failing, and could not be stopped: {error.cause}")
 
-    def _remember_stopped(self, rows: Sequence[Row]) -> None:
+    def _remember_stopped(self, rows: Sequence[InstanceRow]) -> None:
         journal = self._context.journal
         journal.remember(STOPPED, sorted({*journal.memo.get(STOPPED, ()), *(row.id for row in rows)}) or None)
 
-    def _stands(self, task: Task, manifest: Manifest) -> bool:
+    def _is_complete(self, task: Task, manifest: Manifest) -> bool:
         """Whether a finished task of this attempt left nothing for another to do."""
         stored = self._deployment.manifest()
-        complete = not task.hollow and not task.skipped_ignored and not self._deployment.history().half_applied()
+        complete = not task.not_installed and not task.skipped_ignored and not self._deployment.history().half_applied()
         return complete and stored is not None and stored.id == manifest.id
 
     def _deploy(self, manifest: Manifest, label: str, params: dict[str, str], known: Collection[str | None]) -> Task:
@@ -117,20 +121,24 @@ class Rollout:
                 raise NeedsAttention("superseded", f"someone else has deployed {stored.version().label}")
 
         settings = self._settings
-        given = {"fix": "true" * settings.fix, "canaries": settings.canaries, "max_in_flight": settings.max_in_flight}
+        given = {
+            "fix": "true" if settings.fix else None,
+            "canaries": settings.canaries,
+            "max_in_flight": settings.max_in_flight,
+        }
         params = params | drain_parameter(settings) | {key: value for key, value in given.items() if value}
         task = self._deployment.deploy(manifest, label, params, require_no_newer_change)
-        for instance in sorted(task.hollow):
+        for instance in sorted(task.not_installed):
             self._context.say(f"task {task.id} finished updating {instance} without installing anything")
         return require_done(task, "post-deploy-failed" if task.failed_post_deploy else "deploy-failed")
 
     def _own(self, manifest: Manifest) -> None:
         """What the director has linked to the deployment for this manifest, and so what this plan deployed."""
         version, name = manifest.version(), self._deployment.name
-        used = [item.id for item in self._deployment.stock() if name in item.used_by and item.is_in(version)]
+        used = [item.id for item in self._deployment.uploaded() if name in item.used_by and item.is_in(version)]
         self._context.journal.own(used)
 
-    def _require_none_hidden(self, task: Task, manifest: Manifest, base: Manifest | None, everything: bool) -> None:
+    def _require_none_ignored(self, task: Task, manifest: Manifest, base: Manifest | None, everything: bool) -> None:
         """A flag may have been set since the preflight."""
         if not task.skipped_ignored or self._context.allows("ignored-instances"):
             return

@@ -2,23 +2,36 @@
 
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 import yaml
 
 from deployer.contracts.store import Conflict, Slot, Store, Stored, unpack
+from deployer.contracts.values import Recorded, digest
 from deployer.errors import Refused
 from deployer.quoting import to_json
 from deployer.targets.bosh.director import Director, Rejected, decoded, route
 
-_RIVALS = 20
+_PREFIX = "deployer"  # starts the type of each config
+_COMPARED_VERSIONS = 20
+
+
+def list_records(director: Director) -> list[Recorded]:
+    """The record of each deployment that this client may read."""
+    configs = director.get("/configs", type=f"{_PREFIX}-record", latest="true")
+    return [Recorded(config["name"], None, _text(config)) for config in configs]
 
 
 class ConfigStore(Store):
     lease_seconds = 180.0  # each renewal is a row that the director keeps for ever
 
-    def __init__(self, director: Director, deployment: str) -> None:
+    def __init__(self, director: Director, name: str, prefix: str = _PREFIX) -> None:
         self._director = director
-        self._deployment = deployment
+        self._name = name
+        self._prefix = prefix
+
+    def sibling(self, name: str) -> Store:
+        return ConfigStore(self._director, f"{quote(name, safe='')[:100]}-{digest(name)[:10]}", f"{_PREFIX}-step")
 
     def now(self) -> float:
         return self._director.now()
@@ -55,21 +68,17 @@ class ConfigStore(Store):
 
     def owned_by_others(self) -> set[str]:
         """What the plans of other deployments on this director have deployed, and may roll back to."""
-        owned: set[str] = set()
-        for config in self._director.get("/configs", type=self._key("record")["type"], latest="true"):
-            if config["name"] != self._deployment:
-                owned.update(_owned(config))
-        return owned
+        return {key for record in list_records(self._director) if record.name != self._name for key in _owned(record)}
 
     def _rows(self, slot: Slot) -> list[int]:
         """The IDs of the slot's newest versions; of the last one alone, where no history is served."""
         rows = []
         with suppress(Rejected):
-            rows = self._director.get("/configs", **self._key(slot), latest="false", limit=_RIVALS)
+            rows = self._director.get("/configs", **self._key(slot), latest="false", limit=_COMPARED_VERSIONS)
         return [int(row["id"]) for row in rows or self._director.get("/configs", **self._key(slot), latest="true")]
 
     def _key(self, slot: Slot) -> dict[str, str]:
-        return {"type": f"deployer-{slot}", "name": self._deployment}
+        return {"type": f"{self._prefix}-{slot}", "name": self._name}
 
 
 def _text(config: dict[str, Any]) -> str:
@@ -80,8 +89,8 @@ def _text(config: dict[str, Any]) -> str:
         return str(config["content"])
 
 
-def _owned(config: dict[str, Any]) -> list[str]:
+def _owned(record: Recorded) -> list[str]:
     try:
-        return list(unpack(_text(config))["owned"])
+        return list(unpack(record.text)["owned"])
     except (ValueError, KeyError, TypeError):
-        raise Refused("damaged-record", f"cannot tell what the record of {config['name']} needs") from None
+        raise Refused("damaged-record", f"cannot tell what the record of {record.name} needs") from None

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from deployer.contracts.values import (
     Instance,
     Leftover,
     Observation,
+    Recorded,
     Rendered,
     State,
     Version,
@@ -23,17 +25,17 @@ from deployer.contracts.values import (
 )
 from deployer.documents import read_text
 from deployer.errors import Evidence, Failed, Invalid, NeedsAttention, Refused
-from deployer.targets.bosh import archive, artifacts, dialect, health, preflight, repair
+from deployer.targets.bosh import archive, artifacts, cli_yaml, health, preflight, recreation
 from deployer.targets.bosh.connection import find_connection
 from deployer.targets.bosh.deployment import Deployment
 from deployer.targets.bosh.director import Director
 from deployer.targets.bosh.inputs import Inputs
 from deployer.targets.bosh.manifest import Manifest
+from deployer.targets.bosh.observer import Observer
 from deployer.targets.bosh.rollout import STOPPED, Rollout
 from deployer.targets.bosh.settings import BoshSettings
-from deployer.targets.bosh.store import ConfigStore
+from deployer.targets.bosh.store import ConfigStore, list_records
 from deployer.targets.bosh.tasks import require_done
-from deployer.targets.bosh.watching import Watcher
 
 _SIGNS = {"added": "+", "removed": "-"}
 
@@ -60,7 +62,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
     @classmethod
     def recognise(cls, path: Path) -> dict[str, Any] | None:
         with suppress(Invalid):
-            document = dialect.read(read_text(path), str(path))
+            document = cli_yaml.read(read_text(path), str(path))
             if document and isinstance(document.value, dict) and {"name", "instance_groups"} <= document.value.keys():
                 return {"manifest": path}
         return None
@@ -71,16 +73,16 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
 
     def locate(self) -> Location:
         settings, context, name = self.settings, self.context, self._inputs.deployment
-        context.sources.require_known(
-            repr([name, settings.environment, settings.client, settings.client_secret, settings.ca_cert])
-        )
-        self._director = Director(find_connection(settings, context.sources.base), context.hide)
+        context.sources.require_known(name)
         self._deployment = Deployment(self._director, context, name)
         self._store = ConfigStore(self._director, name)
-        self._watcher = Watcher(self._deployment, context, settings.no_processes)
+        self._observer = Observer(self._deployment, context, settings.no_processes)
         self._rollout = Rollout(self._deployment, settings, context)
         url = self._director.url
-        return Location(f"bosh {url} {name}", f"the deployment {name} on {url}", self._store)
+        return Location(f"bosh {url} {name}", f"the deployment {name} on {url}", self._store, name)
+
+    def records(self) -> Sequence[Recorded]:
+        return self.context.retry.read(lambda: list_records(self._director))
 
     def settle(self) -> None:
         self._deployment.tasks.settle()
@@ -92,15 +94,15 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         return self._base.version() if self._base else None
 
     def restore_point(self, live: Version) -> Version:
-        archive.save(self.context.journal, self._seen[live.id], self._inputs.judge())
+        archive.save(self.context.journal, self._seen[live.id], self._inputs.detector())
         return live
 
     def preflight(self) -> Sequence[Finding]:
-        stock = self._deployment.stock()
-        wanted = artifacts.pinned(self._inputs.manifest, stock)
+        uploaded = self._deployment.uploaded()
+        wanted = artifacts.pinned(self._inputs.manifest, uploaded)
         findings = preflight.variables(wanted, self.context.retry.read(self._director.has_config_server))
-        findings += preflight.supplies(artifacts.missing(wanted, stock), self.context.policy.follows)
-        rows = self._operators_view(self._watcher.rows if self._base else self._deployment.rows())
+        findings += preflight.missing_artifacts(artifacts.missing(wanted, uploaded), self.context.policy.follows)
+        rows = self._without_own_flags(self._observer.rows if self._base else self._deployment.rows())
         same = self._base is not None and self._base.id == wanted.id
         configs_changed = same and bool(self._director_diff(wanted))
         changes = not same or configs_changed or self.context.policy.force
@@ -112,20 +114,20 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         return findings
 
     def diff(self) -> Diff:
-        stock = self._deployment.stock()
-        wanted = artifacts.pinned(self._inputs.manifest, stock)
-        lines = [f"+ upload the {need.label}" for need in artifacts.missing(wanted, stock)]
+        uploaded = self._deployment.uploaded()
+        wanted = artifacts.pinned(self._inputs.manifest, uploaded)
+        lines = [f"+ upload the {requirement.label}" for requirement in artifacts.missing(wanted, uploaded)]
         lines += self._director_diff(wanted)
         if not lines and (self._base is None or self._base.id != wanted.id):
             lines.append(f"~ {wanted.version().label}")
         if not lines and self.context.journal.memo.get(STOPPED):
             lines.append("~ start the instances that a failed release left stopped")
-        if not lines and (why := preflight.unconverged(self._deployment.history(), self._watcher.rows)):
+        if not lines and (why := preflight.unconverged(self._deployment.history(), self._observer.rows)):
             lines.append(f"~ deploy the same manifest again, since {why}")
         return Diff(bool(lines) or self.context.policy.force, lines)
 
     def apply(self) -> Version:
-        self._applying = manifest = self._rollout.supply(self._inputs.manifest)
+        self._applying = manifest = self._rollout.upload_missing(self._inputs.manifest)
         self.context.journal.note(manifest.version())
         self._rollout.forward(manifest, self._base, self._configs)
         self._applying = None
@@ -134,26 +136,26 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
     def observe(self, version: Version) -> Observation:
         stored = self._stored()
         if stored and stored.id == version.id:
-            return health.judge(self._watcher.look(stored, stored=True))
+            return health.judge(self._observer.look(stored, stored=True))
         if self._applying and self._applying.id == version.id and stored == self._base:
-            return health.judge(self._watcher.look(self._applying, stored=False))
+            return health.judge(self._observer.look(self._applying, stored=False))
         change = f"deployed {stored.version().label}" if stored else f"deleted {self._deployment.name}"
         return Observation(State.SUPERSEDED, f"someone else has {change}", "superseded")
 
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
         rows = self._deployment.rows()
-        unwell = [row for row in rows if row.id in suspects or (row.expects_vm and health.condition(row)[1])]
-        return [Evidence("instances", health.table(unwell, self._deployment.name))] if unwell else []
+        unhealthy = [row for row in rows if row.id in suspects or (row.expects_vm and health.condition(row)[1])]
+        return [Evidence("instances", health.table(unhealthy, self._deployment.name))] if unhealthy else []
 
     def commit(self, version: Version) -> None:
-        archive.save(self.context.journal, self._seen[version.id], self._inputs.judge())
-        self._watcher.remember_processes()
+        archive.save(self.context.journal, self._seen[version.id], self._inputs.detector())
+        self._observer.remember_processes()
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
         manifest = self._earlier(to)
-        absent = artifacts.missing(manifest, self._deployment.stock())
-        rows = self._operators_view(self._watcher.rows)
-        return [*preflight.supplies(absent), *preflight.ignored(rows, manifest, self._base)]
+        absent = artifacts.missing(manifest, self._deployment.uploaded())
+        rows = self._without_own_flags(self._observer.rows)
+        return [*preflight.missing_artifacts(absent), *preflight.ignored(rows, manifest, self._base)]
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         self._applying = None
@@ -167,43 +169,43 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         self._rollout.withdraw(None if stored else self._applying)
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
-        deployment, stock = self._deployment, self._deployment.stock()
-        behind = [row for row in self._watcher.rows if row.ignored or (row.desired != "started" and row.vm)]
+        deployment, uploaded = self._deployment, self._deployment.uploaded()
+        behind = [row for row in self._observer.rows if row.ignored or (row.desired != "started" and row.vm)]
         deploys = [task for task in deployment.tasks.find(state="queued,processing") if task.is_deploy]
         starting = [task for task in deploys if task.state == "queued" or not deployment.tasks.read(task.id).prepared]
         holds = [f"{row.label} is skipped by deploys, and may still need it" for row in behind]
         holds += [f"task {task.id} is a deploy about to begin, which may need it" for task in starting]
-        claims = artifacts.Claims(
+        usage = artifacts.Usage(
             deployment.name,
-            live or artifacts.pinned(self._inputs.manifest, stock).version(),
+            live or artifacts.pinned(self._inputs.manifest, uploaded).version(),
             earlier,
             deployment.runtime_releases(),
             self.context.retry.read(self._store.owned_by_others),
             next(iter(holds), None),
             preview=live is None,
         )
-        return artifacts.leftovers(self.context.journal.owned, stock, claims)
+        return artifacts.leftovers(self.context.journal.owned, uploaded, usage)
 
     def remove(self, leftover: Leftover) -> None:
         self._deployment.delete_artifact(leftover.id)
 
     def fences_for(self, instance: Instance, observation: Observation) -> Sequence[Fence]:
-        return repair.fences(self._watcher.rows, self._row(instance), self._watcher.our_flags)
+        return recreation.fences(self._observer.rows, self._row(instance), self._observer.our_flags)
 
     def set_fence(self, fence: Fence, raised: bool) -> None:
         self._deployment.set_ignored(fence.id, raised)
 
     def recreate(self, instance: Instance, version: Version) -> None:
-        repair.recreate(self._deployment, self._row(instance))
+        recreation.recreate(self._deployment, self._row(instance))
         last = self._deployment.history().last_complete()
-        if last and instance.id in last.hollow and not self._deploys:
+        if last and instance.id in last.not_installed and not self._deploys:
             cause = f"task {last.id} skipped {instance.label}, so it may run the jobs of an earlier manifest"
             self.context.warn(f"{cause}. Deploy again to bring it up to date")
 
     def doomed(self) -> Sequence[str]:
         if not self._deployment.exists():
             return []
-        rows = self._operators_view(self._deployment.rows())
+        rows = self._without_own_flags(self._deployment.rows())
         if flagged := [row.name for row in rows if row.ignored]:
             cause = "the director deletes no deployment with ignored instances. Run `bosh unignore` on"
             raise Refused("ignored-instances", f"{cause} {', '.join(flagged)}")
@@ -227,6 +229,12 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
             for run in self._deployment.run_errand(name, keep_alive, instances)
         ]
 
+    @cached_property
+    def _director(self) -> Director:
+        settings, sources = self.settings, self.context.sources
+        sources.require_known(repr([settings.environment, settings.client, settings.client_secret, settings.ca_cert]))
+        return Director(find_connection(settings, sources.base), self.context.hide)
+
     def _stored(self) -> Manifest | None:
         manifest = self._deployment.manifest()
         return self._seen.setdefault(manifest.id, manifest) if manifest else None
@@ -234,8 +242,11 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
     def _earlier(self, version: Version) -> Manifest:
         self._stored()
         if version.id not in self._seen:
-            places = [*(manifest.content for manifest in self._seen.values()), *self._inputs.places()]
-            self._seen[version.id] = archive.load(self.context.journal, version, places)
+            credential_sources = [
+                *(manifest.content for manifest in self._seen.values()),
+                *self._inputs.credential_sources(),
+            ]
+            self._seen[version.id] = archive.load(self.context.journal, version, credential_sources)
         return self._seen[version.id]
 
     def _on_ignored_instances(self) -> Manifest | None:
@@ -258,9 +269,9 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         lines = [f"{_SIGNS.get(mark, ' ')} {text}" for text, mark in answer["diff"]]
         return lines if any(mark in _SIGNS for _, mark in answer["diff"]) else []
 
-    def _operators_view(self, rows: Sequence[health.Row]) -> list[health.Row]:
+    def _without_own_flags(self, rows: Sequence[health.InstanceRow]) -> list[health.InstanceRow]:
         """Without the flags of a killed run, which are lifted before anything else is changed."""
-        return [replace(row, ignored=False) if row.name in self._watcher.our_flags else row for row in rows]
+        return [replace(row, ignored=False) if row.name in self._observer.our_flags else row for row in rows]
 
-    def _row(self, instance: Instance) -> health.Row:
-        return next(row for row in self._watcher.rows if row.id == instance.id)
+    def _row(self, instance: Instance) -> health.InstanceRow:
+        return next(row for row in self._observer.rows if row.id == instance.id)

@@ -15,7 +15,7 @@ from deployer.targets.bosh.director import Director, route
 from deployer.targets.bosh.events import UNFINISHED, Task, line
 
 OURS = "deployer-"  # starts the context ID of each task that this tool starts
-_SILENCE = 3600.0  # compiling a package or draining a job reports nothing until it ends
+_TASK_TIMEOUT = 3600.0  # compiling a package or draining a job reports nothing until it ends
 _LISTING_PATIENCE = 300.0
 _WITHOUT_LOCK = ("retrieve", "fetch", "ssh")  # how the descriptions of listings and the like begin
 _RECENT = 100
@@ -93,7 +93,7 @@ class Tasks:
             )
             task = self._follow(number)
             self.changed_at = self._context.clock.monotonic()
-            if task.lost_the_lock_race:  # the resurrector can take the lock at any moment
+            if task.could_not_lock:  # the resurrector can take the lock at any moment
                 raise Transient(task.ending)
             return task
 
@@ -219,7 +219,9 @@ def evidence(task: Task) -> list[Evidence]:
 
 def _progress(task: Task, prefix: str = "") -> Observation:
     summary = f"{prefix}task {task.id} ({task.description}) is {task.state}"
-    return Observation(State.PROGRESSING, summary, progress=(task.id, task.state, len(task.events)), timeout=_SILENCE)
+    return Observation(
+        State.PROGRESSING, summary, progress=(task.id, task.state, len(task.events)), timeout=_TASK_TIMEOUT
+    )
 
 
 def _event(text: bytes) -> dict[str, Any]:

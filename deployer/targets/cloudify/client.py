@@ -39,7 +39,7 @@ class Client:
         self.watching = False  # work is under way, so a refused login leaves its fate unknown
         self.session = Session()
         self.session.verify = connection.verify
-        self._connection = connection
+        self.connection = connection
         self._context = context
         self._token = connection.token
         self._basic = base64.b64encode(f"{connection.username}:{connection.password}".encode()).decode()
@@ -50,7 +50,7 @@ class Client:
             context.warn("CLOUDIFY_SSL_TRUST_ALL is set, so the manager's certificate is not verified")
 
     def call(self, method: str, route: str, params: Json | None = None, **request: Any) -> Json:
-        token, connection = self._token, self._connection
+        token, connection = self._token, self.connection
         login = {"Authentication-Token": token} if token else {"Authorization": f"Basic {self._basic}"}
         url = f"{connection.url}/api/v3.1/{route}"
         headers = {"Tenant": connection.tenant, **login}
@@ -90,11 +90,11 @@ class Client:
             body = None
         if 200 <= status < 300:
             if not isinstance(body, dict):
-                raise Transient(f"the answer to {what} is not JSON. Is {self._connection.url} a Cloudify manager?")
+                raise Transient(f"the answer to {what} is not JSON. Is {self.connection.url} a Cloudify manager?")
             return body
         if 300 <= status < 400:
             where = response.headers.get("Location", "another address")
-            raise Refused("redirected", f"{self._connection.url} redirects to {where}; give the final address")
+            raise Refused("redirected", f"{self.connection.url} redirects to {where}; give the final address")
         body = body if isinstance(body, dict) else {}
         code, text = str(body.get("error_code") or f"http_{status}"), body.get("message") or response.reason
         message = f"the manager answered {what} with {status} {code}: {text}"

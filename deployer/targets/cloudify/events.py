@@ -14,7 +14,7 @@ _TAIL = 30
 
 
 @dataclass
-class Feed:
+class EventStream:
     read: int = 0
     advances: int = 0  # events that show progress, which the retries of a failing operation do not
     retrying: bool = False
@@ -40,25 +40,25 @@ class Events:
     def __init__(self, manager: Manager, context: Context) -> None:
         self._manager = manager
         self._context = context
-        self._feeds: dict[str, Feed] = {}
+        self._streams: dict[str, EventStream] = {}
 
-    def follow(self, execution: Execution, *, aloud: bool = True) -> Feed:
+    def follow(self, execution: Execution, *, log: bool = True) -> EventStream:
         """The execution's status decides, so a wait can do without its events."""
-        feed = self._feeds.setdefault(execution.id, Feed())
+        stream = self._streams.setdefault(execution.id, EventStream())
 
         def catch_up() -> None:
-            for event in self._manager.events(execution.id, feed.read):
-                if (line := feed.take(event)) and aloud:
+            for event in self._manager.events(execution.id, stream.read):
+                if (line := stream.take(event)) and log:
                     self._context.log(line)
 
         try:
             with suppress(Transient):  # the next look tries again
                 catch_up() if execution.active else self._context.retry.read(catch_up)
         except (ApiError, Unreachable) as error:
-            feed.complete = False
+            stream.complete = False
             self._context.warn(f"cannot read the events: {error.cause}")
-        return feed
+        return stream
 
     def evidence(self, execution: Execution) -> list[Evidence]:
-        tail = self.follow(execution, aloud=False).tail
+        tail = self.follow(execution, log=False).tail
         return [Evidence(f"last events of the {execution.workflow} execution", "\n".join(tail))] if tail else []

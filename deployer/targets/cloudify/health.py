@@ -4,7 +4,15 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from deployer.contracts.values import Instance, InstanceState, Observation, State, Version
-from deployer.targets.cloudify.model import BUILDING, LIFECYCLE, UPDATES, Deployment, Execution, NodeInstance, some
+from deployer.targets.cloudify.model import (
+    BUILDING,
+    LIFECYCLE,
+    UPDATES,
+    Deployment,
+    Execution,
+    NodeInstance,
+    join_names,
+)
 from deployer.targets.cloudify.versions import runs
 
 # The manager retries a failing operation for 15 minutes by default, and its own error explains most.
@@ -50,7 +58,7 @@ def judge(deployment: Deployment | None, version: Version, bad_update: Execution
         return Observation(state, summary, reason, instances, progress, TIMEOUT)
 
     if working := [e for e in deployment.active if e.workflow in LIFECYCLE]:
-        return verdict(State.PROGRESSING, f"{working[0].describe()}; {tally(deployment)}")
+        return verdict(State.PROGRESSING, f"{working[0].describe()}; {started_count(deployment)}")
     if not runs(version, deployment):
         now = f"the blueprint {deployment.blueprint}" if deployment.blueprint != version.data["blueprint"] else None
         return verdict(State.SUPERSEDED, f"someone has updated {deployment.id} to {now or 'other inputs'}")
@@ -58,21 +66,21 @@ def judge(deployment: Deployment | None, version: Version, bad_update: Execution
         return verdict(State.FAILED, creation.failure(), "creation-failed")
     if not instances:
         return verdict(State.BLOCKED, "the deployment has no node instances", "no-instances")
-    if unwell := [i for i in instances if i.state is not InstanceState.HEALTHY]:
-        unwell.sort(key=lambda instance: instance.state is InstanceState.STARTING)
-        names = some([f"{i.id} is {i.detail}" for i in unwell])
+    if unhealthy := [i for i in instances if i.state is not InstanceState.HEALTHY]:
+        unhealthy.sort(key=lambda instance: instance.state is InstanceState.STARTING)
+        names = join_names([f"{i.id} is {i.detail}" for i in unhealthy])
         last = deployment.last(*LIFECYCLE)
         leaving = last is not None and last.workflow == "uninstall" and not last.succeeded
-        advice = ". An uninstall did not finish; `deployer destroy` carries it on" * leaving
-        advice += _TO_START * bool(deployment.halted)
+        advice = ". An uninstall did not finish; `deployer destroy` carries it on" if leaving else ""
+        advice += _TO_START if deployment.halted else ""
         return verdict(State.FAILED, f"no execution is active, and {names}{advice}", "not-started")
     if bad_update:
         summary = f"{bad_update.failure()}. Some instances may still run the version before it"
         return verdict(State.FAILED, summary, "update-failed")
-    return verdict(State.HEALTHY, tally(deployment))
+    return verdict(State.HEALTHY, started_count(deployment))
 
 
-def tally(deployment: Deployment) -> str:
+def started_count(deployment: Deployment) -> str:
     started = sum(instance.state == "started" for instance in deployment.instances)
     return f"{started} of {len(deployment.instances)} node instances are started"
 
@@ -116,11 +124,11 @@ def heal_risk(deployment: Deployment, instance_id: str, *, planned: bool = True)
     if instance_id in deployment.halted:
         return None
     taken = [i for i in deployment.healed_with(instance_id) if i.id != instance_id]
-    bystanders = [i for i in taken if i.state == "started" and i.id != i.host]
-    if not bystanders:
-        what = some([instance_id, *(i.id for i in taken)])
+    others = [i for i in taken if i.state == "started" and i.id != i.host]
+    if not others:
+        what = join_names([instance_id, *(i.id for i in taken)])
         return None if planned else f"healing deletes and creates the resources of {what}; their data is lost"
     spared = {i.node for i in deployment.instances if i.state == "started" and i not in taken}
-    names = [i.id + ("" if i.node in spared else f" (the last started instance of {i.node})") for i in bystanders]
+    names = [i.id + ("" if i.node in spared else f" (the last started instance of {i.node})") for i in others]
     what = "its host" if any(i.host for i in taken) else "it"
-    return f"healing {instance_id} reinstalls {what}, and with it {some(names)}; their data is lost"
+    return f"healing {instance_id} reinstalls {what}, and with it {join_names(names)}; their data is lost"

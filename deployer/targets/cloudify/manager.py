@@ -10,7 +10,7 @@ from deployer.targets.cloudify.client import SLOW, ApiError, Client, Json, path
 from deployer.targets.cloudify.model import CREATE, DELETE, UPDATES, Deployment, Execution, NodeInstance, release_of
 from deployer.targets.cloudify.sensitive import secrets_in
 
-_LOOKS_FOR_A_STILL_PICTURE = 3
+_CONSISTENT_READ_ATTEMPTS = 3
 _FIRST_WITH_ORDERED_EVENTS = (5, 0, 5)
 _REFUSED_AT_START = ("existing installations depend on it", "Workflow not available")
 
@@ -44,7 +44,7 @@ class Manager:
     def look(self) -> Deployment | None:
         """The instances are read between two reads of the executions, so that a verdict never mixes two moments."""
         executions = self.executions()
-        for _ in range(_LOOKS_FOR_A_STILL_PICTURE):
+        for _ in range(_CONSISTENT_READ_ATTEMPTS):
             if not (stored := self.find(self._route) or {}):
                 return None
             instances = self._instances()
@@ -208,8 +208,8 @@ def upload_failed(blueprint: Json) -> bool:
 def _is_real(item: Json) -> bool:
     """Dry runs, previews and the records of refused requests have changed nothing."""
     refused = item["status"] == "failed" and any(text in str(item.get("error")) for text in _REFUSED_AT_START)
-    rehearsal = item.get("is_dry_run") or (item.get("parameters") or {}).get("preview")
-    return _execution(item).active or not (refused or rehearsal)
+    dry_run = item.get("is_dry_run") or (item.get("parameters") or {}).get("preview")
+    return _execution(item).active or not (refused or dry_run)
 
 
 def workflows_in(listed: Any) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""What one look at a deployment shows, and what follows from it with no further call."""
+"""A deployment with its node instances and executions, as read at one moment."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ def release_of(version: str) -> tuple[int, ...]:
     return next((release for since, release in _COMMUNITY if numbers >= since), numbers)
 
 
-def some(names: Sequence[str], most: int = 8) -> str:
+def join_names(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
@@ -63,7 +63,8 @@ class Execution:
         """The error without the traceback that the manager often puts in it."""
         lines = [line for line in self.error.splitlines() if line.strip() and not line.startswith((" ", "Traceback"))]
         ending = "was cancelled" if self.status == "cancelled" else "failed"
-        return f"the {self.workflow} execution {self.id} {ending}" + f": {' '.join(lines)[:1500]}" * bool(lines)
+        detail = f": {' '.join(lines)[:1500]}" if lines else ""
+        return f"the {self.workflow} execution {self.id} {ending}{detail}"
 
 
 @dataclass(frozen=True)

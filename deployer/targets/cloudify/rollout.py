@@ -1,4 +1,4 @@
-"""Taking a deployment from wherever it stands to a goal. A deploy, a resumed deploy and a rollback all do this.
+"""Bring a deployment to the desired state. A deploy, a resumed deploy and a rollback all do this.
 
 The memo holds what the manager cannot show:
   origins    the versions that our updates started from, back to the last that succeeded
@@ -11,14 +11,14 @@ from dataclasses import asdict
 from deployer.contracts.context import Context
 from deployer.contracts.values import Version
 from deployer.errors import Failed
+from deployer.targets.cloudify.artifacts import Artifacts
 from deployer.targets.cloudify.client import ApiError
 from deployer.targets.cloudify.health import failed_update, last_change
-from deployer.targets.cloudify.holdings import Holdings
 from deployer.targets.cloudify.manager import Manager
-from deployer.targets.cloudify.model import BUILDING, UPDATES, Deployment, Execution, some
+from deployer.targets.cloudify.model import BUILDING, UPDATES, Deployment, Execution, join_names
 from deployer.targets.cloudify.preflight import FIRST_WITH_UPDATES, stopped_ids
 from deployer.targets.cloudify.teardown import delete_records
-from deployer.targets.cloudify.versions import Goal, as_stored, identify
+from deployer.targets.cloudify.versions import DesiredState, as_stored, identify
 from deployer.targets.cloudify.workflows import Workflows
 
 _FIRST_THAT_SKIPS_STARTED = (4, 5, 5)  # before it, install creates every instance again
@@ -29,10 +29,10 @@ _NOTHING_REINSTALLED = (
 
 
 class Rollout:
-    def __init__(self, manager: Manager, workflows: Workflows, holdings: Holdings, context: Context) -> None:
+    def __init__(self, manager: Manager, workflows: Workflows, artifacts: Artifacts, context: Context) -> None:
         self._manager = manager
         self._workflows = workflows
-        self._holdings = holdings
+        self._artifacts = artifacts
         self._context = context
         self._journal = context.journal
 
@@ -49,26 +49,26 @@ class Rollout:
         """One whose origin is not known, so that it can be neither undone nor repeated."""
         return None if self._last_change(deployment)[1] else self.bad_update(deployment)
 
-    def converge(self, deployment: Deployment | None, goal: Goal, *, again: bool = False) -> Version:
-        """`deployment` is idle. `again` updates it although it has the goal already."""
+    def converge(self, deployment: Deployment | None, desired: DesiredState, *, again: bool = False) -> Version:
+        """`deployment` is idle. `again` updates it although it has the desired state already."""
         if "spared" not in self._journal.memo:
             self._journal.remember("spared", [i.id for i in deployment.instances if i.halfway] if deployment else [])
         if deployment is None or deployment.broken_creation:
-            deployment = self._create(goal)
+            deployment = self._create(desired)
         else:
             deployment = self._start_stopped(deployment)
             bad_update = self.bad_update(deployment)
             if bad_update:
-                deployment = self._get_over_failed_update(deployment, goal)
+                deployment = self._recover_from_failed_update(deployment, desired)
             if (
                 bad_update
-                or not goal.is_stored_in(deployment)
+                or not desired.is_stored_in(deployment)
                 or (again and self._manager.release >= FIRST_WITH_UPDATES)
             ):
-                before, deployment = deployment, self._update(deployment, goal)
+                before, deployment = deployment, self._update(deployment, desired)
                 if before.live_instances and before.instances == deployment.instances and not bad_update:
                     self._context.warn(_NOTHING_REINSTALLED)
-        return as_stored(goal, self._install(self._reset_stuck(deployment)))
+        return as_stored(desired, self._install(self._reset_stuck(deployment)))
 
     def stop(self, deployment: Deployment) -> None:
         """Uninstalling would delete volumes and databases, so this only stops."""
@@ -77,7 +77,7 @@ class Rollout:
             self._journal.remember("withdrawn", True)
             self._workflows.run("stop", self._only(deployment, "stop", started))
         elif started:
-            self._context.warn(f"the deployment has no stop workflow, so {some(started)} still run")
+            self._context.warn(f"the deployment has no stop workflow, so {join_names(started)} still run")
 
     def start(self, deployment: Deployment, ids: list[str]) -> Deployment:
         parameters = self._only(deployment, "start", ids)
@@ -103,43 +103,45 @@ class Rollout:
         origins = {key: Version(**fields) for key, fields in self._journal.memo.get("origins", {}).items()}
         return last_change(deployment, self.identify(deployment), origins)
 
-    def _create(self, goal: Goal) -> Deployment:
+    def _create(self, desired: DesiredState) -> Deployment:
         self._context.say(f"creating the deployment {self._manager.name}")
         try:
-            execution = self._manager.create(goal.blueprint, goal.inputs)
+            execution = self._manager.create(desired.blueprint, desired.inputs)
         except ApiError as error:
             found = self._manager.look() if error.code == "conflict_error" else None
             if found is None or not found.broken_creation or found.live_instances:
                 raise
             delete_records(self._manager, self._workflows, override=False)  # old managers do not replace it
-            execution = self._manager.create(goal.blueprint, goal.inputs)
+            execution = self._manager.create(desired.blueprint, desired.inputs)
         return self._workflows.watch(execution)
 
-    def _update(self, deployment: Deployment, goal: Goal, *, skip_reinstall: bool = False) -> Deployment:
+    def _update(self, deployment: Deployment, desired: DesiredState, *, skip_reinstall: bool = False) -> Deployment:
         origin, last = self.identify(deployment), deployment.last(*UPDATES)
-        self._holdings.save_inputs(origin, deployment.inputs)
+        self._artifacts.save_inputs(origin, deployment.inputs)
         earlier = self._journal.memo.get("origins", {}) if last and not last.succeeded else {}
         self._journal.remember("origins", {**earlier, last.id if last else "": asdict(origin)})
-        self._context.say(f"updating {deployment.id} to {goal.version.label}")
-        return self._workflows.watch(self._manager.update(goal.blueprint, goal.inputs, skip_reinstall=skip_reinstall))
+        self._context.say(f"updating {deployment.id} to {desired.version.label}")
+        return self._workflows.watch(
+            self._manager.update(desired.blueprint, desired.inputs, skip_reinstall=skip_reinstall)
+        )
 
-    def _get_over_failed_update(self, deployment: Deployment, goal: Goal) -> Deployment:
+    def _recover_from_failed_update(self, deployment: Deployment, desired: DesiredState) -> Deployment:
         """A failed update has stored its version, so the next would see no difference and skip what is left to do.
 
         Either undo it, or set the stored version back and do it again.
         """
         (_, origin), stored, good = self._last_change(deployment), self.identify(deployment), self._journal.last_good
-        if origin is None or origin.id == goal.version.id:
+        if origin is None or origin.id == desired.version.id:
             return deployment
-        redo = stored.id == goal.version.id or (good is not None and stored.id == good.id)
-        attempted = Goal(stored, deployment.inputs)
-        deployment = self._update(deployment, self._holdings.goal_for(origin, deployment), skip_reinstall=redo)
-        return self._update(deployment, attempted) if redo and stored.id != goal.version.id else deployment
+        redo = stored.id == desired.version.id or (good is not None and stored.id == good.id)
+        attempted = DesiredState(stored, deployment.inputs)
+        deployment = self._update(deployment, self._artifacts.desired_state(origin, deployment), skip_reinstall=redo)
+        return self._update(deployment, attempted) if redo and stored.id != desired.version.id else deployment
 
     def _start_stopped(self, deployment: Deployment) -> Deployment:
         stopped = stopped_ids(deployment)
         if stopped and not (self._journal.memo.get("withdrawn") or self._context.allows("start-stopped")):
-            cause = f"{some(stopped)} may have been stopped on purpose. To start them: --allow start-stopped"
+            cause = f"{join_names(stopped)} may have been stopped on purpose. To start them: --allow start-stopped"
             raise Failed("start-stopped", cause)
         return self.start(deployment, stopped) if stopped and "start" in deployment.workflows else deployment
 
@@ -159,7 +161,9 @@ class Rollout:
     def _install(self, deployment: Deployment) -> Deployment:
         unfinished = [instance for instance in deployment.instances if instance.state != "started"]
         if unfinished and deployment.live_instances and self._manager.release < _FIRST_THAT_SKIPS_STARTED:
-            cause = f"{some([i.describe() for i in unfinished])} are not started, and on a manager older than 4.5.5"
+            cause = (
+                f"{join_names([i.describe() for i in unfinished])} are not started, and on a manager older than 4.5.5"
+            )
             raise Failed("half-installed", f"{cause} install would create the others again. Destroy it, or recover")
         return self._workflows.run("install") if unfinished else deployment
 

@@ -3,31 +3,47 @@
 Creating a secret is the manager's only atomic write. Replacing and deleting one are a read and then a write.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from deployer.clock import Clock
 from deployer.contracts.store import Conflict, Slot, Store, Stored
-from deployer.contracts.values import digest
+from deployer.contracts.values import Recorded, digest
 from deployer.errors import Refused
+from deployer.parallel import each
 from deployer.targets.cloudify.client import ApiError, Client, path
 from deployer.targets.cloudify.model import fit_id
 
-RIVAL_SECONDS = 1.5
+TAKEOVER_SECONDS = 1.5
 
 
 def secret_route(kind: str, deployment: str) -> str:
     return path("secrets", fit_id(f"deployer-{kind}-{deployment}"))
 
 
+def list_records(client: Client) -> list[Recorded]:
+    """The record of each deployment in the tenant. A listing of secrets has no values, so each is read."""
+    prefix = "deployer-record-"
+    keys = [item["key"] for item in client.pages("secrets", {"_search": prefix}) if item["key"].startswith(prefix)]
+    found = each(lambda key: client.find(path("secrets", key)) or {}, sorted(keys))
+    tenant = client.connection.tenant
+    return [Recorded(item["key"].removeprefix(prefix), tenant, item["value"]) for item in found if item.get("value")]
+
+
 class SecretStore(Store):
     capacity = 250_000
 
-    def __init__(self, client: Client, deployment: str, clock: Clock) -> None:
+    def __init__(self, client: Client, deployment: str, clock: Clock, prefix: str = "") -> None:
         self._client = client
         self._deployment = deployment
         self._clock = clock
+        self._prefix = prefix
         self._own_lock: str | None = None
+
+    def sibling(self, name: str) -> Store:
+        readable = re.sub(r"[^A-Za-z0-9]+", "-", name)[:100]
+        return SecretStore(self._client, f"{readable}-{digest(name)[:10]}", self._clock, "step-")
 
     def read(self, slot: Slot) -> Stored | None:
         with self._needing("secret_get"):
@@ -51,7 +67,7 @@ class SecretStore(Store):
                 self._client.call("PATCH", self._route(slot), json={"value": text})
             if slot == "lock" and replaces.text != self._own_lock:
                 # Others may be taking the same expired lock. The last to write wins, so let them all write.
-                self._clock.sleep(RIVAL_SECONDS)
+                self._clock.sleep(TAKEOVER_SECONDS)
                 if self.read(slot) != written:
                     raise Conflict
         if slot == "lock":
@@ -70,7 +86,7 @@ class SecretStore(Store):
         return self._client.session.server_time()
 
     def _route(self, slot: Slot) -> str:
-        return secret_route(slot, self._deployment)
+        return secret_route(self._prefix + slot, self._deployment)
 
     @contextmanager
     def _needing(self, right: str) -> Iterator[None]:

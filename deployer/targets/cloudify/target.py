@@ -2,12 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from deployer.contracts.protocols import Destroys, Prunes, Recreates, Target
 from deployer.contracts.store import Location
-from deployer.contracts.values import Diff, Finding, Instance, Leftover, Observation, Rendered, Version, digest
+from deployer.contracts.values import (
+    Diff,
+    Finding,
+    Instance,
+    Leftover,
+    Observation,
+    Recorded,
+    Rendered,
+    Version,
+    digest,
+)
 from deployer.documents import read_text
 from deployer.errors import Evidence, Invalid, NeedsAttention, Refused, Unreachable
 from deployer.quoting import to_json
@@ -16,20 +27,21 @@ from deployer.targets.cloudify.blueprint import files_with_secrets, read_bluepri
 from deployer.targets.cloudify.connection import resolve
 from deployer.targets.cloudify.guards import GUARDS
 from deployer.targets.cloudify.inputs import missing, plan_inputs, read_inputs
-from deployer.targets.cloudify.model import LIFECYCLE, Deployment, some
+from deployer.targets.cloudify.model import LIFECYCLE, Deployment, join_names
 from deployer.targets.cloudify.sensitive import secrets_in
 from deployer.targets.cloudify.settings import ID, CloudifySettings
-from deployer.targets.cloudify.versions import Goal, make_version, runs
+from deployer.targets.cloudify.versions import DesiredState, make_version, runs
 
 if TYPE_CHECKING:
-    from deployer.targets.cloudify.site import Site
+    from deployer.targets.cloudify.client import Client
+    from deployer.targets.cloudify.services import Services
 
 
 class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
     settings_type = CloudifySettings
     guards = GUARDS
 
-    _site: "Site"
+    _services: "Services"
     _before: Deployment | None = None  # as `live` last saw it
     _latest: Deployment | None = None
     _deploys = False  # this command renders the step, as `recover` does not
@@ -65,8 +77,10 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         if not blueprint.packed:
             text = blueprint.files[blueprint.main_file].content.decode()
             files |= {blueprint.main_file: text, "uploaded files": "".join(f"{n}\n" for n in sorted(blueprint.files))}
-            if telling := files_with_secrets(blueprint, mask):
-                advice.append(f"a secret is in {some(telling)}, and the whole tenant can read a blueprint's files")
+            if with_secrets := files_with_secrets(blueprint, mask):
+                advice.append(
+                    f"a secret is in {join_names(with_secrets)}, and the whole tenant can read a blueprint's files"
+                )
         for secret in secrets_in(self._given):
             self.context.hide(secret)
         return Rendered(files, digest([self._name, blueprint.digest, self._given]), advice)
@@ -75,43 +89,58 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         return missing(self._given, self._blueprint.declared)
 
     def locate(self) -> Location:
-        from deployer.targets.cloudify.site import Site  # imports requests, which `validate` does without
+        from deployer.targets.cloudify.services import Services  # imports requests, which `validate` does without
 
-        connection = resolve(self.settings, self.context.sources)
-        self._site = Site(connection, self._name, self.context)
-        key = f"cloudify {connection.url} {connection.tenant} {self._name}"
-        return Location(key, f"the deployment {self._name} of {connection.tenant}", self._site.store)
+        client, name = self._client, self._name
+        self._services = Services(client, name, self.context)
+        url, tenant = client.connection.url, client.connection.tenant
+        label = f"the deployment {name} of {tenant}"
+        return Location(f"cloudify {url} {tenant} {name}", label, self._services.store, name, tenant)
+
+    def records(self) -> Sequence[Recorded]:
+        """Those of one tenant."""
+        from deployer.targets.cloudify.store import list_records
+
+        return self.context.retry.read(lambda: list_records(self._client))
+
+    @cached_property
+    def _client(self) -> "Client":
+        from deployer.targets.cloudify.client import Client
+
+        return Client(resolve(self.settings, self.context.sources), self.context)
 
     def settle(self) -> None:
-        self._site.workflows.await_idle()
+        self._services.workflows.await_idle()
 
     def live(self) -> Version | None:
-        self._before = self._latest = seen = self._site.manager.look()
-        return self._site.rollout.identify(seen) if seen and (seen.live_instances or seen.active) else None
+        self._before = self._latest = seen = self._services.manager.look()
+        return self._services.rollout.identify(seen) if seen and (seen.live_instances or seen.active) else None
 
     def preflight(self) -> Sequence[Finding]:
-        seen, manager = self._before, self._site.manager
+        seen, manager = self._before, self._services.manager
         if seen is None or not self.diff().changed:
             return []
-        goal, ours = self._goal(seen), bool(self.context.journal.memo.get("withdrawn"))
-        kept = sorted(set(self._managed(seen)).intersection(seen.inputs).difference(goal.version.data["managed"]))
-        same_blueprint = seen.blueprint == goal.blueprint
-        stale = Finding("input-kept", f"the manager keeps the old value of {some(kept)}; give it one", warning=True)
-        foreign = self._site.rollout.foreign_bad_update(seen)
+        desired, ours = self._desired(seen), bool(self.context.journal.memo.get("withdrawn"))
+        kept = sorted(set(self._managed(seen)).intersection(seen.inputs).difference(desired.version.data["managed"]))
+        same_blueprint = seen.blueprint == desired.blueprint
+        stale = Finding(
+            "input-kept", f"the manager keeps the old value of {join_names(kept)}; give it one", warning=True
+        )
+        foreign = self._services.rollout.foreign_bad_update(seen)
         return [
-            *preflight.findings(seen, goal, manager.release, stopped_by_us=ours),
-            *([preflight.after_foreign_failure(seen, goal, foreign)] if foreign else []),
-            *[stale] * bool(kept and same_blueprint),
+            *preflight.findings(seen, desired, manager.release, stopped_by_us=ours),
+            *([preflight.after_foreign_failure(seen, desired, foreign)] if foreign else []),
+            *([stale] if kept and same_blueprint else []),
         ]
 
     def diff(self) -> Diff:
         seen = self._before
-        lines = preflight.changes(seen, self._goal(seen), self._managed(seen), self.context.reporter.masker.text)
+        lines = preflight.changes(seen, self._desired(seen), self._managed(seen), self.context.reporter.masker.text)
         if seen and not seen.broken_creation:
             unfinished = "spared" in self.context.journal.memo and (
                 seen.halted or any(instance.state != "started" for instance in seen.instances)
             )
-            if self._site.rollout.bad_update(seen):
+            if self._services.rollout.bad_update(seen):
                 lines.append("~ repeat the update that failed")
             elif unfinished or (seen.instances and not seen.live_instances):
                 lines.append("+ install or start the node instances that are not running")
@@ -120,109 +149,112 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         return Diff(bool(lines), lines)
 
     def apply(self) -> Version:
-        site, journal = self._site, self.context.journal
+        services, journal = self._services, self.context.journal
         again = self.context.policy.force and journal.noted is None
-        site.holdings.upload(self._blueprint, self._blueprint.id_for(self._name))
-        seen = site.workflows.await_idle()
-        goal = self._goal(seen)
-        if seen and seen.live_instances and not goal.is_stored_in(seen):
-            self._require_no_newer_change(seen, [site.rollout.identify(self._before)] if self._before else [])
-        journal.note(goal.version)
-        return site.rollout.converge(seen, goal, again=again)
+        services.artifacts.upload(self._blueprint, self._blueprint.id_for(self._name))
+        seen = services.workflows.await_idle()
+        desired = self._desired(seen)
+        if seen and seen.live_instances and not desired.is_stored_in(seen):
+            self._require_no_newer_change(seen, [services.rollout.identify(self._before)] if self._before else [])
+        journal.note(desired.version)
+        return services.rollout.converge(seen, desired, again=again)
 
     def observe(self, version: Version) -> Observation:
-        site = self._site
-        self._latest = seen = site.manager.look()
-        verdict = health.judge(seen, version, site.rollout.bad_update(seen) if seen else None)
-        if site.manager.client.watching or self.context.journal.unfinished:
+        services = self._services
+        self._latest = seen = services.manager.look()
+        verdict = health.judge(seen, version, services.rollout.bad_update(seen) if seen else None)
+        if services.manager.client.watching or self.context.journal.unfinished:
             return verdict
-        # Nobody has just changed it, and watching the manager's books for longer would show nothing new.
+        # Nobody has just changed it, and watching the manager's states for longer would show nothing new.
         return replace(verdict, stable_for=0.0)
 
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
-        executions = [e for e in self._site.manager.executions() if e.workflow in LIFECYCLE]
-        return self._site.workflows.events.evidence(executions[-1]) if executions else []
+        executions = [e for e in self._services.manager.executions() if e.workflow in LIFECYCLE]
+        return self._services.workflows.events.evidence(executions[-1]) if executions else []
 
     def commit(self, version: Version) -> None:
         if self._latest and runs(version, self._latest):
-            self._site.holdings.save_inputs(version, self._latest.inputs)
-        self._site.rollout.finish()
+            self._services.artifacts.save_inputs(version, self._latest.inputs)
+        self._services.rollout.finish()
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
         seen, ours = self._before, bool(self.context.journal.memo.get("withdrawn"))
-        goal = self._site.holdings.goal_for(to, seen)
-        return preflight.findings(seen, goal, self._site.manager.release, stopped_by_us=ours) if seen else []
+        desired = self._services.artifacts.desired_state(to, seen)
+        return preflight.findings(seen, desired, self._services.manager.release, stopped_by_us=ours) if seen else []
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
-        seen = self._quieten()
-        if seen and not self._site.rollout.bad_update(seen):
+        seen = self._cancel_and_wait()
+        if seen and not self._services.rollout.bad_update(seen):
             self._require_no_newer_change(seen, [to, *filter(None, [failed])])
-        return self._site.rollout.converge(seen, self._site.holdings.goal_for(to, seen))
+        return self._services.rollout.converge(seen, self._services.artifacts.desired_state(to, seen))
 
     def withdraw(self, version: Version | None) -> None:
-        if version and (seen := self._quieten()) and seen.live_instances:
+        if version and (seen := self._cancel_and_wait()) and seen.live_instances:
             self._require_no_newer_change(seen, [version])
-            self._site.rollout.stop(seen)
+            self._services.rollout.stop(seen)
             self.context.warn(f"{seen.id} keeps its resources and data; `deployer destroy` removes them")
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
-        return self._site.holdings.leftovers([live or self._goal(self._before).version], earlier, leaving=live is None)
+        return self._services.artifacts.leftovers(
+            [live or self._desired(self._before).version], earlier, leaving=live is None
+        )
 
     def remove(self, leftover: Leftover) -> None:
-        self._site.holdings.remove(leftover.id)
+        self._services.artifacts.remove(leftover.id)
 
     def data_at_risk(self, instance: Instance) -> str | None:
         return health.heal_risk(self._latest, instance.id, planned=self._deploys) if self._latest else None
 
     def recreate(self, instance: Instance, version: Version) -> None:
-        seen = self._quieten()
+        seen = self._cancel_and_wait()
         if seen is None:
             raise Refused("missing", f"the deployment {self._name} has gone")
         if instance.id in seen.halted:
-            self._site.rollout.start(seen, [instance.id])
+            self._services.rollout.start(seen, [instance.id])
         else:
-            self._site.rollout.heal(seen, instance.id)
+            self._services.rollout.heal(seen, instance.id)
 
     def doomed(self) -> Sequence[str]:
-        seen = self._site.manager.look()
+        seen = self._services.manager.look()
         lines = []
         if seen:
             live = [instance.describe() for instance in seen.live_instances]
-            lines.append(f"the deployment {seen.id}" + f", and the resources of {some(live, 20)}" * bool(live))
-        return [*lines, *(item.label for item in self._unused_holdings(leaving=True))]
+            resources = f", and the resources of {join_names(live, 20)}" if live else ""
+            lines.append(f"the deployment {seen.id}{resources}")
+        return [*lines, *(item.label for item in self._unused_artifacts(leaving=True))]
 
     def destroy(self) -> None:
-        self._site.teardown.destroy()
-        for item in self._unused_holdings(leaving=False):
+        self._services.teardown.destroy()
+        for item in self._unused_artifacts(leaving=False):
             try:
-                self._site.holdings.remove(item.id)
+                self._services.artifacts.remove(item.id)
             except Unreachable:
                 raise
             except Refused as refusal:
                 self.context.warn(f"kept {item.label}: {refusal.cause}")
 
-    def _unused_holdings(self, *, leaving: bool) -> list[Leftover]:
-        items = self._site.holdings.leftovers((), (), leaving=leaving)
+    def _unused_artifacts(self, *, leaving: bool) -> list[Leftover]:
+        items = self._services.artifacts.leftovers((), (), leaving=leaving)
         for item in items:
             if item.kept_because:
                 self.context.warn(f"kept {item.label}: {item.kept_because}")
         return [item for item in items if not (item.gone or item.kept_because)]
 
     def _managed(self, seen: Deployment | None) -> Sequence[str]:
-        return list(self._site.rollout.identify(seen).data["managed"]) if seen else []
+        return list(self._services.rollout.identify(seen).data["managed"]) if seen else []
 
-    def _goal(self, seen: Deployment | None) -> Goal:
+    def _desired(self, seen: Deployment | None) -> DesiredState:
         blueprint_id = self._blueprint.id_for(self._name)
         stored = seen.inputs if seen and not seen.broken_creation else {}
         sent, managed = plan_inputs(self._given, self._blueprint.declared, stored, self._managed(seen))
         version = make_version(blueprint_id, self._given, sent, managed)
-        if seen and (current := self._site.rollout.identify(seen)).id == version.id and "stored" in current.data:
+        if seen and (current := self._services.rollout.identify(seen)).id == version.id and "stored" in current.data:
             version = replace(version, data={**version.data, "stored": current.data["stored"]})
-        return Goal(version, sent)
+        return DesiredState(version, sent)
 
-    def _quieten(self) -> Deployment | None:
-        self._site.workflows.cancel_own()
-        return self._site.workflows.await_idle()
+    def _cancel_and_wait(self) -> Deployment | None:
+        self._services.workflows.cancel_own()
+        return self._services.workflows.await_idle()
 
     def _require_no_newer_change(self, seen: Deployment, expected: Sequence[Version]) -> None:
         ours = [*expected, *self.context.journal.versions]

@@ -6,10 +6,10 @@ from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, State
 from deployer.errors import Evidence, Failed, Refused
 from deployer.targets.cloudify.client import ApiError, Json
-from deployer.targets.cloudify.guards import FORGETTING
+from deployer.targets.cloudify.guards import FORCE_GUARDS
 from deployer.targets.cloudify.health import TIMEOUT
 from deployer.targets.cloudify.manager import Manager
-from deployer.targets.cloudify.model import DELETE, Deployment, NodeInstance, some
+from deployer.targets.cloudify.model import DELETE, Deployment, NodeInstance, join_names
 from deployer.targets.cloudify.sensitive import identifiers_in
 from deployer.targets.cloudify.workflows import Workflows, done
 
@@ -66,7 +66,7 @@ class Teardown:
 
     def _uninstall(self, live: Sequence[NodeInstance], parameters: Json) -> list[NodeInstance]:
         if stuck := [instance.describe() for instance in live if instance.halfway]:
-            self._context.say(f"{some(stuck)} is stuck: no execution is active. Trying the uninstall again")
+            self._context.say(f"{join_names(stuck)} is stuck: no execution is active. Trying the uninstall again")
         try:
             self._workflows.run("uninstall", parameters)
         except ApiError as error:
@@ -81,9 +81,9 @@ class Teardown:
         self._report_leaks([instance for instance in live if instance.halfway] or live)
         left = self._uninstall(live, {"ignore_failure": True})
         for execution in self._manager.executions()[-1:]:
-            feed = self._workflows.events.follow(execution)
-            ignored = "\n".join(feed.ignored)
-            self._report_leaks([instance for instance in live if instance.id in ignored or not feed.complete])
+            stream = self._workflows.events.follow(execution)
+            ignored = "\n".join(stream.ignored)
+            self._report_leaks([instance for instance in live if instance.id in ignored or not stream.complete])
         return left
 
     def _mark_deleted(self, live: list[NodeInstance]) -> list[NodeInstance]:
@@ -92,8 +92,8 @@ class Teardown:
         conflicts = 0
         while live:
             # Before 4.5.5 an uninstall takes up a deleted instance again, and never gets past it.
-            hopeless = any(instance.id in marked for instance in live)
-            chosen = live if hopeless else [instance for instance in live if instance.halfway] or live
+            repeated = any(instance.id in marked for instance in live)
+            chosen = live if repeated else [instance for instance in live if instance.halfway] or live
             self._report_leaks(chosen)
             try:
                 for instance in chosen:
@@ -106,7 +106,7 @@ class Teardown:
                 live = self._live()  # someone changed it: decide again
                 continue
             live = self._live()
-            if hopeless:
+            if repeated:
                 break
             live = self._uninstall(live, {}) if live else live
         return live
@@ -144,11 +144,11 @@ class Teardown:
     def _stuck(self, live: Sequence[NodeInstance]) -> Refused:
         stuck = [i.describe() for i in live if i.halfway] or [i.describe() for i in live]
         lines = [
-            f"{self._manager.name} cannot be deleted: {some(stuck)} is stuck, and no execution is active",
+            f"{self._manager.name} cannot be deleted: {join_names(stuck)} is stuck, and no execution is active",
             self._failure.cause if self._failure else "The uninstall ended without deleting it",
-            f"Still live: {some([instance.describe() for instance in live])}",
+            f"Still live: {join_names([instance.describe() for instance in live])}",
             "Mend the cause and run destroy again. Or make the manager forget, which may leak the real resources:",
-            *(f"  --allow {guard}: {risk}" for guard, risk in FORGETTING.items()),
+            *(f"  --allow {guard}: {risk}" for guard, risk in FORCE_GUARDS.items()),
         ]
         refusal = Refused("live-nodes", "\n".join(lines))
         refusal.evidence = self._evidence()

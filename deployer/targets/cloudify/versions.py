@@ -9,7 +9,7 @@ from deployer.targets.cloudify.model import Deployment
 
 
 @dataclass(frozen=True)
-class Goal:
+class DesiredState:
     """A version, with the inputs that make a deployment run it."""
 
     version: Version
@@ -30,12 +30,12 @@ def make_version(blueprint: str, given: Mapping[str, Any], sent: Mapping[str, An
     return Version(identity, f"blueprint {blueprint} with inputs {identity[:6]}", data)
 
 
-def as_stored(goal: Goal, deployment: Deployment) -> Version:
+def as_stored(desired: DesiredState, deployment: Deployment) -> Version:
     """The version with what the manager made of its inputs: it adds defaults, also within a mapping."""
-    plain = {name: value for name, value in goal.inputs.items() if not isinstance(value, dict | list)}
-    if deployment.blueprint != goal.blueprint or any(deployment.inputs.get(k, v) != v for k, v in plain.items()):
-        return goal.version  # someone else's change
-    return replace(goal.version, data={**goal.version.data, "stored": digest(deployment.inputs)})
+    plain = {name: value for name, value in desired.inputs.items() if not isinstance(value, dict | list)}
+    if deployment.blueprint != desired.blueprint or any(deployment.inputs.get(k, v) != v for k, v in plain.items()):
+        return desired.version  # someone else's change
+    return replace(desired.version, data={**desired.version.data, "stored": digest(deployment.inputs)})
 
 
 def runs(version: Version, deployment: Deployment) -> bool:

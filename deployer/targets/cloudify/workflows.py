@@ -8,9 +8,9 @@ from deployer.contracts.values import Observation, State
 from deployer.errors import Failed, NeedsAttention, Refused, Unfinished
 from deployer.targets.cloudify.client import ApiError, Json
 from deployer.targets.cloudify.events import Events
-from deployer.targets.cloudify.health import TIMEOUT, describe_instances, tally
+from deployer.targets.cloudify.health import TIMEOUT, describe_instances, started_count
 from deployer.targets.cloudify.manager import Manager
-from deployer.targets.cloudify.model import UPDATES, Deployment, Execution, some
+from deployer.targets.cloudify.model import UPDATES, Deployment, Execution, join_names
 
 _ESCALATION = (("cancel", "cancelling"), ("force-cancel", "force_cancelling"), ("kill", "kill_cancelling"))
 
@@ -39,7 +39,7 @@ class Workflows:
             if execution.active or execution.status == "scheduled":
                 return self._progress(deployment, execution, State.PROGRESSING)
             if ignored := self.events.follow(execution).ignored:
-                self._context.warn(f"failures were ignored, so resources may have leaked: {some(ignored, 5)}")
+                self._context.warn(f"failures were ignored, so resources may have leaked: {join_names(ignored, 5)}")
             return self._ending(deployment, execution)
 
         deployment = self.until(verdict)
@@ -108,11 +108,11 @@ class Workflows:
         return next((e for e in self._manager.executions() if e.active and self._is_own(e)), None)
 
     def _progress(self, deployment: Deployment, execution: Execution, state: State) -> Observation:
-        feed = self.events.follow(execution)
-        summary = f"{execution.describe()}; {tally(deployment)}"
+        stream = self.events.follow(execution)
+        summary = f"{execution.describe()}; {started_count(deployment)}"
         if halfway := [instance.describe() for instance in deployment.instances if instance.halfway]:
-            summary += f"; at {some(halfway)}"
-        progress = (execution.id, execution.status, feed.advances, tuple(i.state for i in deployment.instances))
+            summary += f"; at {join_names(halfway)}"
+        progress = (execution.id, execution.status, stream.advances, tuple(i.state for i in deployment.instances))
         return Observation(state, summary, "busy", describe_instances(deployment), progress, TIMEOUT)
 
     def _ending(self, deployment: Deployment, execution: Execution) -> Observation:
@@ -124,7 +124,7 @@ class Workflows:
             return done(f"the {execution.workflow} workflow has finished")
         cause = "the update's workflow ended, but the update failed" if execution.succeeded else execution.failure()
         if stuck := [instance.describe() for instance in deployment.instances if instance.halfway]:
-            cause += f"\nIt stopped at {some(stuck)}"
+            cause += f"\nIt stopped at {join_names(stuck)}"
         kind = "creation" if execution.workflow.startswith("create_") else execution.workflow
         return Observation(State.FAILED, cause, f"{kind}-failed", describe_instances(deployment))
 

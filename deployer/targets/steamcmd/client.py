@@ -1,4 +1,4 @@
-"""The two things that deployer asks of SteamCMD, each repeated and repaired until it works or cannot."""
+"""Ask SteamCMD for the newest build and update the app, with repairs between attempts."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -9,15 +9,15 @@ from deployer.contracts.context import Context
 from deployer.errors import Evidence, Failed, Refused, Transient
 from deployer.process import describe_exit, tail
 from deployer.targets.steamcmd import console, disk
+from deployer.targets.steamcmd.change_log import ChangeLogFile
 from deployer.targets.steamcmd.edits import backed_up
-from deployer.targets.steamcmd.health import claim_trouble
+from deployer.targets.steamcmd.health import false_success
 from deployer.targets.steamcmd.home import SteamHome
 from deployer.targets.steamcmd.install import Install
-from deployer.targets.steamcmd.ledger import LedgerFile
 from deployer.targets.steamcmd.manifest import Build, published_builds
-from deployer.targets.steamcmd.remedies import Remedies
+from deployer.targets.steamcmd.repairs import RepairPlanner
 from deployer.targets.steamcmd.settings import SteamcmdSettings
-from deployer.targets.steamcmd.transcript import Cure, Transcript, Trouble, progress_in, trouble_in, update_trouble
+from deployer.targets.steamcmd.transcript import Repair, SteamError, Transcript, error_in, progress_in, update_error
 
 _QUERY_STALL, _QUERY_LIMIT = 120.0, 900.0
 _UPDATE_STALL, _UPDATE_LIMIT = 300.0, 12 * 3600.0
@@ -37,7 +37,7 @@ class Client:
 
     def published(self) -> dict[str, str]:
         """Each branch's newest build; empty if Steam will not say. Raises `Refused`."""
-        app, remedies = str(self._settings.app), Remedies(self._settings.attempts, {Cure.CLEAR_CACHES})
+        app, planner = str(self._settings.app), RepairPlanner(self._settings.attempts, {Repair.CLEAR_CACHES})
         # Printed twice: on a cold cache the first may only start the request.
         asking = [["app_info_update", "1"], ["app_info_request", app], *[["app_info_print", app]] * 2]
         limit = self._context.policy.wait.deadline or _QUERY_LIMIT
@@ -48,65 +48,69 @@ class Client:
             nonlocal cleared, empty_answers
             doing = "asking Steam for the newest build"
             try:
-                said = console.run(
+                transcript = console.run(
                     self._context, self._home, self._script(asking), doing=doing, stall=_QUERY_STALL, limit=limit
                 )
             except Failed as failure:
                 raise Refused(failure.reason, failure.cause, retryable=True) from failure
-            trouble, builds = trouble_in(said), published_builds(said.lines, self._settings.app)
-            if not trouble and not builds and said.code:
-                trouble = Trouble("steamcmd-crashed", f"SteamCMD {describe_exit(said.code)}", Cure.RETRY)
-            if trouble:
-                if self._remedy(remedies, trouble) is Cure.NONE:
-                    output = f"\nIts last output:\n{tail(chr(10).join(said.lines), 8)}"
-                    retryable = trouble.cure is not Cure.NONE
-                    raise Refused(trouble.reason, trouble.cause + output * retryable, retryable=retryable)
+            error, builds = error_in(transcript), published_builds(transcript.lines, self._settings.app)
+            if not error and not builds and transcript.code:
+                error = SteamError("steamcmd-crashed", f"SteamCMD {describe_exit(transcript.code)}", Repair.RETRY)
+            if error:
+                if self._repair(planner, error) is Repair.NONE:
+                    output = f"\nIts last output:\n{tail(chr(10).join(transcript.lines), 8)}"
+                    retryable = error.repair is not Repair.NONE
+                    raise Refused(error.reason, error.cause + (output if retryable else ""), retryable=retryable)
             elif builds and cleared != self._home.roots:  # it named a root whose cache was still warm
                 self._clear_caches()
                 cleared = self._home.roots
             elif builds or (empty_answers := empty_answers + 1) >= _EMPTY_ANSWERS:
                 return builds
-            raise self._again(trouble)
+            raise self._again(error)
 
         return self._context.retry.read(attempt, patience=inf)
 
     def update(self, wanted: Build, server_stopped: bool) -> Build:
         """Returns what is installed once the manifest and the files agree with SteamCMD. Raises `Failed`."""
         settings, install = self._settings, self._install
-        repairs = {Cure.CLEAR_CACHES, Cure.DROP_MANIFEST, *[Cure.VALIDATE] * (settings.validation == "repair")}
-        remedies, before = Remedies(settings.attempts, repairs), install.manifest()
-        validate, cure, protected = settings.validation == "always", Cure.RETRY, False
+        repairs = {Repair.CLEAR_CACHES, Repair.DROP_MANIFEST}
+        if settings.validation == "repair":
+            repairs.add(Repair.VALIDATE)
+        planner, before = RepairPlanner(settings.attempts, repairs), install.manifest()
+        validate, repair, protected = settings.validation == "always", Repair.RETRY, False
         with ExitStack() as stack:
 
             def attempt() -> Build:
-                nonlocal wanted, validate, cure, protected
-                validate |= cure is Cure.VALIDATE
-                if (validate or cure is Cure.DROP_MANIFEST) and not protected:
+                nonlocal wanted, validate, repair, protected
+                validate |= repair is Repair.VALIDATE
+                if (validate or repair is Repair.DROP_MANIFEST) and not protected:
                     stack.enter_context(backed_up(install, self._context, server_stopped))
                     protected = True
-                with LedgerFile(install).watching(server_stopped):
-                    if cure is Cure.DROP_MANIFEST:
+                with ChangeLogFile(install).watching(server_stopped):
+                    if repair is Repair.DROP_MANIFEST:
                         self._drop_manifests()
-                    said = self._app_update(validate)
-                trouble, manifest = update_trouble(said, settings.app), install.manifest()
-                if not trouble and manifest and not manifest.fault and manifest.build != wanted:
+                    transcript = self._app_update(validate)
+                error, manifest = update_error(transcript, settings.app), install.manifest()
+                if not error and manifest and not manifest.fault and manifest.build != wanted:
                     wanted = self._ask_again(wanted)
-                missing = None if trouble else install.missing(settings.files)
-                trouble = trouble or claim_trouble(said, wanted, before, manifest, missing)
-                if not trouble:
+                missing = None if error else install.missing(settings.files)
+                error = error or false_success(transcript, wanted, before, manifest, missing)
+                if not error:
                     assert manifest
                     return manifest.build
-                seen = (found.done for found in map(progress_in, said.lines) if found and found.phase == "downloading")
-                cure = self._remedy(remedies, trouble, max([*seen, manifest.downloaded if manifest else 0]))
-                if cure is Cure.NONE:
-                    raise self._failure(trouble, said, remedies.runs)
-                raise self._again(trouble)
+                seen = (
+                    found.done for found in map(progress_in, transcript.lines) if found and found.phase == "downloading"
+                )
+                repair = self._repair(planner, error, max([*seen, manifest.downloaded if manifest else 0]))
+                if repair is Repair.NONE:
+                    raise self._failure(error, transcript, planner.runs)
+                raise self._again(error)
 
             return self._context.retry.read(attempt, patience=inf)
 
-    def _again(self, trouble: Trouble | None) -> Transient:
+    def _again(self, error: SteamError | None) -> Transient:
         """Hands the next attempt, and the pause before it, to the engine's retry."""
-        return Transient(trouble.cause, self._settings.retry_delay) if trouble else Transient("no usable answer")
+        return Transient(error.cause, self._settings.retry_delay) if error else Transient("no usable answer")
 
     def _ask_again(self, wanted: Build) -> Build:
         """A build may have been published during the update."""
@@ -118,7 +122,7 @@ class Client:
         update = ["app_update", str(settings.app), "-beta", settings.branch]
         update += ["-betapassword", settings.branch_password] if settings.branch_password else []
         mod = [["app_set_config", str(settings.app), "mod", settings.mod]] if settings.mod else []
-        script = self._script([*mod, update + ["validate"] * validate], into=str(self._install.path))
+        script = self._script([*mod, [*update, "validate"] if validate else update], into=str(self._install.path))
         return context.retry.write(
             lambda: console.run(
                 context,
@@ -128,7 +132,7 @@ class Client:
                 stall=_UPDATE_STALL,
                 limit=context.policy.wait.deadline or _UPDATE_LIMIT,
                 echo=context.log,
-                growth=_now_and_then(self._install.staged_bytes, context),
+                growth=_throttled(self._install.staged_bytes, context),
             )
         )
 
@@ -146,17 +150,17 @@ class Client:
             ["quit"],
         ]
 
-    def _remedy(self, remedies: Remedies, trouble: Trouble, downloaded: int = 0) -> Cure:
-        context, cure = self._context, remedies.after(trouble, downloaded)
-        if cure is Cure.RETRY:
-            context.say(f"trying again: {trouble.cause}")
-        elif cure is Cure.CLEAR_CACHES:
+    def _repair(self, planner: RepairPlanner, error: SteamError, downloaded: int = 0) -> Repair:
+        context, repair = self._context, planner.after(error, downloaded)
+        if repair is Repair.RETRY:
+            context.say(f"trying again: {error.cause}")
+        elif repair is Repair.CLEAR_CACHES:
             self._clear_caches()
             context.warn("repair: deleted appinfo.vdf and packageinfo.vdf, as SteamCMD could not update its app info")
-        elif cure is not Cure.NONE:
-            repair = "validating the files" if cure is Cure.VALIDATE else "moving the app manifest aside"
-            context.warn(f"repair: {repair}, because twice {trouble.cause}")
-        return cure
+        elif repair is not Repair.NONE:
+            action = "validating the files" if repair is Repair.VALIDATE else "moving the app manifest aside"
+            context.warn(f"repair: {action}, because twice {error.cause}")
+        return repair
 
     def _clear_caches(self) -> None:
         with disk.translated("delete SteamCMD's cache, which may hide a new build"):
@@ -168,15 +172,15 @@ class Client:
             if file.exists():
                 disk.move(file, self._install.work / "stuck" / file.name)
 
-    def _failure(self, trouble: Trouble, said: Transcript, runs: int) -> Failed:
-        texts = {"SteamCMD's last output": "\n".join(said.lines), "content_log.txt": said.content_log}
-        cause = trouble.cause + f" (after {runs} attempts)" * (runs > 1)
-        if trouble.cure is Cure.VALIDATE and self._settings.validation == "never":
+    def _failure(self, error: SteamError, transcript: Transcript, runs: int) -> Failed:
+        texts = {"SteamCMD's last output": "\n".join(transcript.lines), "content_log.txt": transcript.content_log}
+        cause = f"{error.cause} (after {runs} attempts)" if runs > 1 else error.cause
+        if error.repair is Repair.VALIDATE and self._settings.validation == "never":
             cause += ". `validate: repair` lets SteamCMD check every file"
-        return Failed(trouble.reason, cause, [Evidence(title, tail(text)) for title, text in texts.items() if text])
+        return Failed(error.reason, cause, [Evidence(title, tail(text)) for title, text in texts.items() if text])
 
 
-def _now_and_then(measure: Callable[[], int], context: Context) -> Callable[[], int]:
+def _throttled(measure: Callable[[], int], context: Context) -> Callable[[], int]:
     """Measuring a large download takes long, so it gets a tenth of the time at most."""
     due, value = 0.0, 0
 

@@ -5,7 +5,6 @@ import pty
 import re
 import subprocess
 import tempfile
-import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,14 +15,15 @@ from deployer.clock import describe
 from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, State
 from deployer.errors import Failed
+from deployer.parallel import Task
 from deployer.report.masking import MASK, without_escapes
 from deployer.targets.steamcmd.home import SteamHome
-from deployer.targets.steamcmd.transcript import Progress, Transcript, final_trouble, is_noise, progress_in, root_in
+from deployer.targets.steamcmd.transcript import Progress, Transcript, fatal_error, is_noise, progress_in, root_in
 
 _KEPT_LINES = 200_000  # a large app's info has tens of thousands
 _LONGEST_LINE = 65536
 # Waits on a pipe from deployer, so that the password goes even when deployer is killed.
-_SHREDDER = ["/bin/sh", "-c", "trap '' TERM INT HUP; read _; rm -rf -- \"$0\""]
+_CLEANUP = ["/bin/sh", "-c", "trap '' TERM INT HUP; read _; rm -rf -- \"$0\""]
 # SteamCMD echoes its script. A password may be too short for the usual masking.
 _ECHOED_SECRET = re.compile(r'(^(?:Steam>\s*)?login (?:"[^"]*"|\S+) |-betapassword ).+')
 
@@ -34,7 +34,7 @@ def _script(commands: Sequence[Sequence[str]]) -> Iterator[Path]:
     lines = (" ".join(word if re.fullmatch(r"[\w@.-]+", word) else f'"{word}"' for word in c) for c in commands)
     with (
         tempfile.TemporaryDirectory(prefix="deployer-steamcmd-") as folder,
-        subprocess.Popen([*_SHREDDER, folder], stdin=subprocess.PIPE, start_new_session=True),
+        subprocess.Popen([*_CLEANUP, folder], stdin=subprocess.PIPE, start_new_session=True),
     ):
         script = Path(folder, "script")
         script.touch(mode=0o600)
@@ -42,7 +42,7 @@ def _script(commands: Sequence[Sequence[str]]) -> Iterator[Path]:
         yield script
 
 
-class _Screen:
+class _Terminal:
     """Reads the terminal in a thread, and keeps what it shows."""
 
     def __init__(self, terminal: int, home: SteamHome, echo: Callable[[str], None]) -> None:
@@ -53,8 +53,7 @@ class _Screen:
         self._seen: set[int] = set()
         self._home = home
         self._echo = echo
-        self.reader = threading.Thread(target=self._read, args=(terminal,), daemon=True)
-        self.reader.start()
+        self.reader = Task(lambda: self._read(terminal))
 
     def _read(self, terminal: int) -> None:
         pending = b""
@@ -62,7 +61,7 @@ class _Screen:
             while chunk := os.read(terminal, _LONGEST_LINE):
                 *whole, pending = re.split(rb"[\r\n]+", pending + chunk)
                 # A prompt has no line break.
-                if len(pending) > _LONGEST_LINE or final_trouble(_text(pending)):
+                if len(pending) > _LONGEST_LINE or fatal_error(_text(pending)):
                     whole, pending = [*whole, pending], b""
                 for raw in whole:
                     self._take(_text(raw))
@@ -82,7 +81,7 @@ class _Screen:
         if hash(line) not in self._seen and not is_noise(line):
             self._seen.add(hash(line))
             self.news += 1
-        self.stuck |= final_trouble(line) is not None
+        self.stuck |= fatal_error(line) is not None
 
 
 def _text(raw: bytes) -> str:
@@ -116,7 +115,7 @@ def run(
 
     with _script(commands) as script:
         ours, theirs = pty.openpty()
-        screen = _Screen(ours, home, echo)
+        screen = _Terminal(ours, home, echo)
         argv = [str(home.program), "+runscript", str(script), "+quit"]
         try:
             with process.spawn(argv, home.path, home.env, stdin=theirs, stdout=theirs, stderr=theirs) as child:
@@ -129,5 +128,5 @@ def run(
                 code = child.poll()
         finally:
             os.close(theirs)
-            screen.reader.join(2)
+            screen.reader.done.wait(2)
     return Transcript(list(screen.lines.copy()), code, home.logged_since(logs), stalled)

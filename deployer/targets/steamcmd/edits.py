@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 from deployer.contracts.context import Context
 from deployer.targets.steamcmd import disk
-from deployer.targets.steamcmd.install import Install, stamp_of
-from deployer.targets.steamcmd.ledger import LedgerFile
+from deployer.targets.steamcmd.change_log import ChangeLogFile
+from deployer.targets.steamcmd.install import Install, stat_of
 
 # In an install that deployer did not make, any file may have been edited; configuration is small.
 _ANY_FILE_BYTES = 1 << 20
@@ -18,11 +18,11 @@ _SUSPECT_FILE_BYTES = 256 << 20
 @contextmanager
 def backed_up(install: Install, context: Context, server_stopped: bool) -> Iterator[None]:
     """Afterwards only the copies of files that did change remain."""
-    ledger, manifest = LedgerFile(install).read(), stamp_of(install.manifest_file)
+    changes, manifest = ChangeLogFile(install).read(), stat_of(install.manifest_file)
     kept, copied = install.new_kept_folder("edited"), []
     for name, stamp in install.files():
-        suspect = install.is_save(name) or name in ledger.files or (manifest and stamp.modified > manifest.modified)
-        if not ledger.untouched(name, stamp) and stamp.size <= (_SUSPECT_FILE_BYTES if suspect else _ANY_FILE_BYTES):
+        suspect = install.is_save(name) or name in changes.files or (manifest and stamp.modified > manifest.modified)
+        if not changes.untouched(name, stamp) and stamp.size <= (_SUSPECT_FILE_BYTES if suspect else _ANY_FILE_BYTES):
             context.checkpoint()
             with suppress(FileNotFoundError):
                 if not (install.path / name).is_symlink():

@@ -6,15 +6,15 @@ from difflib import get_close_matches
 
 from deployer.contracts.values import Diff, Finding, Instance, InstanceState, Observation, State, Version
 from deployer.targets.steamcmd.manifest import Build, Manifest
-from deployer.targets.steamcmd.transcript import Cure, Transcript, Trouble
+from deployer.targets.steamcmd.transcript import Repair, SteamError, Transcript
 
 # A server that has been started may take a while to show as running.
-_START_PATIENCE = 60.0
+_START_TIMEOUT = 60.0
 _NOTHING_NEW = re.compile(r"already up to date|\) (?:validating|verifying install),")
 
 
 @dataclass(frozen=True)
-class Seen:
+class InstallStatus:
     manifest: Manifest | None
     missing: str | None = None
     unfinished: bool = False  # a run stopped the server, or began to change files, and did not finish
@@ -34,14 +34,14 @@ class Seen:
         return None
 
 
-def judge(seen: Seen, version: Version, just_started: bool = False, crashes: int = 0) -> Observation:
+def judge(seen: InstallStatus, version: Version, just_started: bool = False, crashes: int = 0) -> Observation:
     """`crashes` counts how often the server was found gone after it had been seen running."""
 
     def verdict(state: State, summary: str, reason: str, server: InstanceState) -> Observation:
         detail = "" if state is State.HEALTHY else summary
         instance = Instance("server", "the game server", server, crashes=crashes, detail=detail, host="127.0.0.1")
         lasting = 0.0 if seen.running is None or not just_started else None
-        return Observation(state, summary, reason, [instance], timeout=_START_PATIENCE, stable_for=lasting)
+        return Observation(state, summary, reason, [instance], timeout=_START_TIMEOUT, stable_for=lasting)
 
     if fault := seen.fault:
         return verdict(State.FAILED, fault[1], fault[0], InstanceState.SICK)
@@ -54,34 +54,35 @@ def judge(seen: Seen, version: Version, just_started: bool = False, crashes: int
     if seen.running is False:
         cause = "the game server stopped soon after it started" if crashes else "the game server is not running"
         return verdict(State.FAILED, cause, "crashed" if crashes else "not-running", InstanceState.STOPPED)
-    return verdict(
-        State.HEALTHY, f"{build.label} is installed" + " and running" * bool(seen.running), "", InstanceState.HEALTHY
-    )
+    state = "installed and running" if seen.running else "installed"
+    return verdict(State.HEALTHY, f"{build.label} is {state}", "", InstanceState.HEALTHY)
 
 
-def claim_trouble(
-    said: Transcript, wanted: Build, before: Manifest | None, after: Manifest | None, missing: str | None
-) -> Trouble | None:
+def false_success(
+    transcript: Transcript, wanted: Build, before: Manifest | None, after: Manifest | None, missing: str | None
+) -> SteamError | None:
     """Why SteamCMD's word that it succeeded is not true."""
     but = "SteamCMD reported success, but"
-    if fault := Seen(after, missing).fault:
-        cure = Cure.VALIDATE if fault[0] == "missing-files" else Cure.RETRY
-        return Trouble(fault[0], f"{but} {fault[1]}", cure)
+    if fault := InstallStatus(after, missing).fault:
+        repair = Repair.VALIDATE if fault[0] == "missing-files" else Repair.RETRY
+        return SteamError(fault[0], f"{but} {fault[1]}", repair)
     assert after
     if after.build.branch != wanted.branch:
-        return Trouble(
-            "wrong-branch", f"{but} the branch is {after.build.branch}, not {wanted.branch}", Cure.RETRY_ONCE
+        return SteamError(
+            "wrong-branch", f"{but} the branch is {after.build.branch}, not {wanted.branch}", Repair.RETRY_ONCE
         )
     if wanted.number and after.build.number != wanted.number:
-        return Trouble("wrong-build", f"{but} the build is {after.build.number}, not {wanted.number}", Cure.RETRY_ONCE)
+        return SteamError(
+            "wrong-build", f"{but} the build is {after.build.number}, not {wanted.number}", Repair.RETRY_ONCE
+        )
     # With no build to compare with, "fully installed" must at least have changed it. A validation need not.
     unchanged = before and not before.fault and before.build == after.build
-    if not wanted.number and unchanged and not any(_NOTHING_NEW.search(line) for line in said.lines):
-        return Trouble("wrong-build", f"{but} the build is still {after.build.number}", Cure.RETRY_ONCE)
+    if not wanted.number and unchanged and not any(_NOTHING_NEW.search(line) for line in transcript.lines):
+        return SteamError("wrong-build", f"{but} the build is still {after.build.number}", Repair.RETRY_ONCE)
     return None
 
 
-def difference(seen: Seen, wanted: Build, forced: bool) -> Diff:
+def difference(seen: InstallStatus, wanted: Build, forced: bool) -> Diff:
     installed = seen.manifest.build if seen.manifest else None
     if not wanted.number:
         return Diff(True, [f"~ update app {wanted.app} ({wanted.branch}); Steam did not say which build is newest"])
@@ -89,7 +90,7 @@ def difference(seen: Seen, wanted: Build, forced: bool) -> Diff:
         return Diff(True, [*([f"- {installed.label}"] if installed else []), f"+ {wanted.label}"])
     if seen.fault:
         return Diff(True, [f"~ mend {wanted.label}: {seen.fault[1]}"])
-    return Diff(forced, [f"~ update {wanted.label} again"] * forced)
+    return Diff(forced, [f"~ update {wanted.label} again"] if forced else [])
 
 
 def branch_findings(published: dict[str, str], branch: str, has_password: bool) -> list[Finding]:

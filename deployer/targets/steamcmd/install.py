@@ -19,18 +19,18 @@ WORK = ".deployer"
 _NO_PROGRAM = re.compile(r"\.(so[.\d]*|dll|dylib|cfg|conf|ini|json|xml|ya?ml|vdf|txt|md|log|bsp|pak|vpk|sav)$", re.I)
 
 
-class Stamp(NamedTuple):
+class FileStat(NamedTuple):
     size: int
     modified: int
     changed: int  # also moved by chmod and chown
     program: bool
 
-    def same_content(self, other: "Stamp | None") -> bool:
+    def same_content(self, other: "FileStat | None") -> bool:
         return other is not None and (self.size, self.modified) == (other.size, other.modified)
 
 
-class Note:
-    """A fact that must outlive a killed run, and its state directory."""
+class StateFile:
+    """A small file in the install, for a fact that must outlive a killed run and its state directory."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -59,9 +59,9 @@ class Install:
         self.manifest_file = path / f"steamapps/appmanifest_{app}.acf"
         self.downloading = path / "steamapps/downloading"
         self.snapshots = self.work / "snapshots"
-        self.unfinished = Note(self.work / "unfinished")  # from before `stop` until after `start`
-        self.restoring = Note(self.work / "restoring")  # the version that a rollback is putting back
-        self.lost_programs = Note(self.work / "lost-programs")
+        self.unfinished = StateFile(self.work / "unfinished")  # from before `stop` until after `start`
+        self.restoring = StateFile(self.work / "restoring")  # the version that a rollback is putting back
+        self.lost_programs = StateFile(self.work / "lost-programs")
         self._saves = saves
         self._foreign = foreign
 
@@ -90,11 +90,11 @@ class Install:
         names = (name, *map(str, PurePosixPath(name).parents[:-1])) if self._saves else ()
         return any(part == pattern or fnmatchcase(part, pattern) for part in names for pattern in self._saves)
 
-    def files(self) -> Iterator[tuple[str, Stamp]]:
+    def files(self) -> Iterator[tuple[str, FileStat]]:
         """Every file and link of the game and its saves, by relative name. Links are not followed."""
         return _walk(self.path, {self.work, self.path / "steamapps", *self._foreign()})
 
-    def inventory(self) -> dict[str, Stamp]:
+    def inventory(self) -> dict[str, FileStat]:
         """Without the saves that the plan names."""
         return {name: stamp for name, stamp in self.files() if not self.is_save(name)}
 
@@ -113,28 +113,28 @@ class Install:
         return None
 
 
-def may_run(name: str, stamp: Stamp) -> bool:
+def may_run(name: str, stamp: FileStat) -> bool:
     """By name, since Steam marks whole depots as executable and others not at all."""
     return stamp.size > 0 and not _NO_PROGRAM.search(name)
 
 
-def stamp_of(path: Path) -> Stamp | None:
+def stat_of(path: Path) -> FileStat | None:
     """None for what is gone, or is neither a file nor a link."""
     with suppress(FileNotFoundError, NotADirectoryError):
         seen = path.lstat()
         if stat.S_ISREG(seen.st_mode) or stat.S_ISLNK(seen.st_mode):
             program = stat.S_ISREG(seen.st_mode) and bool(seen.st_mode & 0o111 or path.suffix.lower() == ".exe")
-            return Stamp(seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns, program)
+            return FileStat(seen.st_size, seen.st_mtime_ns, seen.st_ctime_ns, program)
     return None
 
 
-def _walk(top: Path, skipped: Collection[Path]) -> Iterator[tuple[str, Stamp]]:
+def _walk(top: Path, skipped: Collection[Path]) -> Iterator[tuple[str, FileStat]]:
     for folder, folders, files in os.walk(top):
         here = Path(folder)
         folders[:] = [name for name in folders if here / name not in skipped]
         prefix = "" if here == top else f"{here.relative_to(top)}/"
         for name in (*files, *folders):
-            if stamp := stamp_of(here / name):
+            if stamp := stat_of(here / name):
                 yield prefix + name, stamp
 
 

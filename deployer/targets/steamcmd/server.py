@@ -22,7 +22,7 @@ class Server:
     def __init__(self, settings: SteamcmdSettings, context: Context, install: Install) -> None:
         self.launched = False  # this run has called `start`
         self.started = False  # and it returned, and the server has not been stopped since
-        self.displaced = False  # this run has stopped a server that ran before it
+        self.stopped_earlier_server = False  # this run has stopped a server that ran before it
         self.crashes = 0
         self._was_running = False
         self._settings = settings
@@ -57,10 +57,10 @@ class Server:
             cause = f"`{shlex.join(argv)}` {process.describe_exit(ended.code)}, so the server may still run"
             advice = "" if self._settings.running else ". If it was down already, a `running` command can tell"
             output = process.tail(ended.stdout + ended.stderr)
-            raise Failed("stop-failed", cause + advice, [Evidence("its output", output)] * bool(output))
+            raise Failed("stop-failed", cause + advice, [Evidence("its output", output)] if output else [])
         if self._settings.running:
             self._context.wait(self._look_until_stopped, poll=1)
-        self.displaced |= bool(running) and not self.launched
+        self.stopped_earlier_server |= bool(running) and not self.launched
 
     def start(self) -> None:
         argv = self._settings.start

@@ -12,8 +12,8 @@ from urllib.parse import quote
 from deployer.contracts.context import Context
 from deployer.contracts.values import Version
 from deployer.targets.steamcmd import disk
-from deployer.targets.steamcmd.install import Install, Stamp, stamp_of
-from deployer.targets.steamcmd.ledger import Entry, LedgerFile
+from deployer.targets.steamcmd.change_log import ChangeLogFile, Entry
+from deployer.targets.steamcmd.install import FileStat, Install, stat_of
 
 # Manifests only, saved before every update: enough when the update failed before it changed a file.
 _LAST = "last"
@@ -23,7 +23,7 @@ _LAST = "last"
 class Snapshot:
     folder: Path
     version: Version
-    change: int  # the ledger's, when it was taken
+    change: int  # the change log's number when it was taken
 
 
 class Action(Enum):
@@ -33,7 +33,7 @@ class Action(Enum):
     TAKE_AWAY = auto()
 
 
-def action_for(entry: Entry, now: Stamp | None, then: Stamp | None) -> Action:
+def action_for(entry: Entry, now: FileStat | None, then: FileStat | None) -> Action:
     """What a rollback does with a file that changed during an update."""
     if now is None or now.same_content(then):
         return Action.PUT_BACK if now is None and then else Action.NOTHING
@@ -51,7 +51,7 @@ class Snapshots:
     def __init__(self, install: Install, context: Context) -> None:
         self._folder = install.snapshots
         self._install = install
-        self._ledger = LedgerFile(install)
+        self._changes = ChangeLogFile(install)
         self._context = context
 
     def last(self) -> Snapshot | None:
@@ -60,11 +60,11 @@ class Snapshots:
     def find(self, version: Version) -> Snapshot | None:
         """One with files is preferred: it serves whatever has changed."""
         found = (self._open(name) for name in (name_of(version), _LAST))
-        known_since = self._ledger.read().known_since
+        known_since = self._changes.read().known_since
         return next((s for s in found if s and s.version.id == version.id and s.change >= known_since), None)
 
     def take(self, version: Version, with_files: bool) -> None:
-        install, change = self._install, self._ledger.catch_up().change
+        install, change = self._install, self._changes.catch_up().change
         for name in [name_of(version), _LAST] if with_files else [_LAST]:
             partial = self._folder / "partial"
             disk.remove_tree(partial)
@@ -86,10 +86,10 @@ class Snapshots:
         (self._folder / name / "about.json").unlink(missing_ok=True)  # first, so that half a snapshot is none
         disk.remove_tree(self._folder / name)
 
-    def obstacle(self, version: Version) -> str | None:
+    def why_not_restorable(self, version: Version) -> str | None:
         """Why that version cannot be put back."""
-        snapshot, ledger = self.find(version), self._ledger.read()
-        if snapshot and ledger.build != self._ledger.installed() and not self._install.restoring.read():
+        snapshot, changes = self.find(version), self._changes.read()
+        if snapshot and changes.build != self._changes.installed() and not self._install.restoring.read():
             return f"the install was updated outside deployer since the snapshot of {version.label}"
         if snapshot is None or (snapshot.folder.name == _LAST and self._changed_files(snapshot)):
             return f"there is no usable snapshot of {version.label}, and SteamCMD cannot install an earlier build"
@@ -101,25 +101,25 @@ class Snapshots:
     def restore(self, snapshot: Snapshot) -> None:
         """Safe to repeat after a kill."""
         install = self._install
-        ledger = self._ledger.read() if install.restoring.read() else self._ledger.catch_up()
+        changes = self._changes.read() if install.restoring.read() else self._changes.catch_up()
         install.restoring.write(snapshot.folder.name)
         kept, left = install.new_kept_folder("rollback"), []
-        ledger.change += 1
+        changes.change += 1
         # What the update removed comes last: something that it added may have the same name.
         for name, entry in sorted(self._changed_files(snapshot).items(), key=lambda item: item[1].stamp is None):
             self._context.checkpoint()
             file, saved = install.path / name, snapshot.folder / "files" / name
-            action = action_for(entry, stamp_of(file), stamp_of(saved))
+            action = action_for(entry, stat_of(file), stat_of(saved))
             if action is Action.LEAVE:
                 left.append(name)
                 continue
             if action is not Action.NOTHING:
                 self._replace(file, saved if action is Action.PUT_BACK else None, kept / name)
-            ledger.files[name] = Entry(ledger.change, stamp_of(file), entry.origin)
+            changes.files[name] = Entry(changes.change, stat_of(file), entry.origin)
         for manifest in (snapshot.folder / "manifests").iterdir():
             self._replace(install.manifest_file.with_name(manifest.name), manifest, None)
-        ledger.build = self._ledger.installed()
-        self._ledger.write(ledger)
+        changes.build = self._changes.installed()
+        self._changes.write(changes)
         install.lost_programs.clear()
         install.restoring.clear()
         self._report(kept, left)
@@ -148,11 +148,11 @@ class Snapshots:
         else:
             kept.rmdir()
         if left:
-            named = ", ".join(sorted(left)[:5]) + f" and {len(left) - 5} more" * (len(left) > 5)
+            named = ", ".join(sorted(left)[:5]) + (f" and {len(left) - 5} more" if len(left) > 5 else "")
             self._context.warn(f"the rollback left what the server or a person may have written: {named}")
 
     def _changed_files(self, snapshot: Snapshot) -> dict[str, Entry]:
-        changed = self._ledger.read().since(snapshot.change)
+        changed = self._changes.read().since(snapshot.change)
         return {name: entry for name, entry in changed.items() if not self._install.is_save(name)}
 
     def _open(self, name: str) -> Snapshot | None:

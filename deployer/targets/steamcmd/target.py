@@ -12,7 +12,7 @@ from deployer.contracts.protocols import Destroys, Prunes, Target
 from deployer.contracts.store import Location, state_directory
 from deployer.contracts.values import Diff, Finding, Leftover, Observation, Rendered, Version, digest
 from deployer.errors import DeployerError, Evidence, Failed, Invalid
-from deployer.targets.steamcmd import discovery, disk, health, removal
+from deployer.targets.steamcmd import discovery, disk, health, uninstall
 from deployer.targets.steamcmd.client import Client
 from deployer.targets.steamcmd.home import SteamHome, find_program
 from deployer.targets.steamcmd.install import Install
@@ -94,7 +94,7 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
             path = scriptable(str(self._install.path))
         except ValueError as error:
             raise Invalid(f"`install_dir`: {error}") from None
-        return Location(f"steamcmd {path}", f"the install in {path}", None)
+        return Location(f"steamcmd {path}", f"the install in {path}", None, path)
 
     def data_paths(self) -> Sequence[Path]:
         return [self._install.path]
@@ -166,9 +166,9 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
         with disk.translated("read the snapshots"):
-            obstacle = self._snapshots.obstacle(to)
+            why_not_restorable = self._snapshots.why_not_restorable(to)
         advice = "" if self.settings.snapshot else ". `snapshot: true` keeps a way back from later updates"
-        return [Finding("no-snapshot", obstacle + advice)] if obstacle else []
+        return [Finding("no-snapshot", why_not_restorable + advice)] if why_not_restorable else []
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         with self._changing("roll back"):
@@ -184,7 +184,7 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
         return to
 
     def withdraw(self, version: Version | None) -> None:
-        if self._server.displaced:  # as when someone has deleted the manifest to cure an update
+        if self._server.stopped_earlier_server:  # as when someone has deleted the manifest to cure an update
             cause = (
                 "the game server ran before and was stopped, but with no app manifest there was no build to go back to"
             )
@@ -214,7 +214,7 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
     def doomed(self) -> Sequence[str]:
         install = self._install
         with disk.translated("read the install"):
-            files = removal.shipped_files(install)
+            files = uninstall.shipped_files(install)
             there = files or install.manifest_file.exists() or self._install.snapshots.exists()
         what = f"app {install.app} in {install.path}: its manifest, its snapshots and {len(files)} files"
         return [f"{what} that SteamCMD installed and nobody changed. Everything else stays"] if there else []
@@ -225,16 +225,16 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
             return
         with self._changing("remove the install"):
             self._stop()
-            self.context.retry.write(lambda: removal.uninstall(install, self.context.checkpoint))
+            self.context.retry.write(lambda: uninstall.uninstall(install, self.context.checkpoint))
             if left := sum(1 for _ in install.files()):
                 self.context.warn(f"kept {left} files in {install.path}, which may be saves or settings")
 
-    def _look(self, server: Server | None = None) -> health.Seen:
+    def _look(self, server: Server | None = None) -> health.InstallStatus:
         install = self._install
         with disk.translated("read the install"):
             manifest, unfinished = install.manifest(), install.unfinished.read() is not None
             missing = install.missing(self.settings.files)
-        return health.Seen(manifest, missing, unfinished, server.is_running() if server and manifest else None)
+        return health.InstallStatus(manifest, missing, unfinished, server.is_running() if server and manifest else None)
 
     def _local_findings(self) -> list[Finding]:
         path, findings = self._install.path, []

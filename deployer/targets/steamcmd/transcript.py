@@ -9,7 +9,7 @@ from deployer.process import describe_exit
 from deployer.targets.steamcmd.manifest import describe_state
 
 
-class Cure(Enum):
+class Repair(Enum):
     NONE = auto()
     RETRY = auto()
     RETRY_ONCE = auto()
@@ -19,10 +19,10 @@ class Cure(Enum):
 
 
 @dataclass(frozen=True)
-class Trouble:
+class SteamError:
     reason: str
     cause: str
-    cure: Cure = Cure.NONE
+    repair: Repair = Repair.NONE
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ _FINAL = (
 _LOGIN_TIMEOUT = re.compile(r"FAILED\W.*(?:Timed? ?out|No Connection|Service Unavailable|Try ?Another ?CM)", re.I)
 _OTHER_LOGIN_FAILURE = re.compile(r"FAILED login|Login Failure|(?:^|\.\.\. ?)(?:FAILED|ERROR) \(")
 _ERRORS = (
-    (r"No subscription", "no-subscription", Cure.NONE, "The account has no licence for it, or must not be anonymous"),
-    (r"Invalid platform", "invalid-platform", Cure.NONE, "It has no build for this platform: set `platform`"),
-    (r"Password check for AppId", "branch-password", Cure.NONE, "Check `branch` and `branch_password`"),
-    (r"Timed out waiting for AppInfo|AppInfo request for", "appinfo-timeout", Cure.CLEAR_CACHES, "Check the network"),
-    (r"Missing configuration", "missing-configuration", Cure.RETRY, "Check `app`, `platform` and the account"),
+    (r"No subscription", "no-subscription", Repair.NONE, "The account has no licence for it, or must not be anonymous"),
+    (r"Invalid platform", "invalid-platform", Repair.NONE, "It has no build for this platform: set `platform`"),
+    (r"Password check for AppId", "branch-password", Repair.NONE, "Check `branch` and `branch_password`"),
+    (r"Timed out waiting for AppInfo|AppInfo request for", "appinfo-timeout", Repair.CLEAR_CACHES, "Check the network"),
+    (r"Missing configuration", "missing-configuration", Repair.RETRY, "Check `app`, `platform` and the account"),
 )
 _STATE = re.compile(r"state (?:is )+0x([0-9a-f]+)", re.I)
 _NO_SPACE = re.compile(r"Not enough disk|disk quota|No space left|Disk full", re.I)
@@ -83,58 +83,60 @@ def is_noise(line: str) -> bool:
     return bool(_NOISE.search(line))
 
 
-def final_trouble(line: str) -> Trouble | None:
+def fatal_error(line: str) -> SteamError | None:
     """A prompt that nobody will answer, or a login that must not be tried again."""
     for pattern, reason, advice in () if _APP_INFO.match(line) else _FINAL:
         if re.search(pattern, line, re.IGNORECASE):
-            return Trouble(reason, f"SteamCMD cannot log in: `{line.strip()}`. {advice}")
+            return SteamError(reason, f"SteamCMD cannot log in: `{line.strip()}`. {advice}")
     return None
 
 
-def trouble_in(transcript: Transcript) -> Trouble | None:
+def error_in(transcript: Transcript) -> SteamError | None:
     """What went wrong by SteamCMD's own words, whatever it was asked to do."""
     lines = [line.strip() for line in transcript.lines if not _APP_INFO.match(line)]
-    if final := next(filter(None, map(final_trouble, lines)), None):
+    if final := next(filter(None, map(fatal_error, lines)), None):
         return final
     for line in lines:
         if _LOGIN_TIMEOUT.search(line):
-            return Trouble("no-connection", f"SteamCMD cannot reach Steam: `{line}`", Cure.RETRY)
+            return SteamError("no-connection", f"SteamCMD cannot reach Steam: `{line}`", Repair.RETRY)
         if _OTHER_LOGIN_FAILURE.search(line):
-            return Trouble("login-failed", f"SteamCMD cannot log in: `{line}`")
+            return SteamError("login-failed", f"SteamCMD cannot log in: `{line}`")
     errors = [line for line in lines if "error!" in line.lower()]
-    for pattern, reason, cure, advice in _ERRORS:
+    for pattern, reason, repair, advice in _ERRORS:
         if line_found := next((line for line in errors if re.search(pattern, line, re.IGNORECASE)), None):
-            return Trouble(reason, f"SteamCMD said `{line_found}`. {advice}", cure)
+            return SteamError(reason, f"SteamCMD said `{line_found}`. {advice}", repair)
     if state := next(filter(None, map(_STATE.search, errors)), None):
-        return _state_trouble(int(state[1], 16), transcript.content_log)
+        return _state_error(int(state[1], 16), transcript.content_log)
     if errors:
-        return Trouble("steamcmd-error", f"SteamCMD said `{errors[0]}`", Cure.RETRY)
+        return SteamError("steamcmd-error", f"SteamCMD said `{errors[0]}`", Repair.RETRY)
     if transcript.stalled:
-        return Trouble("stalled", transcript.stalled, Cure.RETRY_ONCE)
+        return SteamError("stalled", transcript.stalled, Repair.RETRY_ONCE)
     return None
 
 
-def update_trouble(transcript: Transcript, app: int) -> Trouble | None:
+def update_error(transcript: Transcript, app: int) -> SteamError | None:
     """None only for exit 0, a success line for this app, and no error. The manifest must still agree."""
-    if trouble := trouble_in(transcript):
-        return trouble
+    if error := error_in(transcript):
+        return error
     if transcript.code:
-        return Trouble("steamcmd-crashed", f"SteamCMD {describe_exit(transcript.code)}", Cure.RETRY)
+        return SteamError("steamcmd-crashed", f"SteamCMD {describe_exit(transcript.code)}", Repair.RETRY)
     if not any(f"Success! App '{app}'" in line for line in transcript.lines):
-        return Trouble("no-outcome", f"SteamCMD exited 0 without saying that it installed app {app}", Cure.RETRY_ONCE)
+        return SteamError(
+            "no-outcome", f"SteamCMD exited 0 without saying that it installed app {app}", Repair.RETRY_ONCE
+        )
     return None
 
 
-def _state_trouble(flags: int, content_log: str) -> Trouble:
+def _state_error(flags: int, content_log: str) -> SteamError:
     """The number is the app's state and not a cause, which only the content log has."""
     causes = re.findall(r"update canceled ?: *(.+)", content_log)
-    said = f"the update ended in the state {describe_state(flags)}" + "".join(f": {c.strip()}" for c in causes[-1:])
+    ended = f"the update ended in the state {describe_state(flags)}" + "".join(f": {c.strip()}" for c in causes[-1:])
     if flags in (0x202, 0x212) or _NO_SPACE.search(content_log):
-        return Trouble("disk-full", f"{said}. Free some disk space, or raise the quota")
+        return SteamError("disk-full", f"{ended}. Free some disk space, or raise the quota")
     if flags == 0x606:
-        return Trouble("disk-write", f"{said}. Check free space and who owns the files", Cure.RETRY_ONCE)
+        return SteamError("disk-write", f"{ended}. Check free space and who owns the files", Repair.RETRY_ONCE)
     if flags == 0x6:
-        return Trouble("update-stuck", said, Cure.DROP_MANIFEST)
+        return SteamError("update-stuck", ended, Repair.DROP_MANIFEST)
     if flags in (0x602, 0x626, 0x6A6):
-        return Trouble("update-damaged", said, Cure.VALIDATE)
-    return Trouble("update-incomplete", said, Cure.RETRY)
+        return SteamError("update-damaged", ended, Repair.VALIDATE)
+    return SteamError("update-incomplete", ended, Repair.RETRY)

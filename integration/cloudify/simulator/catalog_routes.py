@@ -140,6 +140,13 @@ def create_secret(request, key):
     return 200, public(request.tenant.secrets[key])
 
 
+@route("GET", "secrets")
+def list_secrets(request):
+    _permit(request, "secret_list")
+    keys = [key for key in request.tenant.secrets if request.argument("_search", "") in key]
+    return listing(request, [{"key": key} for key in keys], ["key"])
+
+
 @route("GET", "secrets/{}")
 def get_secret(request, key):
     _permit(request, "secret_get")

@@ -1,9 +1,8 @@
-"""The parts that talk to one deployment's manager, joined together."""
+"""Build the objects that work on one deployment, around one client."""
 
 from deployer.contracts.context import Context
+from deployer.targets.cloudify.artifacts import Artifacts
 from deployer.targets.cloudify.client import Client
-from deployer.targets.cloudify.connection import Connection
-from deployer.targets.cloudify.holdings import Holdings
 from deployer.targets.cloudify.manager import Manager
 from deployer.targets.cloudify.rollout import Rollout
 from deployer.targets.cloudify.store import SecretStore
@@ -11,12 +10,11 @@ from deployer.targets.cloudify.teardown import Teardown
 from deployer.targets.cloudify.workflows import Workflows
 
 
-class Site:
-    def __init__(self, connection: Connection, deployment: str, context: Context) -> None:
-        client = Client(connection, context)
+class Services:
+    def __init__(self, client: Client, deployment: str, context: Context) -> None:
         self.store = SecretStore(client, deployment, context.clock)
         self.manager = Manager(client, deployment, context)
         self.workflows = Workflows(self.manager, context)
-        self.holdings = Holdings(self.manager, context)
-        self.rollout = Rollout(self.manager, self.workflows, self.holdings, context)
+        self.artifacts = Artifacts(self.manager, context)
+        self.rollout = Rollout(self.manager, self.workflows, self.artifacts, context)
         self.teardown = Teardown(self.manager, self.workflows, context)

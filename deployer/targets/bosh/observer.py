@@ -1,4 +1,4 @@
-"""Gathering one look at a deployment, with the little that only earlier looks can tell."""
+"""Take snapshots of a deployment, and count the crashes between them."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -7,16 +7,16 @@ from dataclasses import replace
 from deployer.contracts.context import Context
 from deployer.contracts.values import InstanceState
 from deployer.targets.bosh.deployment import Deployment
-from deployer.targets.bosh.health import Row, Sight, condition
+from deployer.targets.bosh.health import InstanceRow, Snapshot, condition
 from deployer.targets.bosh.history import History
 from deployer.targets.bosh.manifest import Manifest
 
 _HAS_PROCESSES = "has_processes"
 
 
-class Watcher:
+class Observer:
     def __init__(self, deployment: Deployment, context: Context, no_processes: Collection[str]) -> None:
-        self.rows: Sequence[Row] = ()  # of the last look
+        self.rows: Sequence[InstanceRow] = ()  # of the last look
         self._deployment = deployment
         self._context = context
         self._no_processes = no_processes
@@ -24,7 +24,7 @@ class Watcher:
         self._crashes: Counter[str] = Counter()
         self._tasks_then = 0
 
-    def look(self, manifest: Manifest, stored: bool) -> Sight:
+    def look(self, manifest: Manifest, stored: bool) -> Snapshot:
         deployment, allows = self._deployment, self._context.allows
         holder = deployment.tasks.lock_holder()  # first: a task that ends during the listing has still spoilt it
         self._update(deployment.rows(), calm=holder is None)
@@ -32,7 +32,7 @@ class Watcher:
         if (changed_at := deployment.tasks.changed_at) is not None:  # uptime from before a change proves nothing
             since = self._context.clock.monotonic() - changed_at
             rows = [replace(row, uptime=min(row.uptime or 0, since)) for row in rows]
-        return Sight(
+        return Snapshot(
             manifest,
             rows,
             without_processes=self._without_processes(history),
@@ -44,7 +44,7 @@ class Watcher:
             },
             crashes=dict(self._crashes),
             half_applied=history.half_applied(),
-            owed_post_deploy=None if allows("post-deploy-failed") else history.owed_post_deploy(),
+            pending_post_deploy=None if allows("post-deploy-failed") else history.pending_post_deploy(),
             busy_with=deployment.tasks.lock_holder() if holder is None else holder,
             stored=stored,
         )
@@ -59,7 +59,7 @@ class Watcher:
         known = {row.group: any(peer.processes for peer in running if peer.group == row.group) for row in running}
         self._context.journal.remember(_HAS_PROCESSES, known)
 
-    def _update(self, rows: Sequence[Row], calm: bool) -> None:
+    def _update(self, rows: Sequence[InstanceRow], calm: bool) -> None:
         tasks = self._deployment.tasks.changes
         before = {row.id: row for row in self.rows} if calm and tasks == self._tasks_then else {}
         for row in rows:

@@ -10,13 +10,13 @@ from deployer.errors import Failed, Invalid, Refused, Unreachable
 from deployer.targets.cloudify.blueprint import Blueprint
 from deployer.targets.cloudify.client import ApiError, path
 from deployer.targets.cloudify.manager import Manager, upload_failed
-from deployer.targets.cloudify.model import Deployment, some
+from deployer.targets.cloudify.model import Deployment, join_names
 from deployer.targets.cloudify.sensitive import is_secret, secrets_in
 from deployer.targets.cloudify.store import secret_route
-from deployer.targets.cloudify.versions import Goal, has_inputs_of
+from deployer.targets.cloudify.versions import DesiredState, has_inputs_of
 
 
-class Holdings:
+class Artifacts:
     def __init__(self, manager: Manager, context: Context) -> None:
         self._manager = manager
         self._context = context
@@ -63,7 +63,7 @@ class Holdings:
             self._manager.put_secret(self._route(key), json.dumps(inputs, sort_keys=True))
         self._saved[version.id] = inputs
 
-    def goal_for(self, version: Version, deployment: Deployment | None) -> Goal:
+    def desired_state(self, version: Version, deployment: Deployment | None) -> DesiredState:
         """What puts an earlier version back."""
         if self._manager.find(path("blueprints", version.data["blueprint"])) is None:
             raise Refused("blueprint-gone", f"the blueprint {version.data['blueprint']} is no longer on the manager")
@@ -78,7 +78,7 @@ class Holdings:
                 raise Refused("inputs-gone", f"{cause}. Run the plan with that version's variables and secrets")
         for secret in secrets_in(inputs):
             self._context.hide(secret)
-        return Goal(version, inputs)
+        return DesiredState(version, inputs)
 
     def leftovers(self, live: Collection[Version], earlier: Collection[Version], leaving: bool) -> list[Leftover]:
         """`leaving` means that this deployment is about to move on from its blueprint."""
@@ -117,7 +117,7 @@ class Holdings:
             users = [name for name in self._manager.users_of(blueprint) if not (leaving and name == self._manager.name)]
         except (ApiError, Unreachable) as error:
             return False, f"its users cannot be listed: {error.cause}"
-        return False, f"the deployment {some(users)} uses it" if users else None
+        return False, f"the deployment {join_names(users)} uses it" if users else None
 
 
 def _keys(versions: Collection[Version]) -> Sequence[str]:

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 from deployer.targets.steamcmd import disk
+from deployer.targets.steamcmd.change_log import ChangeLogFile
 from deployer.targets.steamcmd.install import Install
-from deployer.targets.steamcmd.ledger import LedgerFile
 
 
 def shipped_files(install: Install) -> list[str]:
     """Those that came before a server could run here, and that only updates have written since."""
-    ledger = LedgerFile(install).read()
+    changes = ChangeLogFile(install).read()
     files = install.inventory().items()
-    return [name for name, now in files if ledger.untouched(name, now) and ledger.files[name].origin == "install"]
+    return [name for name, now in files if changes.untouched(name, now) and changes.files[name].origin == "install"]
 
 
 def uninstall(install: Install, checkpoint: Callable[[], None]) -> None:
@@ -23,6 +23,6 @@ def uninstall(install: Install, checkpoint: Callable[[], None]) -> None:
         disk.remove_empty_parents(install.path / name, install.path)
     disk.remove_tree(install.downloading / str(install.app))
     disk.remove_tree(install.snapshots)
-    LedgerFile(install).forget()
+    ChangeLogFile(install).forget()
     for note in (install.restoring, install.lost_programs, install.unfinished):
         note.clear()
