@@ -49,9 +49,12 @@ def test_the_shipped_role_is_enough(kube, project, token):
         kube.deploy(deployment(3, CRASH), service(), **settings).expect(1, "rolled-back"),
         project.deployer("destroy", "plan.yaml", "--yes").expect(0),
     ]
-    assert sorted(runs[1].step["pruned"]) == ["ConfigMap/settings", "Job/migrate", "Service/old"]
+    # Other tests define custom kinds, which this Role cannot list, and which might name the ConfigMap.
+    warnings = {warning for run in runs for warning in run.step["warnings"]}
+    assert all("ConfigMap/settings" in warning and "example.com" in warning for warning in warnings)
+    kept = runs[1].step["warnings"]
+    assert sorted(runs[1].step["pruned"]) == [*([] if kept else ["ConfigMap/settings"]), "Job/migrate", "Service/old"]
     assert CRASH_LOG in runs[2].text
-    assert [run.step["warnings"] for run in runs] == [[]] * 4
 
 
 def test_nothing_is_pruned_when_a_list_of_its_possible_users_fails(kube, token):

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from deployer.contracts.values import InstanceState, State
-from deployer.kube.health import builtin, conditions, evicted_pods, pods
+from deployer.kube.health import builtin, evicted_pods, pods
+from deployer.kube.health.custom import rules
 from deployer.kube.health.verdicts import Scene, Verdict, combine
 from deployer.kube.objects.model import Ref
 from deployer.kube.settings import HealthRule
@@ -313,13 +314,6 @@ BALANCER = {"type": "LoadBalancer"}
         (builtin.definition, {}, {}, [], WAITING),
         (builtin.definition, {}, {"conditions": [holds("NamesAccepted", "False")]}, [], FAILED),
         (builtin.daemon_set, {}, {}, [], WAITING),
-        (conditions.by_conditions, {}, {"conditions": [holds("Ready")], "observedGeneration": "2"}, [], HEALTHY),
-        (conditions.by_conditions, {}, {"conditions": [holds("Ready")], "observedGeneration": "1"}, [], WAITING),
-        (conditions.by_conditions, {}, {"conditions": [holds("Ready", observedGeneration=1)]}, [], WAITING),
-        (conditions.by_conditions, {}, {"conditions": [holds("Ready", "False")]}, [], WAITING),
-        (conditions.by_conditions, {}, {"conditions": [holds("Stalled")]}, [], FAILED),
-        (conditions.by_conditions, {}, {"conditions": [holds("Stalled", observedGeneration=1)]}, [], WAITING),
-        (conditions.by_conditions, {}, {"conditions": "fine"}, [], HEALTHY),
     ],
 )
 def test_other_kinds(judge, spec, status, events, state):
@@ -332,4 +326,4 @@ def test_other_kinds(judge, spec, status, events, state):
 def test_a_rule_in_the_plan(phase, state):
     ready, failed = {"field": "status.phase", "equals": ["up"]}, {"field": "status.phase", "equals": "Dead"}
     rule = HealthRule.model_validate({"kind": "Any", "ready": ready, "failed": failed})
-    assert conditions.by_rule(Scene(item("Any", {}, {"phase": phase}), facts()), rule).state is state
+    assert rules.by_rule(Scene(item("Any", {}, {"phase": phase}), facts()), rule).state is state

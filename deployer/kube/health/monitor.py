@@ -9,7 +9,7 @@ from deployer.errors import Evidence, Refused, Unreachable
 from deployer.kube.client.cluster import Cluster, Resource
 from deployer.kube.client.watches import Watch
 from deployer.kube.health import builtin, evicted_pods, pods
-from deployer.kube.health.conditions import by_rule, rule_for
+from deployer.kube.health.custom.rules import by_rule, rule_for
 from deployer.kube.health.diagnosis import log_evidence
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import Scene, Verdict, combine

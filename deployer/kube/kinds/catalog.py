@@ -1,17 +1,18 @@
 """Which kinds have ways of their own."""
 
 from deployer.kube.client.cluster import EVENTS
-from deployer.kube.health import builtin, conditions
+from deployer.kube.health import builtin
 from deployer.kube.kinds.base import Judged, Kind
 from deployer.kube.kinds.controllers import config_health
 from deployer.kube.kinds.controllers.configs import DeploymentConfig, Template
 from deployer.kube.kinds.controllers.replication import ReplicationController
+from deployer.kube.kinds.custom import CustomResource
 from deployer.kube.kinds.jobs import Job, Pod
 from deployer.kube.kinds.workloads import DaemonSet, Deployment, ReplicaSet, Service, StatefulSet
 from deployer.kube.objects.model import Ref, is_built_in
 
 _PLAIN = Kind()
-_CUSTOM = Judged(conditions.by_conditions)
+_CUSTOM = CustomResource()
 _KINDS: dict[tuple[str, str], Kind] = {
     ("apps", "Deployment"): Deployment(),
     ("apps", "StatefulSet"): StatefulSet(),

@@ -15,7 +15,7 @@ from deployer import process
 from deployer.contracts.context import Context
 from deployer.documents import MAX_NESTING, Document, parse_yaml, read_text
 from deployer.errors import Invalid, Problem
-from deployer.kube.health.conditions import rule_for
+from deployer.kube.health.custom.rules import rule_for
 from deployer.kube.objects.model import Object, Ref, containers_of, dig, entries, is_built_in, pod_template
 from deployer.kube.objects.scalars import kubectl_scalar
 from deployer.kube.settings import KubernetesSettings

@@ -1,10 +1,17 @@
 """Kubernetes objects as plain dictionaries, and how to name them and read their common parts."""
 
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
 Object = dict[str, Any]
+
+_BUILT_IN_GROUP = re.compile(
+    r"(admissionregistration|apiextensions|apiregistration|authentication|authorization|certificates|coordination"
+    r"|discovery|events|(flowcontrol|internal)\.apiserver|networking|node|rbac\.authorization|resource|scheduling"
+    r"|storage|storagemigration)\.k8s\.io"
+)
 
 
 class Ref(NamedTuple):
@@ -46,7 +53,8 @@ def group_of(api_version: str) -> str:
 
 
 def is_built_in(group: str) -> bool:
-    return "." not in group or (group.endswith(".k8s.io") and group.partition(".")[0] not in ("gateway", "snapshot"))
+    """Other groups under k8s.io, such as those of gateways and snapshots, come from definitions."""
+    return "." not in group or _BUILT_IN_GROUP.fullmatch(group) is not None
 
 
 def dig(value: Any, *path: str, default: Any = None) -> Any:

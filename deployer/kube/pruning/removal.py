@@ -10,7 +10,7 @@ from deployer.kube.delivery.bundles import Bundle, Bundles
 from deployer.kube.objects.model import Object, Ref, pod_template
 from deployer.kube.objects.ownership import Owner
 from deployer.kube.objects.traits import is_active, is_one_off, tier
-from deployer.kube.pruning.leftovers import Inspection
+from deployer.kube.pruning.leftovers import DELETE_DATA, Inspection
 
 
 def delete_all(items: Sequence[Object], cluster: Cluster) -> None:
@@ -22,31 +22,39 @@ def delete_all(items: Sequence[Object], cluster: Cluster) -> None:
         cluster.await_gone(batch)
 
 
-def take_back(added: Collection[Ref], kept: Bundle, cluster: Cluster, owner: Owner, *, passive: bool) -> None:
-    """Remove what a rejected version brought, but for data, finished work and what something else uses."""
-    ids = {ref.id for ref in added} & cluster.context.journal.owned
+def take_back(
+    added: Collection[Ref], kept: Bundle, cluster: Cluster, owner: Owner, *, passive: bool, release: str | None = None
+) -> None:
+    """Remove what a rejected version brought, except data, finished work and what something else uses.
+
+    With `delete-data` a custom resource goes too. Claims, definitions and namespaces never do.
+    """
+    context = cluster.context
+    ours = [ref for ref in added if release or ref.id in context.journal.owned]
     for active in (True, False) if passive else (True,):
-        inspection = Inspection(cluster, owner, going={ref for ref in added if active and is_active(ref)})
-        doomed = []
-        for leftover in inspection.leftovers([id for id in ids if is_active(Ref.parse(id)) is active], kept, ()):
+        batch = [ref for ref in ours if is_active(ref) is active]
+        inspection = Inspection(cluster, owner, going=set(batch) if active else (), release=release)
+        to_delete = []
+        for leftover in inspection.leftovers([ref.id for ref in batch], kept, ()):
             item = inspection.objects.get(leftover.id)
             if leftover.gone or (item and is_one_off(item)):
                 continue
-            if item and not leftover.kept_because and not leftover.guard:
-                doomed.append(item)
+            if item and not leftover.kept_because and (not leftover.guard or (active and context.allows(DELETE_DATA))):
+                to_delete.append(item)
             elif active:
-                cluster.context.warn(f"kept {leftover.label}: {leftover.kept_because or 'it holds data'}")
-        if doomed:
-            cluster.context.say(
-                f"removing what the rejected version added: {', '.join(str(Ref.of(d)) for d in doomed[:10])}"
-            )
-            delete_all(doomed, cluster)
+                why = leftover.kept_because or f"it holds data. To remove it: --allow {DELETE_DATA}"
+                context.warn(f"kept {leftover.label}: {why}")
+        if to_delete:
+            names = ", ".join(str(Ref.of(item)) for item in to_delete[:10])
+            context.say(f"removing what the rejected version added: {names}")
+            delete_all(to_delete, cluster)
 
 
-def destroyable(cluster: Cluster, owner: Owner, refs: Collection[Ref]) -> list[Object]:
-    """All of these, but for data without consent, and for what something else uses."""
-    context, doomed = cluster.context, []
-    inspection = Inspection(cluster, owner, going=refs, destroying=True, unmarked_too=not context.journal.owned)
+def destroyable(cluster: Cluster, owner: Owner, refs: Collection[Ref], *, release: str | None = None) -> list[Object]:
+    """The live objects of these, except data without consent, and what something else uses."""
+    context, to_delete = cluster.context, []
+    unmarked_too = not context.journal.owned
+    inspection = Inspection(cluster, owner, refs, destroying=True, unmarked_too=unmarked_too, release=release)
     for leftover in inspection.leftovers([ref.id for ref in refs], {}, ()):
         if leftover.gone:
             continue
@@ -57,14 +65,15 @@ def destroyable(cluster: Cluster, owner: Owner, refs: Collection[Ref]) -> list[O
         elif leftover.guard and not context.allows(leftover.guard):
             context.warn(f"{leftover.label} is kept: it holds data. To destroy it too: --allow {leftover.guard}")
         else:
-            doomed.append(inspection.objects[leftover.id])
-    return doomed
+            to_delete.append(inspection.objects[leftover.id])
+    return to_delete
 
 
-def destroy(doomed: Sequence[Object], cluster: Cluster, bundles: Bundles) -> None:
+def destroy(items: Sequence[Object], cluster: Cluster, bundles: Bundles) -> None:
+    """Delete these and the stored manifests, and last the namespace that holds the record."""
     home = Ref("", "Namespace", "", cluster.namespace)
-    delete_all([item for item in doomed if Ref.of(item) != home], cluster)
+    delete_all([item for item in items if Ref.of(item) != home], cluster)
     bundles.keep_only(())
-    for item in doomed:
+    for item in items:
         if Ref.of(item) == home:  # it takes the lock with it, so there is no waiting for it
             cluster.delete(item)

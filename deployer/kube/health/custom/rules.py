@@ -1,38 +1,19 @@
-"""The health of custom resources: by their conditions, or by a rule in the plan. Nothing here does I/O."""
+"""Health by a rule in the plan, which replaces the general one."""
 
 from collections.abc import Sequence
 
 from deployer.contracts.values import State
 from deployer.fields import as_text
+from deployer.kube.health.custom.signs import observed_generation
+from deployer.kube.health.custom.verdict import LAGGING
 from deployer.kube.health.verdicts import Scene, Verdict
 from deployer.kube.objects.model import Object, Ref, condition, dig, entries, explain
 from deployer.kube.settings import HealthRule, Match
 
-_LAGGING = Verdict(State.PROGRESSING, "its controller has not seen this version yet")
-
 
 def _is_stale(item: Object, report: object) -> bool:
-    """Some controllers write the generation as text, and some write a hash there."""
-    seen = str(dig(report, "observedGeneration"))
-    return seen.isdecimal() and int(seen) < item["metadata"].get("generation", 0)
-
-
-def by_conditions(scene: Scene) -> Verdict:
-    item = scene.item
-    if _is_stale(item, item.get("status")):
-        return _LAGGING
-    for kind, state in (("Stalled", State.FAILED), ("Failed", State.FAILED), ("Reconciling", State.PROGRESSING)):
-        if (found := condition(item, kind)).get("status") == "True":
-            return _LAGGING if _is_stale(item, found) else Verdict(state, f"{kind}: {explain(found)}", "condition")
-    ready = condition(item, "Ready") or condition(item, "Available")
-    if _is_stale(item, ready):
-        return _LAGGING
-    if not ready:
-        return Verdict(State.HEALTHY)
-    if ready.get("status") == "True":
-        return Verdict(State.HEALTHY, str(ready["type"]).lower())
-    summary = f"{ready['type']} is {ready.get('status')}: {explain(ready)}".removesuffix(": ")
-    return Verdict(State.PROGRESSING, summary, progress=str(ready.get("reason")))
+    seen = observed_generation(report)
+    return seen is not None and seen < item["metadata"].get("generation", 0)
 
 
 def rule_for(ref: Ref, rules: Sequence[HealthRule]) -> HealthRule | None:
@@ -45,7 +26,7 @@ def by_rule(scene: Scene, rule: HealthRule) -> Verdict:
     named = [match.condition for match in (rule.ready, rule.failed) if match]
     reports = [item.get("status"), *(c for c in entries(item, "status", "conditions") if c.get("type") in named)]
     if named and any(_is_stale(item, report) for report in reports):
-        return _LAGGING
+        return LAGGING
     if rule.failed and (found := _test(item, rule.failed))[0]:
         return Verdict(State.FAILED, found[1], "condition")
     if rule.ready is None:
@@ -62,5 +43,5 @@ def _test(item: Object, match: Match) -> tuple[bool, str]:
     value = found.get("status") if match.condition else dig(item, *str(match.field).lstrip(".").split("."))
     text = "not set" if value is None else str(as_text(value))
     why = explain(found) or dig(item, "status", "message")
-    said = f"{match.condition or match.field} is {text}" + f" ({why})" * bool(why)
+    said = f"{match.condition or match.field} is {text}" + (f" ({why})" if why else "")
     return value is not None and text.lower() in map(str.lower, match.equals), said

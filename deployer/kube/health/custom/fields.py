@@ -1,0 +1,123 @@
+"""What a status says outside its conditions: phases, flags, counts and error messages."""
+
+import re
+from collections.abc import Iterator
+
+from deployer.kube.health.custom import words
+from deployer.kube.health.custom.definition import Definition
+from deployer.kube.health.custom.signs import Sign, holds_conditions, parts
+from deployer.kube.health.custom.words import Meaning
+from deployer.kube.objects.model import Object, dig, explain
+
+_STATES = {"phase", "state", "status", "health", "result", "stage"}
+_FLAGS = {"ready", "healthy", "available", "valid", "synced", "reconciled", "succeeded", "success", "accepted"}
+_PRESENT = {"ready", "available", "healthy", "updated"}
+_WANTED = {"desired", "expected", "total", "target"}
+_SIZES = ("replicas", "instances", "size", "members", "nodes")
+_ONE_OFF = {"run", "job", "workflow", "backup", "restore", "snapshot", "migration", "build", "experiment", "test"}
+_RATIO = re.compile(r"(\d+) ?/ ?(\d+)")
+_LONGEST = 300
+
+
+def read(item: Object, definition: Definition) -> Iterator[Sign]:
+    status, one_off = item["status"], _runs_to_completion(item["kind"])
+    for path, part in parts(status):
+        for key, value in part.items():
+            if not holds_conditions(key) and (sign := _read_field((*path, key), value, part, one_off)):
+                yield sign
+        yield from _counts(path, part)
+    for column in definition.columns:
+        value = None if column.condition else column.value(item)
+        if value is not None and (found := _meaning_of_value(value, one_off)):
+            yield Sign(found, f"{column.name} is {value}{_why(status)}", overall=True)
+    yield from _replicas(item, definition)
+
+
+def _runs_to_completion(kind: str) -> bool:
+    """For such a kind `Running` is not the goal."""
+    name = words.split(kind)
+    return bool(name) and name[-1] in _ONE_OFF and {"cron", "scheduled", "session", "streaming"}.isdisjoint(name)
+
+
+def _read_field(path: tuple[str, ...], value: object, part: Object, one_off: bool) -> Sign | None:
+    name, top = words.split(path[-1]), len(path) == 1
+    if not name or value in (None, "", [], {}) or not _WANTED.isdisjoint(name):
+        return None
+    text = f"{'.'.join(path)} is {str(value)[:_LONGEST]}"
+    past = any(words.split(key)[:1] == ["last"] for key in path)
+    if name[-1] in _STATES and isinstance(value, str) and words.truth(value) is None:
+        found = _meaning_of_value(value, one_off)
+        overall = len(name) == 1 and (top or (len(path) == 2 and _STATES.issuperset(words.split(path[0]))))
+        weak = not overall and (found is not Meaning.BAD or past)
+        return Sign(found, text + _why(part), overall, weak) if found else None
+    if _is_flag(name, value) or (not {*_FLAGS, *_SIZES}.isdisjoint(name) and _RATIO.fullmatch(str(value))):
+        found, overall = _meaning_of_value(value, one_off), top and len(name) == 1
+        return Sign(found, text + _why(part), overall, weak=not overall) if found else None
+    if _reports_errors(name, value):
+        return Sign(Meaning.BAD, text, weak=past or not top or type(value) is int)
+    if top and name[-1] in ("message", "reason") and words.names_an_error(value):
+        return Sign(Meaning.BAD, text, weak=True)
+    return None
+
+
+def _is_flag(name: list[str], value: object) -> bool:
+    """`upgradeAvailable: false` is no lack of health."""
+    return words.truth(value) is not None and name[-1] in _FLAGS and (len(name) == 1 or name[-1] != "available")
+
+
+def _reports_errors(name: list[str], value: object) -> bool:
+    about_errors = name[0] in words.ERRORS or name[-1] in words.ERRORS or name[:2] == ["last", "error"]
+    setting = not {"time", "timestamp", "at", "domain", "domains", "policy", "threshold", "limit"}.isdisjoint(name)
+    return about_errors and not setting and str(value).lower() not in ("0", "false", "none", "nil", "<nil>", "ok")
+
+
+def _meaning_of_value(value: object, one_off: bool) -> Meaning | None:
+    if (flag := words.truth(value)) is not None:
+        return Meaning.GOOD if flag else Meaning.WAITING
+    if ratio := _RATIO.fullmatch(str(value)):
+        return Meaning.GOOD if int(ratio[1]) >= int(ratio[2]) else Meaning.WAITING
+    if one_off and words.split(value) in (["running"], ["started"], ["created"], ["scheduled"], ["active"]):
+        return Meaning.WAITING
+    return words.meaning(value) if isinstance(value, str) else None
+
+
+def _why(part: Object) -> str:
+    said = explain(part) or next((v for k, v in part.items() if k.endswith(("Message", "Reason")) and v), "")
+    return f": {str(said)[:_LONGEST]}" if said else ""
+
+
+def _counts(path: tuple[str, ...], part: Object) -> Iterator[Sign]:
+    """Pairs such as `readyNodes` and `nodes`, `currentHealthy` and `desiredHealthy`, or `ready` and `size`."""
+    numbers = {key: value for key, value in part.items() if type(value) is int}
+    totals = {_noun(key): key for key in sorted(numbers, key=_is_goal) if _is_goal(key) or _is_plain(key)}
+    for key, count in numbers.items():
+        if _PRESENT.isdisjoint(words.split(key)) or _is_goal(key):
+            continue
+        nouns = [_noun(key)] if _noun(key) else ["", *_SIZES]
+        if total := next((totals[noun] for noun in nouns if noun in totals), None):
+            found = Meaning.GOOD if count >= numbers[total] else Meaning.WAITING
+            yield Sign(found, f"{'.'.join((*path, key))} is {count} of {numbers[total]}", weak=bool(path))
+
+
+def _noun(key: str) -> str:
+    return "".join(word for word in words.split(key) if word not in {*_PRESENT, *_WANTED, "current", "count", "number"})
+
+
+def _is_goal(key: str) -> bool:
+    return not _WANTED.isdisjoint(words.split(key))
+
+
+def _is_plain(key: str) -> bool:
+    return {*_PRESENT, "current"}.isdisjoint(words.split(key))
+
+
+def _replicas(item: Object, definition: Definition) -> Iterator[Sign]:
+    """The count that the spec asks for. Controllers leave out a count that is zero."""
+    for noun in _SIZES:
+        wanted, status = dig(item, "spec", noun), item["status"]
+        keys = [f"ready{noun.title()}", f"available{noun.title()}"]
+        key = next((key for known in (status, definition.status_fields) for key in keys if key in known), None)
+        if key and type(wanted) is int and type(count := status.get(key, 0)) is int:
+            found = Meaning.GOOD if count >= wanted else Meaning.WAITING
+            if key in status or found is Meaning.WAITING:
+                yield Sign(found, f"{key} is {count} of {wanted}", weak=key not in status)
