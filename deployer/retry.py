@@ -1,6 +1,8 @@
 """The one retry policy for calls to a platform."""
 
-from collections.abc import Callable
+import random
+from collections.abc import Callable, Iterator
+from itertools import count
 from typing import TypeVar
 
 from deployer.clock import Clock
@@ -15,49 +17,35 @@ _FEWEST_ATTEMPTS = 4
 _LONGEST_RETRY_AFTER = 60.0
 
 
+def backoff(first: float, longest: float) -> Iterator[float]:
+    """Pauses that double up to `longest`, without end."""
+    while True:
+        yield min(first, longest)
+        first = min(first * 2, longest)
+
+
 class Retry:
     """Repeats calls that raise `Transient`, and raises `Unreachable` when its patience ends."""
 
-    def __init__(self, clock: Clock, before_write: Callable[[], None] = lambda: None) -> None:
-        self.patience = PATIENCE_BEFORE_CHANGE
+    def __init__(
+        self, clock: Clock, before_write: Callable[[], None] = lambda: None, patience: float = PATIENCE_BEFORE_CHANGE
+    ) -> None:
+        self.patience = patience  # in seconds; with none, a call still gets a few attempts
         self._clock = clock
         self._before_write = before_write
 
     def read(self, call: Callable[[], T], *, patience: float = 0.0) -> T:
         """`patience` lengthens the usual one, for a call that is slow by nature or that counts its own attempts."""
         end = self._clock.monotonic() + max(self.patience, patience)
-        try:
-            return call()
-        except Transient as error:
-            first = error
-        return self._repeat(call, first, end)
-
-    def _repeat(self, call: Callable[[], T], first: Transient, end: float) -> T:
-        import tenacity  # most runs never retry, and its import and set-up cost more than their calls
-
-        backoff = tenacity.wait_exponential(multiplier=0.1, max=3) + tenacity.wait_random(0, 0.1)
-
-        def pause(state: tenacity.RetryCallState) -> float:
-            error = state.outcome.exception() if state.outcome else None
-            asked = error.retry_after if isinstance(error, Transient) else None
-            return max(backoff(state), min(asked or 0, _LONGEST_RETRY_AFTER))
-
-        def attempt() -> T:
-            if retrying.statistics["attempt_number"] == 1:
-                raise first
-            return call()
-
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Transient),
-            wait=pause,
-            stop=lambda state: state.attempt_number >= _FEWEST_ATTEMPTS and self._clock.monotonic() >= end,
-            sleep=self._clock.sleep,
-            reraise=True,
-        )
-        try:
-            return retrying(attempt)
-        except Transient as error:
-            raise Unreachable(str(error)) from error
+        attempts, pauses = count(1), backoff(0.1, 3)
+        while True:  # not tenacity, whose set-up costs more than a request to a nearby server
+            try:
+                return call()
+            except Transient as error:
+                if next(attempts) >= _FEWEST_ATTEMPTS and self._clock.monotonic() >= end:
+                    raise Unreachable(str(error)) from error
+                asked = min(error.retry_after or 0, _LONGEST_RETRY_AFTER)
+            self._clock.sleep(max(next(pauses) + random.uniform(0, 0.1), asked))
 
     def write(self, send: Callable[[], T], landed: Callable[[], T | None] | None = None) -> T:
         """Make a change once, and only while the lock is held.

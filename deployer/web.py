@@ -1,7 +1,6 @@
 """HTTP sessions that follow no redirect, so that credentials go only where they were sent."""
 
-import time
-from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,7 +8,8 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from deployer.errors import Refused, Transient, retry_after
-from deployer.tls import is_passing
+from deployer.server_clock import ServerClock
+from deployer.tls import is_transient, new_context
 
 TIMEOUT = (5.0, 30.0)
 _BUSY = {408, 429, 502, 503, 504}
@@ -28,6 +28,16 @@ class Pool(HTTPAdapter):
             return host, {**pool, "server_hostname": self._server_name, "assert_hostname": self._server_name}
         return host, pool
 
+    def cert_verify(self, conn: Any, url: Any, verify: Any, cert: Any) -> None:
+        super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call]
+        if conn.scheme == "https":
+            conn.ConnectionCls = partial(_tls_connection, type(conn).ConnectionCls, bool(verify))
+
+
+def _tls_connection(kind: Any, verify: bool, **options: Any) -> Any:
+    """Each has a context of its own, since urllib3 loads the CA and the client's certificate into it."""
+    return kind(**{"ssl_context": new_context(verify=verify), **options})
+
 
 class Session(requests.Session):
     """Makes one attempt with a deadline. Raises `Transient` for what another attempt may cure."""
@@ -36,7 +46,7 @@ class Session(requests.Session):
         super().__init__()
         self.adapters.update(dict.fromkeys(self.adapters, pool or Pool()))
         self.auth = lambda request: request  # keeps ~/.netrc from replacing an Authorization header
-        self._clock_offset = 0.0
+        self._server_clock = ServerClock()
         self._environment: dict[str, Any] = {}
 
     def merge_environment_settings(self, url: Any, *settings: Any) -> Any:
@@ -59,7 +69,7 @@ class Session(requests.Session):
             raise _translate(error, str(url)) from error
         except OSError as error:  # an unreadable certificate file
             raise Refused("tls", str(error)) from error
-        self._note_time(response)
+        self._server_clock.note(response.headers)
         if response.status_code in _BUSY:
             raise Transient(
                 f"{url} answered {response.status_code}: {response.text.strip()[:300]}",
@@ -69,15 +79,7 @@ class Session(requests.Session):
 
     def server_time(self) -> float:
         """The time on the server's clock, up to a second behind."""
-        return time.time() + self._clock_offset
-
-    def _note_time(self, response: requests.Response) -> None:
-        try:
-            stamp = parsedate_to_datetime(response.headers.get("Date", "")).timestamp()
-        except ValueError:
-            return
-        offset = stamp - time.time()
-        self._clock_offset = offset if abs(offset) > 2 else 0.0  # the header has whole seconds only
+        return self._server_clock.now()
 
 
 def root_cause(error: BaseException) -> BaseException:
@@ -88,7 +90,7 @@ def root_cause(error: BaseException) -> BaseException:
 
 def _translate(error: requests.RequestException, url: str) -> Exception:
     root = root_cause(error)
-    if isinstance(error, requests.exceptions.SSLError) and not is_passing(root):
+    if isinstance(error, requests.exceptions.SSLError) and not is_transient(root):
         return Refused("tls", f"TLS to {url} failed: {root}")
     if isinstance(error, ValueError):
         return Refused("bad-address", f"cannot call {url}: {error}")

@@ -6,11 +6,14 @@ import ssl
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
+from deployer.kube.client.api import Api
 from deployer.kube.client.forwarding import forward
+from deployer.kube.client.kubeconfig import Connection
 from deployer.kube.objects.model import Ref
 from integration.harness import eventually
 from integration.kubernetes import node
@@ -45,8 +48,9 @@ def answering(status):
 def forwarding_to_the_pod(kube, port):
     tls = ssl.create_default_context(cafile=kube.cluster.state / "pki/apiserver.crt")
     identity = SimpleNamespace(tls=tls, headers=[("Authorization", f"Bearer {kube.token}")])
-    connection = SimpleNamespace(server=node.SERVER, cluster={})
-    api = SimpleNamespace(credentials=SimpleNamespace(current=lambda: identity), connection=connection, proxy=None)
+    connection = Connection({"server": node.SERVER}, {}, kube.name)
+    api = SimpleNamespace(credentials=SimpleNamespace(current=lambda: identity), connection=connection)
+    api.open_socket = partial(Api.open_socket, api)
     pod = Ref.of({**kube.pods()[0], "apiVersion": "v1", "kind": "Pod"})
     return lambda: forward(api, pod, port)
 

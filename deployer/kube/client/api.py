@@ -1,17 +1,17 @@
-"""Single attempts at the API server, with its errors turned into ours."""
+"""Single attempts at the API server, with its errors turned into ours.
+
+Importing any part of the `kubernetes` package adds 0.13 s to a run, and its client needs private keys in files.
+"""
 
 import json
-import os
 import socket
 import ssl
 import threading
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
-from functools import cached_property, lru_cache
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache, partial
 from typing import Any
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import urllib3
 
@@ -19,15 +19,18 @@ from deployer.contracts.context import Context
 from deployer.errors import Refused, Transient, retry_after
 from deployer.kube.client.credentials import Credentials, Identity
 from deployer.kube.client.kubeconfig import Connection
+from deployer.kube.client.proxy import dial, login, login_headers
 from deployer.kube.objects.model import Object, dig, entries
 from deployer.quoting import to_json
-from deployer.tls import is_passing
+from deployer.server_clock import ServerClock
+from deployer.tls import is_transient
 
 Pool = urllib3.PoolManager | urllib3.HTTPConnectionPool
 
 JSON = "application/json"
 _CONNECT_SECONDS = 5.0
 _READ_SECONDS = 35.0  # admission webhooks may take 30
+_RELAYED_BYTES = 2048
 _REASONS = {401: "unauthorized", 403: "forbidden", 404: "not-found", 409: "conflict"}
 # An answer of 500 that says this of the request itself would be the same every time.
 _BAD_REQUEST = ("failed to create typed", "admission webhook", "failed to convert", "request is too large")
@@ -62,12 +65,11 @@ class Api:
         self._context = context
         self._pools: dict[ssl.SSLContext, tuple[Pool, str]] = {}
         self._pooling = threading.Lock()
-        self._clock_offset = 0.0
-        self._date = ""
+        self._server_clock = ServerClock()
 
     def now(self) -> float:
         """Unix time by the server's clock."""
-        return time.time() + self._clock_offset
+        return self._server_clock.now()
 
     def call(
         self,
@@ -95,24 +97,9 @@ class Api:
     ) -> urllib3.BaseHTTPResponse:
         """With `stream_for` the body is left to be read, and may be silent for that long."""
         given = _query_text(tuple((query or {}).items()))
-        target = path + f"?{given}" * bool(given)
+        target = f"{path}?{given}" if given else path
         sent = None if body is None else to_json(body).encode(errors="replace")  # an apply is read as YAML
-
-        def send(identity: Identity) -> urllib3.BaseHTTPResponse:
-            own = {"Accept": JSON, "Content-Type": JSON, "User-Agent": "deployer", **(headers or {})}
-            pool, prefix = self._pool(identity.tls)
-            fields = [*own.items(), *identity.headers]
-            return pool.urlopen(
-                method,
-                prefix + target,
-                body=sent,
-                headers=plain if len(plain := dict(fields)) == len(fields) else urllib3.HTTPHeaderDict(fields),
-                timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=stream_for or _READ_SECONDS),
-                retries=False,
-                redirect=False,
-                preload_content=stream_for is None,
-            )
-
+        send = partial(self._send, method, target, sent, headers or {}, stream_for)
         with self.translating():
             answer = send(identity := self.credentials.current())
             if answer.status == 401:
@@ -122,6 +109,46 @@ class Api:
         self._read_headers(answer)
         return answer
 
+    def relay(self, path: str, seconds: float) -> tuple[int, str] | None:
+        """One GET through to a pod: any status, and the start of the body. None after `seconds` of silence."""
+        with self.translating():
+            try:
+                answer = self._send("GET", path, None, {"Accept": "*/*"}, seconds, self.credentials.current())
+            except urllib3.exceptions.ReadTimeoutError:
+                return None
+        start = b""
+        with closing(answer), suppress(urllib3.exceptions.HTTPError):
+            start = answer.read1(_RELAYED_BYTES)
+        return answer.status, start.decode(errors="replace")
+
+    def open_socket(self) -> socket.socket:
+        """A TCP connection to the server, through its proxy if it has one. Raises `OSError`."""
+        return dial(urllib3.util.parse_url(self.connection.server), self.connection.proxy)
+
+    def _send(
+        self,
+        method: str,
+        target: str,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        stream_for: float | None,
+        identity: Identity,
+    ) -> urllib3.BaseHTTPResponse:
+        pool, prefix = self._pool(identity.tls)
+        fields = [*{"Accept": JSON, "Content-Type": JSON, "User-Agent": "deployer", **headers}.items()]
+        # The server reads UTF-8, and Python writes Latin-1.
+        fields += [(name, value.encode().decode("latin-1")) for name, value in identity.headers]
+        return pool.urlopen(
+            method,
+            prefix + target,
+            body=body,
+            headers=plain if len(plain := dict(fields)) == len(fields) else urllib3.HTTPHeaderDict(fields),
+            timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=stream_for or _READ_SECONDS),
+            retries=False,
+            redirect=False,
+            preload_content=stream_for is None,
+        )
+
     @contextmanager
     def translating(self) -> Iterator[None]:
         server = self.connection.server
@@ -130,21 +157,9 @@ class Api:
         except ValueError as error:
             raise Refused("bad-address", f"cannot call {server}: {error}") from error
         except (urllib3.exceptions.HTTPError, OSError) as error:
-            if isinstance(error, urllib3.exceptions.SSLError) and not is_passing(error):
+            if isinstance(error, urllib3.exceptions.SSLError) and not is_transient(error):
                 raise Refused("tls", f"TLS to {server} failed: {error}") from error
             raise Transient(f"no answer from {server}: {error.__cause__ or error}") from error
-
-    @cached_property
-    def proxy(self) -> str | None:
-        if given := self.connection.cluster.get("proxy-url"):
-            return str(given)
-        if not any(name.lower().endswith("_proxy") for name in os.environ):
-            return None
-        from urllib.request import getproxies_environment, proxy_bypass
-
-        server, proxies = urlsplit(self.connection.server), getproxies_environment()
-        local = server.hostname in ("localhost", "127.0.0.1", "::1")
-        return None if local or not proxies or proxy_bypass(server.netloc) else proxies.get(server.scheme)
 
     def _pool(self, tls: ssl.SSLContext) -> tuple[Pool, str]:
         """Also what it needs before a path."""
@@ -161,11 +176,15 @@ class Api:
             options["server_hostname"] = name
         if tls.verify_mode == ssl.CERT_NONE:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # we have warned already
-        if self.proxy:
-            proxy = urllib3.util.parse_url(self.proxy if "://" in self.proxy else f"http://{self.proxy}")
-            login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth))
-            return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, **options), server
-        return urllib3.PoolManager(**options).connection_from_url(server), urlsplit(server).path
+        if not (proxy := self.connection.proxy):
+            return urllib3.PoolManager(**options).connection_from_url(server), urlsplit(server).path
+        address = proxy._replace(auth=None)
+        if str(proxy.scheme).startswith("socks"):
+            from urllib3.contrib.socks import SOCKSProxyManager
+
+            # As in Go, the proxy looks up the server's name.
+            return SOCKSProxyManager(address._replace(scheme="socks5h").url, *login(proxy), **options), server
+        return urllib3.ProxyManager(address.url, proxy_headers=login_headers(proxy), **options), server
 
     def _error(self, answer: urllib3.BaseHTTPResponse) -> Exception:
         text, code = answer.data.decode(errors="replace").strip(), answer.status
@@ -174,15 +193,15 @@ class Api:
             status = parsed if dig(parsed := json.loads(text), "message") else status
         if code == 401:
             status = {"message": f"{self.connection.server} does not accept these credentials"}
+        elif code < 400:
+            status = {"message": f"{self.connection.server} answered {code}; deployer follows no redirect"}
         error = ApiError(code, status)
         if code in (408, 429) or (code >= 500 and not any(sign in error.cause for sign in _BAD_REQUEST)):
             return Transient(error.cause, retry_after(answer.headers))
         return error
 
     def _read_headers(self, answer: urllib3.BaseHTTPResponse) -> None:
-        if (date := answer.headers.get("Date", "")) != self._date:
-            with suppress(ValueError):
-                self._date, offset = date, parsedate_to_datetime(date).timestamp() - time.time()
-                self._clock_offset = offset if abs(offset) > 2 else 0.0  # the header has whole seconds only
+        self._server_clock.note(answer.headers)
         for warning in answer.headers.getlist("Warning"):
-            self._context.warn("the server warns: " + warning.removeprefix("299 - ")[1:-1].replace('\\"', '"'))
+            if warning.startswith("299 - "):  # other codes come from caches on the way
+                self._context.warn("the server warns: " + warning.removeprefix("299 - ")[1:-1].replace('\\"', '"'))

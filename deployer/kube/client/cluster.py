@@ -146,11 +146,20 @@ class Cluster:
     ) -> Iterator[Object]:
         query = {"labelSelector": labels, "fieldSelector": fields, "limit": _PAGE}
         headers = {"Accept": _METADATA} if metadata_only else None
+        ask = partial(self.api.call, "GET", resource.path(namespace), query=query, headers=headers)
+        seen: set[str | None] = set()
         while True:
-            ask = partial(self.api.call, "GET", resource.path(namespace), query=query, headers=headers)
-            page = self.context.retry.read(ask)
+            try:
+                page = self.context.retry.read(ask)
+            except ApiError as error:
+                if error.code != 410 or not query.pop("continue", None):
+                    raise
+                del query["limit"]  # the token has expired, and one for a second attempt might too
+                continue
             for item in entries(page, "items"):
-                yield {**item, "apiVersion": resource.api_version, "kind": resource.kind}
+                if "limit" in query or uid_of(item) not in seen:
+                    seen.add(uid_of(item))
+                    yield {**item, "apiVersion": resource.api_version, "kind": resource.kind}
             if not (token := dig(page, "metadata", "continue")):
                 return
             query["continue"] = token
@@ -186,8 +195,8 @@ class Cluster:
 
     def apply(self, manifest: Object, *, force: bool = False, dry_run: bool = False) -> Object:
         """Server-side apply, as the whole of our intent for that object."""
-        query = {"fieldManager": MANAGER, "fieldValidation": "Strict", "force": "true" * force}
-        query["dryRun"] = "All" * dry_run
+        query = {"fieldManager": MANAGER, "fieldValidation": "Strict", "force": "true" if force else ""}
+        query["dryRun"] = "All" if dry_run else ""
         headers = {"Content-Type": "application/apply-patch+yaml"}
         retry = self.context.retry.read if dry_run else self.context.retry.write
         return retry(lambda: self.api.call("PATCH", self.path_of(manifest), manifest, query, headers))
@@ -225,7 +234,7 @@ class Cluster:
             if not left:
                 return Observation(State.HEALTHY, "gone")
             finalizers = ", ".join(dig(left[0], "metadata", "finalizers", default=()))
-            held = f" (finalizers: {finalizers})" * bool(finalizers and is_terminating(left[0]))
+            held = f" (finalizers: {finalizers})" if finalizers and is_terminating(left[0]) else ""
             grace = max(dig(item, "metadata", "deletionGracePeriodSeconds", default=0) for item in left)
             summary = f"waiting for {Ref.of(left[0])} to go{held}"
             return Observation(State.PROGRESSING, summary, progress=len(left), timeout=grace + 120)

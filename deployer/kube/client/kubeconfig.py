@@ -1,17 +1,25 @@
-"""Finding the cluster, the user and the namespace, as kubectl does."""
+"""Finding the cluster, the user and the namespace, as kubectl does.
+
+The `kubernetes` package takes the last file's current context where kubectl takes the first's: another cluster.
+"""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+
+from urllib3.util import Url, parse_url
 
 from deployer.contracts.context import Sources
 from deployer.documents import read_mapping
 from deployer.errors import Invalid, Problem, Refused
+from deployer.kube.client.proxy import choose_proxy, is_loopback
 from deployer.kube.objects.model import Object, dig, entries
 from deployer.kube.settings import ClusterSettings
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_AUTHORITY_KEYS = ("certificate-authority", "certificate-authority-data")
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
@@ -22,11 +30,21 @@ class Connection:
     namespace: str
     context: str | None = None  # None: the account of the pod that this runs in
     files: Sequence[Path] = ()
+    user_name: str = ""
 
     @property
     def server(self) -> str:
         server = str(self.cluster["server"]).rstrip("/")
         return server if "://" in server else f"https://{server}"
+
+    @cached_property
+    def proxy(self) -> Url | None:
+        return choose_proxy(parse_url(self.server), str(self.cluster.get("proxy-url") or ""))
+
+    @property
+    def is_private(self) -> bool:
+        """Whether what is sent is hidden from the network: by TLS, or because it stays on this machine."""
+        return self.server.lower().startswith("https:") or (is_loopback(parse_url(self.server)) and not self.proxy)
 
 
 def resolve(settings: ClusterSettings, sources: Sources) -> Connection:
@@ -73,8 +91,13 @@ def _from_context(config: Object, name: str, namespace: str | None, files: Seque
     cluster = config["cluster"].get(str(context.get("cluster")), {})
     if not cluster.get("server"):
         raise Invalid(f"the kubeconfig has no server for the context `{name}`")
-    user = config["user"].get(str(context.get("user")), {})
-    return Connection(cluster, user, namespace or str(context.get("namespace") or "default"), name, files)
+    if cluster.get("insecure-skip-tls-verify") is True and any(cluster.get(key) for key in _AUTHORITY_KEYS):
+        message = f"the context `{name}` has both a certificate authority and insecure-skip-tls-verify"
+        raise Invalid(Problem(message, hint="Remove one of them from the kubeconfig"))
+    user = config["user"].get(user_name := str(context.get("user")), {})
+    if not user.get("as") and any(user.get(key) for key in ("as-uid", "as-groups", "as-user-extra")):
+        raise Invalid(f"the kubeconfig's user `{user_name}` has as-uid, as-groups or as-user-extra without `as`")
+    return Connection(cluster, user, namespace or str(context.get("namespace") or "default"), name, files, user_name)
 
 
 def _from_account(namespace: str | None) -> Connection:
@@ -82,5 +105,5 @@ def _from_account(namespace: str | None) -> Connection:
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = {"server": server, "certificate-authority": str(ACCOUNT / "ca.crt")}
     own = ACCOUNT / "namespace"
-    namespace = namespace or (own.read_text().strip() if own.exists() else "default")
+    namespace = namespace or (own.read_text().strip() if own.exists() else "") or "default"
     return Connection(cluster, {"tokenFile": str(ACCOUNT / "token")}, namespace)

@@ -1,4 +1,7 @@
-"""One connection to a pod's port, as a WebSocket through the API server."""
+"""One connection to a pod's port, as a WebSocket through the API server.
+
+The `kubernetes` package's port-forward sends its token after a redirect, and cannot tell that a port is open.
+"""
 
 import select
 import socket
@@ -7,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import websocket
 from websocket import ABNF
@@ -154,16 +157,16 @@ def _connect(api: Api, path: str) -> websocket.WebSocket:
 
 
 def _connect_as(identity: Identity, api: Api, path: str) -> websocket.WebSocket:
-    server, proxy = urlsplit(api.connection.server), urlsplit(api.proxy or "")
+    server = api.connection.server
+    wire = api.open_socket()
+    if server.startswith("https"):
+        name = api.connection.cluster.get("tls-server-name") or urlsplit(server).hostname
+        wire = identity.tls.wrap_socket(wire, server_hostname=name)
     return websocket.create_connection(
-        f"ws{api.connection.server.removeprefix('http')}{path}",
+        f"ws{server.removeprefix('http')}{path}",
         timeout=_SECONDS,
+        socket=wire,
         header=[f"{name}: {value}" for name, value in identity.headers],
         subprotocols=["v4.channel.k8s.io"],
-        sslopt={"context": identity.tls, "server_hostname": api.connection.cluster.get("tls-server-name")},
         redirect_limit=0,
-        http_proxy_host=proxy.hostname,
-        http_proxy_port=proxy.port or 80,
-        http_proxy_auth=(unquote(proxy.username), unquote(proxy.password or "")) if proxy.username else None,
-        http_no_proxy=["none.invalid"] if api.proxy else [server.hostname],
     )

@@ -1,4 +1,7 @@
-"""Watches that wake a wait. They carry no state: what is true is always read afresh."""
+"""Watches that wake a wait. They carry no state: what is true is always read afresh.
+
+The `kubernetes` package's watch works only through its own client, which api.py does without.
+"""
 
 import json
 import threading
