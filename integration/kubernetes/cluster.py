@@ -89,6 +89,16 @@ class Cluster:
         if not self.running:
             raise Unavailable(f"the Kubernetes test cluster did not start: {log.read_text()[-2000:]}")
 
+    def add_server(self, name, argv):
+        """Run another program among the node's, with the admin's kubeconfig. It ends when they do."""
+        processes = f"--pid=/proc/{(self.state / 'pid').read_text()}/ns/pid_for_children"
+        env = {**clean_environment(self.state), **self.env}
+        with (self.state / f"{name}.log").open("w") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            # The shell ends at once, and the node's first process inherits the program.
+            command = [*self.prefix, processes, "sh", "-c", '"$@" &', "-", *argv]
+            subprocess.run(command, cwd=self.state, env=env, start_new_session=True, check=True, **streams)
+
     def stop(self):
         with suppress(FileNotFoundError):
             (self.state / "pid").unlink()

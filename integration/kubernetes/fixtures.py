@@ -8,6 +8,7 @@ import filelock
 import pytest
 
 from integration.kubernetes.cluster import Cluster
+from integration.kubernetes.gateway import Gateway, install
 from integration.kubernetes.namespace import Namespace
 from integration.tools import Unavailable
 
@@ -48,3 +49,10 @@ def kube(kube_cluster, project):
     namespace = Namespace(kube_cluster, project)
     yield namespace
     namespace.close()
+
+
+@pytest.fixture
+def gateway(kube):
+    """Traefik and the Gateway API's kinds, which the first test that asks for them adds to the cluster."""
+    install(kube)
+    return Gateway(kube)

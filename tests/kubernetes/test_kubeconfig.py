@@ -11,12 +11,14 @@ from urllib.parse import parse_qs
 import pytest
 import trustme
 import yaml
+from urllib3.util import parse_url
 
 from deployer import parallel
 from deployer.clock import Clock
 from deployer.errors import Invalid, Refused
 from deployer.kube.client.api import Api
 from deployer.kube.client.kubeconfig import Connection, resolve
+from deployer.kube.client.proxy import choose_proxy
 from deployer.kube.settings import ClusterSettings
 from tests.tls_server import serving
 
@@ -92,9 +94,9 @@ def test_the_kubeconfigs_proxy_comes_before_the_environment(monkeypatch):
 
 
 @pytest.mark.parametrize("url", ["ftp://me:hunter2@p.test", "http://me:hunter2@p.test:port", "http://"])
-def test_a_bad_proxy_is_named_without_its_password(tmp_path, url):
+def test_a_bad_proxy_is_named_without_its_password(url):
     with pytest.raises(Refused, match="proxy-url is not an") as refusal:
-        connect(write(tmp_path, {**NOWHERE, "proxy-url": url}, {})).call("GET", "/")
+        choose_proxy(parse_url(NOWHERE["server"]), url)
     assert "hunter2" not in refusal.value.cause
 
 
