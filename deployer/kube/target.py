@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import TypeVar
 
 from deployer.contracts.protocols import Recreates, Target
-from deployer.contracts.values import Fence, Instance, Observation, Version
-from deployer.errors import Evidence, Refused, Transient
+from deployer.contracts.values import Fence, Instance, Observation, State, Version
+from deployer.errors import Evidence, Failed, Refused, Transient
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import NODES, PODS, Cluster
 from deployer.kube.health.diagnosis import diagnose
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.health.pods import has_ended
+from deployer.kube.health.proof import Proof
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.model import (
     Object,
@@ -41,7 +42,32 @@ class ClusterTarget(Target[C], Recreates):
 
     @cached_property
     def monitor(self) -> Monitor:
-        return Monitor(self.cluster, self.settings.health, kind_of)
+        return Monitor(self.cluster, self.settings.health, kind_of, direct=self._reaches_pods_directly)
+
+    @property
+    def _reaches_pods_directly(self) -> bool:
+        reach = self.settings.reach
+        return reach == "direct" or (reach == "auto" and not self.cluster.connection.context)
+
+    def prove(self, version: Version, observation: Observation) -> Sequence[str]:
+        canaries = observation.state is State.CANARIES_READY
+        proof = self.monitor.prove(canaries=canaries)
+
+        def look() -> Observation:
+            nonlocal proof
+            seen, proof = self.observe(version), Proof()
+            if seen.state is not observation.state:
+                return seen
+            proof = self.monitor.prove(canaries=canaries)
+            return proof.applied_to(seen, self.context.policy.wait)
+
+        if proof.faults or proof.awaited:
+            try:
+                self.context.wait(look)
+            except Failed as failure:
+                failure.suspects = failure.suspects or [fault.suspect for fault in proof.faults if fault.suspect]
+                raise
+        return proof.unproven
 
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
         return diagnose(self.monitor, suspects)
@@ -51,12 +77,9 @@ class ClusterTarget(Target[C], Recreates):
         pod, number = self.monitor.pods.get(instance.id), instance.ports.get(port)
         if port.isdecimal() and not self._is_anothers_port(instance, int(port)):
             number = int(port)
-        direct = self.settings.reach == "direct" or (
-            self.settings.reach == "auto" and not self.cluster.connection.context
-        )
         if pod is None or not number:
             yield None
-        elif direct and instance.host:
+        elif self._reaches_pods_directly and instance.host:
             yield instance.host, number
         else:
             from deployer.kube.client.forwarding import forward

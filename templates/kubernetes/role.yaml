@@ -23,6 +23,8 @@ rules:
   # Explaining a failure, and foreseeing one.
   - { apiGroups: [""], resources: [events, resourcequotas], verbs: [list, watch] }
   - { apiGroups: [""], resources: [pods/log], verbs: [get] }
+  # Seeing that the pods behind a Service accept connections.
+  - { apiGroups: [""], resources: [pods/proxy], verbs: [get] }
   # Checks on a pod's port, from outside the pod network.
   - { apiGroups: [""], resources: [pods/portforward], verbs: [get, create] }
   # Seeing that canaries have left their Services, and that no route needs a Service that would be pruned.

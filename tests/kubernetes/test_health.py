@@ -7,6 +7,7 @@ import pytest
 from deployer.contracts.values import InstanceState, State
 from deployer.kube.health import builtin, evicted_pods, pods
 from deployer.kube.health.custom import rules
+from deployer.kube.health.facts import Facts
 from deployer.kube.health.verdicts import Scene, Verdict, combine
 from deployer.kube.objects.model import Ref
 from deployer.kube.settings import HealthRule
@@ -49,7 +50,7 @@ def event(reason, message="", **more):
 
 
 def facts(events=(), **more):
-    return pods.Facts(NOW, lambda about: events, **more)
+    return Facts(NOW, lambda about: events, **more)
 
 
 def rollout(*members, events=(), spec=None, sets=("old", "new"), failure=(), exists=False, **status):

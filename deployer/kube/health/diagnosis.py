@@ -1,29 +1,22 @@
 """The events and log tails that explain a failure."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import TYPE_CHECKING
 
 from deployer.contracts.values import InstanceState, State
-from deployer.errors import Evidence, Refused, Transient, Unreachable
-from deployer.kube.client.cluster import PODS, Cluster
-from deployer.kube.health import pods
-from deployer.kube.health.log_redaction import hide_secrets_of
+from deployer.errors import Evidence
+from deployer.kube.client.cluster import PODS
+from deployer.kube.health.logs import log_evidence
+from deployer.kube.health.monitor import Monitor
 from deployer.kube.health.snapshot import Survey
-from deployer.kube.objects.model import Object, Ref, controller_of, dig, explain, name_of, uid_of
-from deployer.retry import Retry
-
-if TYPE_CHECKING:
-    from deployer.kube.health.monitor import Monitor
+from deployer.kube.objects.model import Object, Ref, controller_of, dig, event_time, explain, moment, name_of, uid_of
 
 _OBJECTS = 5
 _PODS = 3
 _EVENTS = 12
-_LOG = {"tailLines": 30, "limitBytes": 64_000}
-_LOG_SECONDS = 2.5
+_ABOUT_A_PULL = ("Failed to pull image", "Error: ErrImagePull", "Error: ImagePullBackOff", "Back-off pulling image")
 
 
-def diagnose(monitor: "Monitor", suspects: Sequence[str]) -> list[Evidence]:
+def diagnose(monitor: Monitor, suspects: Sequence[str]) -> list[Evidence]:
     """For what was wrong at the monitor's last look. One pod speaks for the others of its workload."""
     blamed: dict[Ref, Object | None] = {}
     for ref, verdict in sorted(monitor.verdicts.items(), key=lambda pair: pair[1].state is State.PROGRESSING):
@@ -34,13 +27,16 @@ def diagnose(monitor: "Monitor", suspects: Sequence[str]) -> list[Evidence]:
             blamed[ref] = monitor.pods[chosen[0]] if chosen else None
     survey, evidence = Survey(monitor.cluster), []
     for position, (ref, pod) in enumerate(list(blamed.items())[:_OBJECTS]):
-        scene = monitor.scenes[ref]
-        makers = [c for c in scene.children if (_owns(c, pod) if pod else dig(c, "spec", "replicas"))]
-        evidence += events_of(survey, [scene.item, *makers] * (pod is None or ref.kind != "Pod"), str(ref))
+        scene, cause = monitor.scenes[ref], monitor.verdicts[ref].summary
+        if pod is None or ref.kind != "Pod":
+            makers = [c for c in scene.children if (_owns(c, pod) if pod else dig(c, "spec", "replicas"))]
+            events = [e for item in (scene.item, *makers) for e in survey.events(item)]
+            events = [e for e in events if event_time(e) >= monitor.started and (not pod or _is_warning(e))]
+            evidence += _as_evidence(events, str(ref), cause)
         if ref in monitor.saved:
             evidence += monitor.saved[ref]
         elif pod and position < _PODS:
-            evidence += pod_evidence(survey, pod)
+            evidence += pod_evidence(survey, pod, cause, monitor.started)
         evidence += monitor.kind_of(ref).evidence(scene, survey)
     return evidence
 
@@ -49,66 +45,29 @@ def _owns(owner: Object, pod: Object) -> bool:
     return bool(dig(controller_of(pod), "uid") == uid_of(owner))
 
 
+def _is_warning(event: Object) -> bool:
+    return event.get("type") == "Warning"
+
+
 def events_of(survey: Survey, items: Sequence[Object], title: str) -> list[Evidence]:
-    events = [event for item in items for event in survey.events(item)]
-    warnings = [event for event in events if event.get("type") == "Warning"]
-    lines = [
-        explain(event) + (f" (x{event['count']})" if event.get("count", 1) > 1 else "")
-        for event in (warnings or events)[-_EVENTS:]
-    ]
-    return [Evidence(f"events of {title}", "\n".join(lines))] if lines else []
+    return _as_evidence([event for item in items for event in survey.events(item)], title, "")
 
 
-def pod_evidence(survey: Survey, pod: Object) -> list[Evidence]:
+def _as_evidence(events: Sequence[Object], title: str, cause: str) -> list[Evidence]:
+    """The warnings, or else the rest, without what the cause has said already."""
+    lines = {}
+    for event in list(filter(_is_warning, events)) or events:
+        message = str(event.get("message", "")).strip().removeprefix("Error: ")
+        repeats = "cannot pull" in cause and str(event.get("message")).startswith(_ABOUT_A_PULL)
+        if not repeats and not (message and message in cause):
+            lines[message] = explain(event) + (f" (x{event['count']})" if event.get("count", 1) > 1 else "")
+    return [Evidence(f"events of {title}", "\n".join(list(lines.values())[-_EVENTS:]))] if lines else []
+
+
+def pod_evidence(survey: Survey, pod: Object, cause: str = "", since: float = 0.0) -> list[Evidence]:
     cluster = survey.cluster
     pod = cluster.get(PODS, pod["metadata"]["namespace"], name_of(pod)) or pod
     logs = log_evidence(cluster, pod)
-    return events_of(survey, [pod], f"pod {name_of(pod)}") + logs
-
-
-def log_evidence(cluster: Cluster, pod: Object) -> list[Evidence]:
-    hide_secrets_of(cluster, pod)
-    evidence, statuses = [], pods.statuses(pod)
-    running = [status for status in statuses if dig(status, "state", "running")]
-    unready = [s for s in statuses if not s.get("ready") and (s in running or _has_crashed(s))]
-    for status in unready + [s for s in statuses if _has_crashed(s) and s not in unready] or running:
-        if text := _log(cluster, pod, status) or dig(status, "lastState", "terminated", "message"):
-            evidence.append(Evidence(f"log of container {status['name']} in pod {name_of(pod)}", text))
-    return evidence
-
-
-def _has_crashed(status: Object) -> bool:
-    return bool(dig(status, "state", "terminated", "exitCode") or dig(status, "lastState", "terminated"))
-
-
-def _log(cluster: Cluster, pod: Object, status: Object) -> str:
-    """The kubelet removes a crashed run once the next has ended, and for a moment still looks for the log there."""
-    retry = Retry(cluster.context.clock)
-    retry.patience = _LOG_SECONDS
-    try:
-        return retry.read(partial(_log_now, cluster, pod, status))
-    except Unreachable:
-        return ""
-
-
-def _log_now(cluster: Cluster, pod: Object, status: Object) -> str:
-    """Of the run that crashed, or else of the other."""
-    path = PODS.path(pod["metadata"]["namespace"], name_of(pod)) + "/log"
-    crashed_before = dig(status, "lastState", "terminated") and not dig(status, "state", "terminated")
-    brief, complaint = Retry(cluster.context.clock), ""  # a node that is down must not hold up the rollback
-    gone = False
-    for previous in ("true", "") if crashed_before else ("", "true"):
-        query = {**_LOG, "container": status["name"], "previous": previous}
-        try:
-            answer = brief.read(partial(cluster.api.open, "GET", path, query=query))
-        except Refused as error:
-            complaint = complaint or f"(it cannot be read: {error.cause})" * (error.reason != "rejected")
-            continue
-        text = answer.data.decode(errors="replace").rstrip()
-        if text.startswith("unable to retrieve container logs"):
-            gone = True
-        elif text:
-            return text
-    if gone and not complaint and _has_crashed(status):
-        raise Transient("the kubelet has just replaced the log")
-    return complaint
+    is_new = moment(pod["metadata"].get("creationTimestamp")) >= since  # its node's clock need not be trusted then
+    events = [event for event in survey.events(pod) if is_new or event_time(event) >= since]
+    return _as_evidence(events, f"pod {name_of(pod)}", cause) + logs

@@ -21,7 +21,7 @@ def is_one(item: Object) -> bool:
 
 
 def as_instances(scene: Scene, seen: Iterable[Object]) -> list[Instance]:
-    """For each place that has no ready pod now, its last casualty, with all of them as its crashes."""
+    """For each place that has no ready pod now, the last pod that ended there, with all of them as its crashes."""
 
     def place(pod: Object) -> str:
         return name_of(pod) if scene.ref.kind == "StatefulSet" else str(dig(pod, "spec", "nodeName"))

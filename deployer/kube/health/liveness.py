@@ -1,25 +1,22 @@
 """Pods that count as ready while a liveness probe is on its way to killing them. Nothing here does I/O."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from deployer.kube.health.facts import Facts
 from deployer.kube.objects.model import Object, condition, dig, entries, event_time, moment
-
-if TYPE_CHECKING:
-    from deployer.kube.health.pods import Facts
 
 _YOUNG_SECONDS = 900  # a probe that an older container never passed would have killed it
 _FIRST_PROBE_SECONDS = 60  # a later one would hold up every good deploy for too long
 _SLACK_SECONDS = 3  # for stamps in whole seconds, and for an event to be written
 
 
-def kill_under_way(pod: Object, facts: "Facts") -> str | None:
+def kill_under_way(pod: Object, facts: Facts) -> str | None:
     """A container stays ready for its whole grace period."""
     kills = (event for _, event in _complaints(pod, facts) if event.get("reason") == "Killing")
     return next((str(event["message"]) for event in kills), None)
 
 
-def proving_seconds(pod: Object, facts: "Facts") -> float:
+def proving_seconds(pod: Object, facts: Facts) -> float:
     """How long it must have been ready for each probe to have run, and run again since it last failed."""
     ready = moment(condition(pod, "Ready").get("lastTransitionTime"))
     next_probes = [
@@ -39,7 +36,7 @@ def _round(probe: Object) -> int:
     return int(probe.get("periodSeconds", 10) + probe.get("timeoutSeconds", 1) + _SLACK_SECONDS)
 
 
-def _complaints(pod: Object, facts: "Facts") -> Iterator[tuple[Object, Object]]:
+def _complaints(pod: Object, facts: Facts) -> Iterator[tuple[Object, Object]]:
     """Each liveness probe with its events, since its container last started."""
     probes = {container["name"]: container.get("livenessProbe") for container in entries(pod, "spec", "containers")}
     for status in entries(pod, "status", "containerStatuses"):

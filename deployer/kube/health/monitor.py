@@ -1,6 +1,6 @@
 """The health of a set of objects, whoever applied them, and the watches that announce a change in it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,12 +8,14 @@ from deployer.contracts.values import Instance, InstanceState, Observation, Sign
 from deployer.errors import Evidence, Refused, Unreachable
 from deployer.kube.client.cluster import Cluster, Resource
 from deployer.kube.client.watches import Watch
-from deployer.kube.health import builtin, evicted_pods, pods
+from deployer.kube.health import builtin, evicted_pods, pods, routes
+from deployer.kube.health.changes import ChangeTracker
 from deployer.kube.health.custom.rules import by_rule, rule_for
-from deployer.kube.health.diagnosis import log_evidence
+from deployer.kube.health.interfaces import KindHealth, PlannedChange
+from deployer.kube.health.logs import log_evidence
+from deployer.kube.health.proof import Proof
 from deployer.kube.health.snapshot import Survey
-from deployer.kube.health.verdicts import Scene, Verdict, combine
-from deployer.kube.kinds.base import Kind
+from deployer.kube.health.verdicts import Scene, Verdict, combine, excused
 from deployer.kube.objects.model import (
     Object,
     Ref,
@@ -35,32 +37,77 @@ _ROUTINE = {"Scheduled", "Pulled", "Created", "Started", "SuccessfulCreate", "Su
 
 
 class Monitor:
-    def __init__(self, cluster: Cluster, rules: Sequence[HealthRule], kind_of: Callable[[Ref], Kind]) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        rules: Sequence[HealthRule],
+        kind_of: Callable[[Ref], KindHealth],
+        *,
+        direct: bool = False,
+    ) -> None:
+        """`direct` says that pods' addresses can be called from here."""
         self.cluster = cluster
         self.scenes: dict[Ref, Scene] = {}  # the latest of each object
         self.verdicts: dict[Ref, Verdict] = {}  # of the last look
         self.pods: dict[str, Object] = {}  # by instance ID
         self.saved: dict[Ref, list[Evidence]] = {}  # of pods that their controller may delete at any moment
-        self._changed: set[Ref] = set()  # custom resources that were just applied, whose status may lag
+        self._changes = ChangeTracker(cluster, direct=direct)
+        self._manifests: dict[Ref, Object] = {}  # of the last look
+        self._latest: dict[Ref, Verdict] = {}  # of each object, before any excuse
         self._pod_specs: dict[Ref, Object] = {}  # as the server answered our apply
         self._saved_at: set[tuple[str, int]] = set()
         self._rules = rules
         self.kind_of = kind_of
         self._settled: set[tuple[str, int]] | None = None
         self._dead: set[str] = set()
-        self._casualties: dict[str, Object] = {}  # written by the watches
+        self._evicted: dict[str, Object] = {}  # written by the watches
         self._daemon_sets: dict[Ref, Object] = {}  # as they were first seen
         self._involved: set[str] = set()
         self._names: set[str] = set()
         self._watches: dict[tuple[Resource, str], Watch] = {}
 
+    def begin(self, changes: Sequence[PlannedChange], *, backwards: bool = False) -> None:
+        """Before the first write of a deploy or a rollback, with a change for every object, needed or not."""
+        drops = bool(self._manifests.keys() - {change.ref for change in changes})
+        present = [change for change in changes if change.live and self.judges(change.manifest)]
+        survey = Survey(self.cluster)
+        for ref, item in self.cluster.fetch(c.manifest for c in present if c.ref not in self._latest).items():
+            self._judge(ref, item, survey)
+        self._changes.begin(changes, self._seen(c.ref for c in present), backwards=backwards, drops=drops)
+
     def applied(self, answer: Object) -> None:
         """Learn of an object that this run has just written."""
-        ref, resource = Ref.of(answer), self.cluster.resource(answer)
-        if ref.group == "apps":
+        if (ref := Ref.of(answer)).group == "apps":
             self._pod_specs[ref] = dig(pod_template(answer), "spec")
-        elif not is_built_in(ref.group) and (answer.get("status") or (resource and resource.has_status)):
-            self._changed.add(ref)
+
+    def unproven(self, reason: str) -> None:
+        """After `begin`: name a change that nothing will prove."""
+        self._changes.mark_unproven(reason)
+
+    def prove(self, *, canaries: bool) -> Proof:
+        """For the objects of the last look. One with a rule in the plan is judged by that alone."""
+        ruled = [ref for ref in self._manifests if rule_for(ref, self._rules)]
+        seen = self._seen(ref for ref in self.verdicts if ref not in ruled or pod_template(self._manifests[ref]))
+        return self._changes.prove(self._manifests, seen, ruled, canaries=canaries)
+
+    def is_old_fault(self, ref: Ref) -> bool:
+        """It was unhealthy before this run, which changes neither it nor its inputs."""
+        baseline = self._changes.baseline
+        return baseline is not None and ref.id in baseline.unhealthy
+
+    @property
+    def has_old_faults(self) -> bool:
+        baseline = self._changes.baseline
+        return bool(baseline and baseline.unhealthy)
+
+    @property
+    def started(self) -> float:
+        """When this release began to change things, by the server's clock; 0 if it has not."""
+        baseline = self._changes.baseline
+        return baseline.started if baseline else 0.0
+
+    def _seen(self, refs: Iterable[Ref]) -> dict[Ref, tuple[Scene, Verdict]]:
+        return {ref: (self.scenes[ref], self._latest[ref]) for ref in refs if ref in self._latest}
 
     def judges(self, manifest: Object) -> bool:
         """Whether there is more to its health than that it exists."""
@@ -84,16 +131,22 @@ class Monitor:
     def _look(
         self, manifests: Sequence[Object], override: Override | None, fetched: Mapping[Ref, Object] | None
     ) -> Observation:
-        judged = {Ref.of(manifest): manifest for manifest in manifests if self.judges(manifest)}
+        self._manifests = {Ref.of(manifest): manifest for manifest in manifests}
+        judged = {ref: manifest for ref, manifest in self._manifests.items() if self.judges(manifest)}
         live = self.cluster.fetch(judged.values()) if fetched is None else fetched
         survey = Survey(self.cluster)
         verdicts = {}
         for ref, manifest in judged.items():
             other = override(manifest, live.get(ref)) if override else None
-            verdicts[ref] = other or self._judge(ref, live.get(ref), survey)
+            verdicts[ref] = other or self._for_this_run(
+                manifest, live.get(ref), self._judge(ref, live.get(ref), survey)
+            )
         self.verdicts = verdicts
         self._involved |= survey.involved
-        return self._timed_here(combine(list(verdicts.items()), len(manifests)))
+        seen, baseline = combine(list(verdicts.items()), len(manifests)), self._changes.baseline
+        return self._timed_here(
+            replace(seen, old_faults=[*seen.old_faults, *(baseline.old_faults() if baseline else ())])
+        )
 
     def remove_failed_pods(self) -> None:
         """Those that ended in this run, of a version that is over. No controller deletes them."""
@@ -123,7 +176,7 @@ class Monitor:
             repeated = item.get("reason") in ("Unhealthy", "BackOff") and item.get("count", 1) > 1
             return not repeated and item.get("reason") not in _ROUTINE and (uid in self._involved or uid in self.pods)
         if evicted_pods.is_one(item):
-            self._casualties[uid_of(item)] = item
+            self._evicted[uid_of(item)] = item
         owner = controller_of(item) or {"uid": None, "name": ""}
         # By name too, for the pods of a ReplicaSet that no look has seen yet.
         names = (name_of(item), owner["name"], owner["name"].rpartition("-")[0])
@@ -144,22 +197,41 @@ class Monitor:
         self.pods |= {uid_of(pod): pod for pod in scene.pods}
         if ref.kind == "Job":
             self._save_logs(scene, survey)
-        verdict = self._in_hindsight(scene, kind.judge(scene))
+        verdict = routes.gateway_route(scene) if ref.type in routes.GATEWAY_ROUTES else kind.judge(scene)
+        verdict = self._with_history(scene, verdict)
         if rule:
             verdict = replace(by_rule(scene, rule), instances=verdict.instances)
-        if ref in self._changed and verdict.state is State.HEALTHY and not verdict.instances:
+        self._latest[ref] = verdict
+        return verdict
+
+    def _for_this_run(self, manifest: Object, live: Object | None, verdict: Verdict) -> Verdict:
+        ref, baseline = Ref.of(manifest), self._changes.baseline
+        if live is None or verdict.state is State.SUPERSEDED:
+            return verdict
+        if baseline is None:
+            in_a_release = self.cluster.context.journal.release  # which keeps a count that someone has scaled
+            return verdict if in_a_release else builtin.unless_scaled_away(manifest, live, verdict)
+        if baseline.excuses(live):
+            return excused(verdict)
+        settled = verdict.state is State.HEALTHY and not verdict.instances
+        if settled and ref.id in baseline.changed and self._may_be_objected_to(live):
             # As an instance it must stay healthy for a while, in which its controller can object.
             return replace(verdict, instances=[Instance(uid_of(live), str(ref), InstanceState.HEALTHY, ref.name)])
         return verdict
 
-    def _in_hindsight(self, scene: Scene, verdict: Verdict) -> Verdict:
+    def _may_be_objected_to(self, live: Object) -> bool:
+        ref, resource = Ref.of(live), self.cluster.resource(live)
+        is_custom = not is_built_in(ref.group) and ref.type not in routes.GATEWAY_ROUTES
+        return is_custom and bool(live.get("status") or (resource and resource.has_status))
+
+    def _with_history(self, scene: Scene, verdict: Verdict) -> Verdict:
         """With what no single look shows."""
         if scene.ref.type == ("apps", "DaemonSet"):
             before = self._daemon_sets.setdefault(scene.ref, scene.item)
             if builtin.has_lost_its_nodes(before, scene) and not self.cluster.context.allows("selects-nothing"):
                 summary = "it had pods, and now no node matches it. If that is meant: --allow selects-nothing"
                 return replace(verdict, state=State.FAILED, summary=summary, reason="selects-nothing")
-        seen = dict(self._casualties)
+        seen = dict(self._evicted)
         lost = evicted_pods.as_instances(scene, seen.values()) if verdict.state is not State.HEALTHY else []
         self.pods |= {instance.id: seen[instance.id] for instance in lost}
         return replace(verdict, instances=[*verdict.instances, *lost])

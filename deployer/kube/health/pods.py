@@ -1,11 +1,12 @@
 """What a pod's status and events say about it. Nothing here does I/O."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from deployer.contracts.values import Instance, InstanceState, State
 from deployer.kube.health import liveness
+from deployer.kube.health.facts import Facts
 from deployer.kube.objects.model import (
     Object,
     condition,
@@ -26,6 +27,12 @@ _DISK_SECONDS = 420.0  # a disk takes minutes to be made, or to leave its old no
 _SLOW_START_SECONDS = 60.0
 _NO_IMAGE = re.compile(r"not found|manifest unknown|denied|unauthorized|forbidden|no match for platform", re.I)
 _BUSY_REGISTRY = re.compile(r"timeout|deadline exceeded|toomanyrequests|too many requests|: 5\d\d |QPS", re.I)
+# What the kubelet and the runtime put before the reason for a failed pull, each naming the image again.
+_PULL_PREAMBLE = re.compile(
+    r'(Failed to pull|Back-off pulling|failed to pull and unpack) image "[^"]*"(: )?'
+    r'|failed to resolve reference "[^"]*": '
+    r"|rpc error: code = \w+ desc = |ErrImagePull: |ImagePullBackOff: "
+)
 _MISSING = re.compile(r'(configmap|secret) "([^"]+)" not found')
 _BROKEN_PROBE = re.compile(
     r'probe errored.*strconv.Atoi: parsing "(?P<port>[^"]+)"'
@@ -33,17 +40,6 @@ _BROKEN_PROBE = re.compile(
 )
 _SCALE_UP = {"TriggeredScaleUp": True, "Nominated": True, "NotTriggerScaleUp": False, "FailedScaleUp": False}
 _SETUP_FAULTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
-
-
-@dataclass(frozen=True)
-class Facts:
-    """What is known beside an object. The functions are called only when their answer matters."""
-
-    now: float
-    events: Callable[[Object], Sequence[Object]] = lambda item: ()  # oldest first
-    exists: Callable[[str, str, str], bool] = lambda kind, namespace, name: False
-    binds_late: Callable[[Object], bool] = lambda claim: False  # its class waits for the first consumer
-    claims: Callable[[Object], Sequence[Object]] = lambda pod: ()
 
 
 @dataclass(frozen=True)
@@ -167,10 +163,13 @@ def _no_image(status: Object, events: Sequence[Object]) -> Trouble:
     """The status alternates between the error and a bare back-off; the events keep the error."""
     pulls = [event for event in events if str(event.get("message")).startswith("Failed to pull image")]
     message = str(pulls[-1]["message"] if pulls else explain(status["state"]["waiting"]))
-    if _BUSY_REGISTRY.search(message):
-        return Trouble(State.BLOCKED, "image", message, _BUSY_REGISTRY_SECONDS)
+    image = status.get("image", "its image")
+    why = _PULL_PREAMBLE.sub("", message).removeprefix(f"{image}: ")
+    text = f"cannot pull {image}: {why}".removesuffix(": ")
+    if _BUSY_REGISTRY.search(why):
+        return Trouble(State.BLOCKED, "image", text, _BUSY_REGISTRY_SECONDS)
     repeated = bool(pulls) and pulls[-1].get("count", 1) > 1
-    return Trouble(State.FAILED if repeated and _NO_IMAGE.search(message) else State.BLOCKED, "image", message)
+    return Trouble(State.FAILED if repeated and _NO_IMAGE.search(why) else State.BLOCKED, "image", text)
 
 
 def _not_set_up(pod: Object, facts: Facts) -> Trouble | None:
@@ -209,6 +208,7 @@ def instance(pod: Object, group: str, current: bool, problem: Trouble | None, fa
         host=dig(pod, "status", "podIP"),
         ports={str(p.get("name", p["containerPort"])): p["containerPort"] for p in ports if p.get("protocol") != "UDP"},
         node=spec.get("nodeName"),
+        image=",".join(dict.fromkeys(c["image"] for c in entries(spec, "containers") if c.get("image"))),
     )
 
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import CLAIMS, CONFIG_MAPS, EVENTS, PODS, SECRETS, Cluster, Resource
+from deployer.kube.health.facts import Facts
 from deployer.kube.health.log_redaction import hide_secrets_of
-from deployer.kube.health.pods import Facts, crashes
+from deployer.kube.health.pods import crashes
 from deployer.kube.health.verdicts import Scene
 from deployer.kube.objects.model import (
     Object,

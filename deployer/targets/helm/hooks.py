@@ -7,7 +7,7 @@ from deployer.contracts.values import Observation, State
 from deployer.errors import Failed, Refused
 from deployer.kube.client.cluster import EVENTS, PODS, Cluster, Resource
 from deployer.kube.health import pods
-from deployer.kube.health.diagnosis import log_evidence
+from deployer.kube.health.logs import log_evidence
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.health.snapshot import Survey, event_time
 from deployer.kube.kinds import jobs

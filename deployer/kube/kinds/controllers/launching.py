@@ -11,7 +11,7 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import PODS, Cluster
 from deployer.kube.delivery import refusals
 from deployer.kube.health.builtin import replicas
-from deployer.kube.health.diagnosis import log_evidence
+from deployer.kube.health.logs import log_evidence
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import Scene, Verdict, combine
 from deployer.kube.kinds.controllers import config_health, deadlock, history, triggers

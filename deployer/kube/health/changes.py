@@ -1,0 +1,138 @@
+"""Keeping track of what a run changes: the baseline before its first write, and the proof after its last."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from deployer.contracts.values import InstanceState, State
+from deployer.errors import Refused
+from deployer.kube.client.cluster import Cluster
+from deployer.kube.health import baseline as baselines
+from deployer.kube.health import requirements, routes, services
+from deployer.kube.health.baseline import Baseline
+from deployer.kube.health.connections import Connector
+from deployer.kube.health.endpoints import Endpoints
+from deployer.kube.health.interfaces import PlannedChange
+from deployer.kube.health.proof import GUARD, SERVICE, Proof, Prover
+from deployer.kube.health.scope import Scope
+from deployer.kube.health.verdicts import Scene, Verdict, crashed_lately
+from deployer.kube.objects.model import Object, Ref, is_built_in
+from deployer.kube.objects.traits import is_one_off
+
+Seen = Mapping[Ref, tuple[Scene, Verdict]]
+
+
+class ChangeTracker:
+    def __init__(self, cluster: Cluster, *, direct: bool) -> None:
+        self._cluster = cluster
+        self._journal = cluster.context.journal
+        self._endpoints = Endpoints(cluster, Connector(cluster, direct=direct))
+        self._baseline: Baseline | None = None
+
+    @property
+    def baseline(self) -> Baseline | None:
+        """None unless the release under way has changed something."""
+        self._baseline = self._baseline or Baseline.stored(self._journal)
+        return self._baseline if self._baseline and self._baseline.release == self._journal.release else None
+
+    def begin(self, changes: Sequence[PlannedChange], seen: Seen, *, backwards: bool, drops: bool) -> None:
+        """`seen` is the health of the objects before any change. `drops` says that some leave the manifests."""
+        journal = self._journal
+        carried = Baseline.to_carry_on(journal)
+        now = int(self._cluster.api.now())
+        baseline = carried or Baseline(release=journal.release, last_good=baselines.last_good_id(journal), started=now)
+        baseline.backwards = backwards
+        if backwards:
+            baseline.unproven = []
+        if not (backwards and self.baseline):  # else it only undoes what the baseline has already
+            changed = baselines.changed_by(changes)
+            self._take_in(baseline, changes, changed, seen, fresh=carried is None)
+            changes_something = changed or drops or any(map(baselines.is_relabelled, changes))
+            if carried is None and changes_something and not self._follows_unknown_changes():
+                baseline.unhealthy = {
+                    ref.id: baselines.spec_digest(scene.item)
+                    for ref, (scene, verdict) in seen.items()
+                    if ref.id not in baseline.affected and _is_unhealthy(scene.item, verdict)
+                }
+        self._endpoints.forget()
+        self._baseline = baseline
+        baseline.store(journal)
+
+    def mark_unproven(self, reason: str) -> None:
+        if (baseline := self.baseline) and reason not in baseline.unproven:
+            baseline.unproven.append(reason)
+            baseline.store(self._journal)
+
+    def prove(self, manifests: Mapping[Ref, Object], seen: Seen, skipped: Collection[Ref], *, canaries: bool) -> Proof:
+        """At `canaries`, changed Services and routes are not applied yet, so only the other Services are tried."""
+        if (baseline := self.baseline) is None:
+            return Proof()
+        refs = [ref for ref in map(Ref.parse, sorted(baseline.affected)) if ref not in skipped]
+        if canaries:
+            refs = [ref for ref in refs if ref.type == SERVICE and ref.id not in baseline.changed]
+        else:
+            refs = [ref for ref in refs if ref in manifests or ref.id in baseline.outsiders]
+        items = {ref: seen[ref][0].item for ref in refs if ref in seen}
+        items |= self._cluster.fetch(
+            self._stubs([r for r in refs if r not in seen and r.type in (SERVICE, *routes.TYPES)])
+        )
+        workloads = [scene.item for scene, _ in seen.values()]
+        proof = self._prover(baseline, seen).prove(list(filter(_needs_proof, items.values())), workloads)
+        doubts = [f"{r}: {v.unproven}" for r, (_, v) in seen.items() if v.unproven and r.id in baseline.changed]
+        proof.unproven = list(dict.fromkeys([*baseline.unproven, *doubts, *proof.unproven]))
+        return proof
+
+    def _take_in(
+        self, baseline: Baseline, changes: Sequence[PlannedChange], changed: set[Ref], seen: Seen, *, fresh: bool
+    ) -> None:
+        affected = baselines.affected_by(changed, changes)
+        scope = Scope(self._cluster, changes, affected)
+        affected |= scope.inside()
+        outsiders = scope.outside()
+        own = [change.live for change in changes if change.ref in affected and change.live]
+        unseen = [item for item in (*own, *outsiders) if Ref.of(item).id not in baseline.affected]
+        prover = self._prover(baseline, seen)
+        prover.note_before(list(filter(_needs_proof, unseen)))
+        # Config and rights matter only through what uses them, and the record should stay small.
+        tracked = {ref for ref in affected if ref.kind not in ("ConfigMap", "Secret") and "rbac" not in ref.group}
+        baseline.changed |= {ref.id for ref in changed & tracked}
+        baseline.outsiders |= {Ref.of(item).id for item in outsiders}
+        baseline.outsiders -= {change.ref.id for change in changes}
+        baseline.affected |= {ref.id for ref in tracked} | baseline.outsiders
+        baseline.unhealthy = {id: spec for id, spec in baseline.unhealthy.items() if id not in baseline.affected}
+        only_built_in = all(is_built_in(ref.group) for ref in changed)  # an operator may be about to change pods
+        if fresh and only_built_in and not baseline.backwards and not self._cluster.context.allows(GUARD):
+            moved = [c.result for c in changes if c.ref in changed and c.ref.type == SERVICE and c.live and c.result]
+            _refuse_dead_ports(prover, baseline, [service for service in moved if not scope.changes_pods_of(service)])
+
+    def _follows_unknown_changes(self) -> bool:
+        """An unfinished release left no baseline, so what is unhealthy now may be its doing."""
+        good = baselines.last_good_id(self._journal)
+        return self._journal.unfinished and any(version.id != good for version in self._journal.versions[:1])
+
+    def _prover(self, baseline: Baseline, seen: Seen) -> Prover:
+        own_pods = [pod for scene, _ in seen.values() for pod in scene.pods]
+        return Prover(self._cluster, self._endpoints, baseline, own_pods)
+
+    def _stubs(self, refs: Sequence[Ref]) -> list[Object]:
+        return [ref.stub(found.api_version) for ref in refs if (found := self._cluster.resource_of(*ref.type))]
+
+
+def _needs_proof(item: Object) -> bool:
+    return Ref.of(item).type in (SERVICE, *routes.TYPES) or requirements.has_no_pods(item)
+
+
+def _is_unhealthy(item: Object, verdict: Verdict) -> bool:
+    """A pod that crashes in a loop looks well between its crashes."""
+    if is_one_off(item):
+        return verdict.state is State.FAILED
+    flapping = any(i.state is InstanceState.HEALTHY and crashed_lately(i) for i in verdict.instances)
+    return verdict.state is not State.HEALTHY or flapping
+
+
+def _refuse_dead_ports(prover: Prover, baseline: Baseline, coming: Sequence[Object]) -> None:
+    """Where the pods stay as they are, a Service can be tried before it is changed."""
+    for ref, answers in prover.try_ports(coming).items():
+        for port, answer in answers.items():
+            _, was = baseline.ports.get(ref.id, {}).get(port.key, ("", None))
+            if answer.state is services.PortState.CLOSED and was in services.WORKING:
+                cause = f"{ref} works now, and would not: {services.describe(ref, port, answer)}"
+                raise Refused(GUARD, f"{cause}\nTo go ahead all the same: --allow {GUARD}")
