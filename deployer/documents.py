@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ MAX_ALIASED_VALUES = 1_000_000
 
 # JSON escapes an emoji as two halves, which YAML refuses.
 _JSON_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|seq|map)")
 
 KeyPath = tuple[str | int, ...]
@@ -41,6 +42,29 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     return text
 
 
+def is_utf8(value: Any) -> bool:
+    """Python passes other bytes in arguments and the environment on as lone surrogates."""
+    return not isinstance(value, str) or not _SURROGATE.search(value)
+
+
+def leaves(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    """Each scalar in nested mappings and lists, with its path."""
+    if isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*path, key))
+    else:
+        yield path, value
+
+
+def map_leaves(value: Any, change: Callable[[KeyPath, Any], Any], path: KeyPath = ()) -> Any:
+    """A copy of nested mappings and lists, with each scalar changed."""
+    if isinstance(value, dict):
+        return {key: map_leaves(item, change, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(item, change, (*path, at)) for at, item in enumerate(value)]
+    return change(path, value)
+
+
 def lossless_scalar(text: str, plain: bool, tag: str | None = None) -> Any:
     """A number only when printing it gives the same text, so `1.10` and `0755` stay as typed."""
     if (tag or "").endswith(":str") or not (plain or tag):
@@ -59,6 +83,11 @@ def lossless_scalar(text: str, plain: bool, tag: str | None = None) -> Any:
     return text
 
 
+def untagged_scalar(text: str, plain: bool, tag: str | None = None) -> Any:
+    """As `lossless_scalar`, for a file that may have tags of its own."""
+    return lossless_scalar(text, plain and not tag)
+
+
 @dataclass
 class Document:
     value: Any
@@ -74,11 +103,12 @@ class Document:
 
 
 def parse_yaml(
-    text: str, file: str, scalar: ScalarRule = lossless_scalar, *, with_lines: bool = True
+    text: str, file: str, scalar: ScalarRule = lossless_scalar, *, with_lines: bool = True, repeated_keys: bool = False
 ) -> list[Document]:
-    """Every document that is not blank. Keys are text, and a repeated key is an error."""
+    """Every document that is not blank. Keys are text. One that repeats is an error, unless the last may win."""
     documents = _parse(text, file, scalar, with_lines)
-    if mistakes := [mistake for document in documents for mistake in document.mistakes]:
+    mistakes = [mistake for document in documents for mistake in document.mistakes]
+    if mistakes and not repeated_keys:
         raise Invalid(*mistakes)
     return documents
 
@@ -109,12 +139,15 @@ def _one_character(found: re.Match[str]) -> str:
 
 
 def read_mapping(path: Path, problems: list[Problem] | None = None) -> Document:
-    """A file that holds one YAML mapping; a blank file holds an empty one.
+    return parse_mapping(read_text(path, MAX_PLAN_BYTES), str(path), problems)
+
+
+def parse_mapping(text: str, file: str, problems: list[Problem] | None = None) -> Document:
+    """A text that holds one YAML mapping; a blank one holds an empty mapping.
 
     Mistakes that leave the rest readable go to `problems`, if it is given.
     """
-    documents = _parse(read_text(path, MAX_PLAN_BYTES), str(path), lossless_scalar, with_lines=True)
-    documents = documents or [Document({}, str(path), 1)]
+    documents = _parse(text, file, lossless_scalar, with_lines=True) or [Document({}, file, 1)]
     if problems is not None:
         problems += documents[0].mistakes
     elif documents[0].mistakes:
@@ -160,7 +193,8 @@ class _Builder:
     def _value(self, event: Any, path: KeyPath) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._refuse(event, f"the alias *{event.anchor} has no finished anchor above it")
+                hint = "Put quotes around a value that starts with *"  # which is not quoted here: it may be a password
+                raise self._refuse(event, "an alias has no finished anchor above it", hint)
             return self._copy(self._anchors[event.anchor], event, len(path))
         # Plans have no tags of their own, so `!env X` or a password that starts with ! would be misread.
         if self._scalar is lossless_scalar and event.tag and not _STANDARD_TAG.fullmatch(event.tag):
@@ -211,9 +245,10 @@ class _Builder:
                     if not isinstance(source, dict):
                         raise self._refuse(event, "`<<` merges mappings only")
                     merged = {**source, **merged}
-            elif key in own:
-                self._mistakes += self._refuse(event, f"the key `{key}` appears twice", "Remove one of them").problems
             else:
+                if key in own:
+                    twice = self._refuse(event, f"the key `{key}` appears twice", "Remove one of them")
+                    self._mistakes += twice.problems
                 own[key] = value
         return {**merged, **own} if merged else own
 

@@ -4,15 +4,14 @@ import os
 import selectors
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from deployer.clock import Clock
 from deployer.errors import Refused
@@ -61,6 +60,25 @@ def _signal_groups(number: int, *groups: int) -> None:
             os.killpg(group, number)
 
 
+def _chunks(child: "subprocess.Popen[bytes]") -> Iterator[tuple[IO[bytes], bytes]]:
+    """What it prints, and on which pipe. Not lines, so that dots or a progress bar count as life too."""
+    end = None
+    with ExitStack() as pipes, selectors.DefaultSelector() as selector:
+        for pipe in filter(None, (child.stdout, child.stderr)):
+            selector.register(pipes.enter_context(pipe), selectors.EVENT_READ, pipe)
+        while selector.get_map():
+            if end is None and child.poll() is not None:
+                end = time.monotonic() + _LINGER_SECONDS
+            last = end is not None and time.monotonic() >= end  # a grandchild may hold a pipe open
+            for key, _ in selector.select(0 if last else 0.1):
+                if chunk := os.read(key.fd, _WHOLE_PIPE):
+                    yield key.data, chunk
+                else:
+                    selector.unregister(key.fileobj)
+            if last:
+                return
+
+
 class Running:
     """A started command, with the last lines of its output. `changed` is set when it ends."""
 
@@ -83,7 +101,7 @@ class Running:
     def _watch(self) -> None:
         """The exit code is given only after the last line, which may be the one that shows a failure."""
         pending = b""
-        for chunk in self._chunks():
+        for _, chunk in _chunks(self.child):
             self.bytes_read += len(chunk)
             *lines, pending = (pending + chunk).split(b"\n")
             if len(pending) > _LONGEST_LINE:
@@ -92,20 +110,6 @@ class Running:
         self._take([pending] if pending else [])
         self.child.wait()
         self.changed.set()
-
-    def _chunks(self) -> Iterator[bytes]:
-        """Not lines, so that dots or a progress bar with no line break count as life too."""
-        assert self.child.stdout
-        end = None
-        with self.child.stdout as stream, selectors.DefaultSelector() as selector:
-            selector.register(stream, selectors.EVENT_READ)
-            while end is None or time.monotonic() < end:  # a grandchild may hold the pipe open
-                if end is None and self.child.poll() is not None:
-                    end = time.monotonic() + _LINGER_SECONDS
-                if selector.select(0.1):
-                    if not (chunk := os.read(stream.fileno(), _WHOLE_PIPE)):
-                        return
-                    yield chunk
 
     def _take(self, lines: Sequence[bytes]) -> None:
         for raw in lines:
@@ -143,22 +147,31 @@ def capture(
     env: Mapping[str, str] | None = None,
     stdin: str = "",
 ) -> Finished:
-    """Run a short command to its end and keep all that it printed."""
-    # Files, unlike pipes, cannot be held open by a grandchild.
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        with spawn(argv, cwd, env, stdin=subprocess.PIPE, stdout=out, stderr=err) as child:
-            ended = threading.Event()
+    """Run a short command to its end and keep all that it printed. None of it touches the disk."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with spawn(argv, cwd, env, **pipes) as child:
+        assert child.stdin and child.stdout and child.stderr
+        printed = {child.stdout: bytearray(), child.stderr: bytearray()}
+        ended = threading.Event()
 
-            def feed() -> None:
-                child.communicate(stdin.encode(errors="replace"))
-                ended.set()
+        def collect() -> None:
+            for pipe, chunk in _chunks(child):
+                printed[pipe] += chunk
+            child.wait()
+            ended.set()
 
-            threading.Thread(target=feed, daemon=True).start()
-            clock.sleep(timeout, ended)
-            code = child.returncode if ended.is_set() else None
-        out.seek(0)
-        err.seek(0)
-        return Finished(code, out.read().decode(errors="replace"), err.read().decode(errors="replace"))
+        threading.Thread(target=feed, args=(child.stdin, stdin), daemon=True).start()
+        threading.Thread(target=collect, daemon=True).start()
+        clock.sleep(timeout, ended)
+        code = child.returncode if ended.is_set() else None
+    ended.wait(_GRACE_SECONDS)  # for its last words, if it was stopped
+    return Finished(code, *(bytes(data).decode(errors="replace") for data in printed.values()))
+
+
+def feed(pipe: IO[bytes], text: str) -> None:
+    """Write a command's input and close it. The command may end without reading it."""
+    with suppress(OSError), pipe:
+        pipe.write(text.encode(errors="replace"))
 
 
 def describe_exit(code: int) -> str:

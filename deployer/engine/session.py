@@ -14,12 +14,12 @@ from deployer.engine.step import GUARDS, StepRun
 from deployer.errors import DeployerError, Invalid, Problem, Refused
 from deployer.plan.load import Plan, read_plan
 from deployer.plan.named import plan_for_name
+from deployer.plan.secrets import SecretReader
 from deployer.plan.suggest import suggest
 from deployer.plan.variables import Inputs
 from deployer.report.events import Reporter
-from deployer.report.masking import SHORTEST_MASKED
 from deployer.report.result import Outcome
-from deployer.unset import Unset, unset_names
+from deployer.unset import unset_names
 
 
 class Session:
@@ -28,6 +28,7 @@ class Session:
         self.request = request
         self.clock = clock
         self.reporter = reporter
+        self._secrets = SecretReader(reporter.masker, clock)
         self.plan: Plan | None = None
         self.steps: list[StepRun] = []
         self._left_out: list[StepRun] = []
@@ -46,13 +47,8 @@ class Session:
         """Read the plan, and with `render` its files too. Raises with every mistake."""
         inputs = replace(inputs or self.request.inputs, lenient=not render)
         source = self.request.plan
-        plan = read_plan(source, inputs) if isinstance(source, Path) else _named(source)
+        plan = read_plan(source, inputs, self._secrets) if isinstance(source, Path) else _named(source)
         first_time, self.plan = self.plan is None, plan
-        for name, secret in plan.sources.secrets.items():
-            if not isinstance(secret, Unset):
-                self.reporter.masker.hide(secret)
-            if len(secret.strip()) < SHORTEST_MASKED and first_time:
-                self.reporter.emit("warning", None, f"the secret `{name}` is too short to be masked")
         for warning in plan.warnings if first_time else ():
             self.reporter.emit("warning", None, warning)
         steps = [StepRun(plan, spec, self.request, self.clock, self.reporter) for spec in plan.steps]

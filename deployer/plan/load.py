@@ -1,19 +1,25 @@
 """Reading a plan file. Mistakes are collected, not raised, so that all are reported at once."""
 
+import glob
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePath
 from typing import Any
 
-from deployer.documents import read_mapping
+from deployer.documents import map_leaves, read_mapping
 from deployer.errors import Problem
+from deployer.fields import one_or_many
 from deployer.plan.schema import MAX_STEPS, PlanFile, Secret
+from deployer.plan.scope import Scope
+from deployer.plan.secret_files import fixed_stand_in
+from deployer.plan.secrets import SecretReader, resolve_secrets
 from deployer.plan.sections import Sections
-from deployer.plan.sources import StepSources
+from deployer.plan.sources import StepSources, is_marked
 from deployer.plan.steps import Step, read_entry
-from deployer.plan.variables import Inputs, resolve_secrets, resolve_variables
-from deployer.unset import unset_names
+from deployer.plan.suggest import closest
+from deployer.plan.variables import Inputs, Variables, resolve_variables
+from deployer.unset import Unset, unset_names
 
 _COMMIT = re.compile(r"\{[{%][^}]{0,500}\bcommit\b")
 
@@ -28,35 +34,81 @@ class Plan:
     warnings: Sequence[str] = field(default_factory=list)
 
 
-def read_plan(path: Path, inputs: Inputs) -> Plan:
-    """Raises `Invalid` only when the file cannot be read at all; see `Plan.problems` for the rest."""
+def read_plan(path: Path, inputs: Inputs, reader: SecretReader | None = None) -> Plan:
+    """Raises `Invalid` only when the file cannot be read at all; see `Plan.problems` for the rest.
+
+    The reader's masker learns each secret, and what templates make of it, here and when a step reads its files.
+    """
     problems, warnings = list[Problem](), list[str]()
     document = read_mapping(path, problems)
     sections = Sections(document, problems)
     source = {key: value for key, value in document.value.items() if value is not None}
-
-    declared = _mapping(sections, source, "vars")
-    if "commit" not in {**declared, **_mapping(sections, source, "secrets")} and _uses_commit(source, inputs):
-        declared["commit"] = None
-    variables = resolve_variables(document, declared, inputs, problems, warnings)
-    secret_sources = {
-        name: _secret(sections, name, body, variables) for name, body in _mapping(sections, source, "secrets").items()
-    }
-    secrets = resolve_secrets(document, secret_sources, path.parent, inputs.lenient, problems)
-    for name in secrets.keys() & variables.keys():
-        sections.complain(("secrets", name), f"`{name}` is both a variable and a secret")
-    sources = StepSources(path, variables, secrets, lenient=inputs.lenient)
-
-    # The name goes into records, so it may not hold a secret.
+    sources = _sources(sections, source, path, inputs, reader or SecretReader(), warnings)
+    scope = sources.scope()
     rendered = {
-        key: sections.render(value, (key,), variables if key == "name" else sources.values)
+        key: (sections.render_name if key == "name" else sections.render)(value, (key,), scope)
         for key, value in source.items()
-        if key not in ("vars", "secrets", "steps")
+        if key not in ("vars", "secrets", "secret_files", "steps")
     }
     steps = {"steps": source["steps"]} if "steps" in source else {}
     options = sections.validate(PlanFile, {**rendered, **steps}, ()) or PlanFile(name="plan", steps=[None])
     made = _steps(sections, source, sources)
     return Plan(options.name, options, sources, made, list(dict.fromkeys(problems)), warnings)
+
+
+def _sources(
+    sections: Sections, source: Mapping[str, Any], path: Path, inputs: Inputs, reader: SecretReader, warnings: list[str]
+) -> StepSources:
+    """The plan's variables and secrets."""
+    declared, written = _mapping(sections, source, "vars"), _mapping(sections, source, "secrets")
+    if "commit" not in {**declared, **written} and _uses_commit(source, inputs):
+        declared["commit"] = None
+    found = resolve_variables(sections.document, declared, inputs, reader, sections.problems, warnings)
+    patterns = _secret_files(sections, source.get("secret_files", []), found, path.parent, inputs.lenient)
+    marked = [file for file in found.files if is_marked(file.path, patterns, path.parent)]
+    for file in marked:
+        if file.content:
+            file.content.hide(reader.masker)
+    from_files = {
+        name: found.values[name] for name, file in found.origins.items() if file in marked or file.was_encrypted(name)
+    }
+    variables = {name: value for name, value in found.values.items() if name not in from_files}
+    scope = Scope(variables, from_files, reader.masker)
+    origins = {name: _secret(sections, name, body, scope) for name, body in written.items()}
+    secrets = resolve_secrets(
+        sections.document, origins, path.parent, reader, [] if inputs.lenient else sections.problems
+    )
+    for name in secrets.keys() & found.values.keys():
+        sections.complain(("secrets", name), f"`{name}` is both a variable and a secret")
+    if inputs.stand_ins:
+        secrets = {name: Unset(name) for name in secrets}
+        from_files = map_leaves(from_files, lambda _, v: fixed_stand_in(v) if reader.masker.is_secret(v) else v)
+    return StepSources(
+        path,
+        variables,
+        {**from_files, **secrets},
+        lenient=inputs.lenient,
+        stand_ins=inputs.stand_ins,
+        secret_files=patterns,
+        protected=frozenset([*from_files, *(name for name, origin in origins.items() if origin and origin.command)]),
+        reader=reader,
+    )
+
+
+def _secret_files(sections: Sections, written: Any, found: Variables, base: Path, lenient: bool) -> list[str]:
+    path = ("secret_files",)
+    patterns = one_or_many(sections.render(written, path, Scope(found.values), keep_type=True))
+    if not all(isinstance(pattern, str) and PurePath(pattern).parts and "\0" not in pattern for pattern in patterns):
+        sections.complain(path, "`secret_files`: expected a list of file names")
+        return []
+    # A file may be absent on some machines, but a misspelt name would leave its values in the open.
+    for pattern in () if lenient else patterns:
+        nearby = [*(file.path for file in found.files), *map(Path, glob.glob(f"{(base / pattern).parent}/*"))]  # noqa: PTH207
+        if not any(is_marked(file, [pattern], base) for file in nearby):
+            unmarked = [file.name for file in nearby if not is_marked(file, patterns, base)]
+            if match := closest(PurePath(pattern).name, unmarked, cutoff=0.9):
+                sections.complain(path, f"the secret file {pattern} does not exist", f"Did you mean `{match}`?")
+    return patterns
 
 
 def _mapping(sections: Sections, source: Mapping[str, Any], key: str) -> dict[str, Any]:
@@ -71,12 +123,19 @@ def _uses_commit(source: Mapping[str, Any], inputs: Inputs) -> bool:
     return "commit" in inputs.variables or (inputs.lenient and bool(_COMMIT.search(repr(source))))
 
 
-def _secret(sections: Sections, name: str, body: Any, variables: Mapping[str, Any]) -> Secret | None:
+def _secret(sections: Sections, name: str, body: Any, scope: Scope) -> Secret | None:
     path = ("secrets", name)
+    if not name.isidentifier():
+        sections.complain(path, f"`{name}` is not a name", "Use letters, digits and _")
     if not isinstance(body, dict):
-        sections.complain(path, f"the secret `{name}` needs a source", "Write { env: NAME } or { file: PATH }")
+        hint = "Write { env: NAME }, { file: PATH } or { command: [PROGRAM, ARGUMENT] }"
+        sections.complain(path, f"the secret `{name}` needs a source", hint)
         return None
-    rendered = sections.render(body, path, variables)
+    own = replace(scope, used=set())
+    rendered = sections.render(body, path, own)
+    if own.used and "command" in body:
+        sections.complain(path, f"`{min(own.used)}` is a secret, and other users can read a command's arguments")
+        return None
     secret = sections.validate(Secret, rendered, path)
     return None if unset_names(rendered) else secret
 

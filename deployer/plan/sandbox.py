@@ -9,16 +9,19 @@ import jinja2
 from jinja2 import nodes
 from jinja2.compiler import CodeGenerator
 from jinja2.loaders import split_template_path
-from jinja2.runtime import Macro
+from jinja2.runtime import Context, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from deployer import quoting
+from deployer import quoting, sops
 from deployer.documents import read_text
+from deployer.errors import Invalid, Problem
 from deployer.fields import as_text
 from deployer.plan.budget import MAX_RENDERED_CHARACTERS, current, size_of, size_of_call, size_of_operation
+from deployer.plan.scope import note_name, note_value
 
 _MACRO_TURNS = 10
+_SERIALISERS = ("hcl", "json", "yaml", "tojson", "quote", "b64encode", "urlencode", "pprint", "string", "xmlattr")
 
 
 def shown(value: Any) -> str:
@@ -29,6 +32,7 @@ def shown(value: Any) -> str:
         raise TypeError("this is a function, not a value; call it with ()")
     text = quoting.to_json(value) if value is None or isinstance(value, dict | list) else str(as_text(value))
     current.get().make(len(text))
+    note_value([value, text] if isinstance(value, dict | list) else text)
     return text
 
 
@@ -64,6 +68,8 @@ def _metered(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         if isinstance(subject, Iterator):
             subject = _paid(list(_turns(subject)))
         budget.make(size_of_call(name, subject, rest, kwargs))
+        if isinstance(subject, str) or name in _SERIALISERS:
+            note_value(subject)
         result = function(*args[:first], subject, *rest, **kwargs)
         return result if result is subject else _paid(result)
 
@@ -106,8 +112,17 @@ class _Loader(jinja2.BaseLoader):
         current.get().check_time()
         for path in (folder.joinpath(*split_template_path(template)) for folder in self._folders):
             if path.is_file():
-                return read_text(path), str(path), None
+                if sops.recognise(text := read_text(path), path):
+                    hint = "Name it in the step, or give it as a --var-file, and it is decrypted"
+                    raise Invalid(Problem("is encrypted with SOPS, and cannot be included", str(path), hint=hint))
+                return text, str(path), None
         raise jinja2.TemplateNotFound(template)
+
+
+class _Context(Context):
+    def resolve_or_missing(self, key: str) -> Any:
+        note_name(key)
+        return super().resolve_or_missing(key)
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
@@ -115,12 +130,13 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     intercepted_binops = frozenset({"*", "**", "+", "%"})
     code_generator_class = _Generator
+    context_class = _Context
     concat = staticmethod(concatenate)
 
-    def __init__(self, marks: tuple[str, str, str, str, str, str], folders: Iterable[Path]) -> None:
+    def __init__(self, marks: tuple[str, str, str, str, str, str], folders: Iterable[Path], forgiving: bool) -> None:
         super().__init__(
             *marks,
-            undefined=jinja2.StrictUndefined,
+            undefined=jinja2.ChainableUndefined if forgiving else jinja2.StrictUndefined,
             keep_trailing_newline=True,
             finalize=shown,
             loader=_Loader(folders),
@@ -154,6 +170,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         budget.turn(_MACRO_TURNS if isinstance(__obj, Macro) else 1)
         if isinstance(subject := getattr(__obj, "__self__", None), str | bytes | int):
             args = tuple(list(_turns(arg)) if isinstance(arg, Iterator) else arg for arg in args)
+            note_value(subject)
             budget.make(size_of_call(__obj.__name__, subject, args, kwargs))
         return _paid(super().call(__context, __obj, *args, **kwargs))
 

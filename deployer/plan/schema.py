@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from deployer.contracts.context import Delimiters, Wait
-from deployer.fields import Duration, Settings, Text, Texts, one_or_many
+from deployer.fields import Command, Duration, Settings, Text, Texts, one_or_many
 
 MAX_STEPS = 2000
 
@@ -49,11 +49,17 @@ class Secret(Settings):
     """The environment variable that holds it."""
     file: Text | None = None
     """The file that holds it. A final line break is dropped."""
+    command: Command | None = None
+    """A command that prints it, run in the plan's folder. A final line break is dropped."""
+    timeout: Duration = 30.0
+    """How long the command may take."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if (self.env is None) == (self.file is None):
-            raise ValueError("give either `env` or `file`")
+        if sum(source is not None for source in (self.env, self.file, self.command)) != 1:
+            raise ValueError("give either `env` or `file` or `command`")
+        if "timeout" in self.model_fields_set and self.command is None:
+            raise ValueError("`timeout` needs `command`")
         return self
 
 
@@ -130,6 +136,8 @@ class PlanFile(Settings):
     """Variables and their defaults; `null` means that it must be given."""
     secrets: dict[str, Secret] = {}
     """Used like variables, and masked everywhere."""
+    secret_files: Texts = []
+    """Values files, manifests and var files whose values are all secrets, by name or by a pattern such as `*.env`."""
     steps: list[Any] = Field(min_length=1)
     """Run in order. Each has exactly one target key."""
     atomic: bool = True

@@ -2,8 +2,8 @@
 
 import re
 import typing
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -12,6 +12,7 @@ from deployer.checks.base import Check, check_names, check_type
 from deployer.documents import Document, KeyPath
 from deployer.errors import Invalid, Problem
 from deployer.plan.budget import MAX_RENDERED_CHARACTERS, TooCostly, size_of
+from deployer.plan.scope import Scope
 from deployer.plan.suggest import closest, suggest
 from deployer.unset import Unset, unset_names
 
@@ -36,18 +37,18 @@ class Sections:
     def complain(self, path: KeyPath, message: str, hint: str | None = None) -> None:
         self.problems.append(self.document.problem(path, message, hint))
 
-    def render(self, value: Any, path: KeyPath, values: Mapping[str, Any], keep_type: bool = False) -> Any:
+    def render(self, value: Any, path: KeyPath, scope: Scope, keep_type: bool = False) -> Any:
         """Strings are rendered after parsing, and only those inside a section may become lists or maps."""
         if isinstance(value, dict):
-            return {key: self.render(item, (*path, key), values, True) for key, item in value.items()}
+            return {key: self.render(item, (*path, key), scope, True) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.render(item, (*path, at), values, True) for at, item in enumerate(value)]
+            return [self.render(item, (*path, at), scope, True) for at, item in enumerate(value)]
         if not isinstance(value, str):
             return value
         if self._room < 0:
             return str(Unset("error"))
         try:
-            rendered = _rendered(value, values, keep_type)
+            rendered = _rendered(value, scope, keep_type)
             self._room -= size_of(rendered)
             if self._room < 0:
                 raise TooCostly("the plan's strings render to more text than the limit")
@@ -60,6 +61,15 @@ class Sections:
         if isinstance(rendered, str) and path in self.document.lines:
             self.lines.setdefault(rendered, self.document.lines[path])
         return rendered
+
+    def render_name(self, value: Any, path: KeyPath, scope: Scope) -> Any:
+        """A name goes into records, so it may not hold a secret."""
+        own = replace(scope, used=set())
+        rendered = self.render(value, path, own)
+        for name in sorted(own.used):
+            hint = "Use a variable that is not in an encrypted or secret file"
+            self.complain(path, f"`{name}` is a secret, and cannot be part of a name", hint)
+        return str(Unset("error")) if own.used else rendered
 
     def validate(self, model: type[M], value: Any, path: KeyPath) -> M | None:
         """Keys that are wrong are reported and dropped, so that the rest can still be checked."""
@@ -81,7 +91,7 @@ class Sections:
                 return None
             value = {key: item for key, item in value.items() if key not in wrong}
 
-    def check(self, source: Any, path: KeyPath, values: Mapping[str, Any]) -> Check | None:
+    def check(self, source: Any, path: KeyPath, scope: Scope) -> Check | None:
         if not isinstance(source, dict) or len(source) != 1:
             self.complain(path, "a check has exactly one key", f"Use one of: {', '.join(check_names())}")
             return None
@@ -92,7 +102,7 @@ class Sections:
         model = check_type(kind)
         if not isinstance(body, dict) and model.shorthand:
             body = {model.shorthand: body}
-        return self.validate(model, self.render(body, (*path, kind), values), (*path, kind))
+        return self.validate(model, self.render(body, (*path, kind), scope), (*path, kind))
 
     def _report(self, model: type[BaseModel], value: Any, path: KeyPath, error: Any) -> None:
         where = (*path, *_in_input(value, error["loc"], keep_last=error["type"] == "missing"))
@@ -109,12 +119,12 @@ class Sections:
             self.complain(where, f"`{key}`: {message.replace('Input should be', 'expected')}", hint)
 
 
-def _rendered(source: str, values: Mapping[str, Any], keep_type: bool) -> Any:
+def _rendered(source: str, scope: Scope, keep_type: bool) -> Any:
     if "{{" not in source and "{%" not in source:
         return source
     from deployer.plan.templates import render_string  # Jinja is slow to import
 
-    return render_string(source, values, keep_type)
+    return render_string(source, scope, keep_type)
 
 
 def _misspelt(error: Any, errors: Sequence[Any]) -> bool:

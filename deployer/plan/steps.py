@@ -1,20 +1,26 @@
 """One entry of a plan's `steps`, read into the steps that it stands for."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from deployer.checks.base import Check
 from deployer.contracts.protocols import Canaries, Recreates
+from deployer.contracts.values import digest
 from deployer.documents import Document, KeyPath
 from deployer.errors import Invalid
 from deployer.fields import Settings, as_text
 from deployer.plan.schema import MAX_STEPS, StepOptions
+from deployer.plan.scope import Scope
 from deployer.plan.sections import Sections
 from deployer.plan.sources import StepSources
 from deployer.plan.suggest import closest, suggest
+from deployer.quoting import to_json
 from deployer.targets.registry import target_names, target_type
 from deployer.unset import Unset, unset_names
+
+# The keys with which a target logs in. They are no part of what is deployed.
+_LOGIN_KEYS = ("password", "token", "client_secret", "guard_code")
 
 
 @dataclass(frozen=True)
@@ -28,13 +34,27 @@ class Step:
     checks: Sequence[Check] = ()
     needs: frozenset[str] = frozenset()
     bake: float = 0.0
+    written: str = ""  # a digest of the target's section before rendering, by which a renamed step is known
+    secrets_by_key: Mapping[str, frozenset[str]] = field(default_factory=dict)  # of the target's section
+
+    def secrets_in(self, *keys: str) -> frozenset[str]:
+        """The names of the secrets that went into these keys of the target's section."""
+        return frozenset(name for key in keys for name in self.secrets_by_key.get(key, ()))
+
+    @property
+    def secrets_used(self) -> dict[str, str]:
+        """The secrets in what the step deploys, by name. Those in its files count once the target has rendered."""
+        names = self.secrets_in(*(key for key in self.secrets_by_key if key not in _LOGIN_KEYS))
+        used = {**{name: self.sources.secrets[name] for name in names}, **self.sources.secrets_read}
+        known = {name: value for name, value in sorted(used.items()) if not unset_names(value)}
+        return {name: value if isinstance(value, str) else to_json(value) for name, value in known.items()}
 
     def checks_from(self, source: Sequence[Any], variables: Mapping[str, Any]) -> list[Check]:
         """An earlier release's checks, with its variables and today's secrets."""
         sections = Sections(Document(source, "the recorded checks", 0))
-        values = {**self.sources.variables, **variables, **self.sources.secrets}
-        checks = [sections.check(check, (), values) for check in source]
-        self.sources.require_known(repr(sections.render(list(source), (), values)))
+        scope = replace(self.sources.scope(), variables={**self.sources.variables, **variables})
+        checks = [sections.check(check, (), scope) for check in source]
+        self.sources.require_known(repr(sections.render(list(source), (), scope)))
         if sections.problems:
             raise Invalid(*sections.problems)
         return [check for check in checks if check]
@@ -52,39 +72,69 @@ def read_entry(
     # A section whose lines are all commented out is as good as absent.
     written = {key: value for key, value in written.items() if value is not None or key not in ("checks", "wait")}
     written_checks = written["checks"] if isinstance(written.get("checks"), list) else []
+    scopes = {key: sources.scope() for key in written}
     rendered = {
-        # The name goes into records, so it may not hold a secret.
-        key: sections.render(value, (*path, key), sources.variables if key == "name" else sources.values, key != "wait")
+        key: sections.render_name(value, (*path, key), scopes[key])
+        if key == "name"
+        else sections.render(value, (*path, key), scopes[key], key != "wait")
         for key, value in written.items()
         if key != "checks"
     }
     rendered["checks"] = (
         [c for c in written_checks if isinstance(c, dict)] if written_checks else written.get("checks", [])
     )
-    if unset_names([rendered.get("name"), rendered.get("for_each")]) and not sections.problems:
-        sources.require_known(repr([rendered.get("name"), rendered.get("for_each")]))
+    if not sections.problems:
+        entries = rendered.get("for_each")
+        labels = [label for label, _ in _labelled(entries)] if isinstance(entries, list | dict) else entries
+        sources.require_known(repr([rendered.get("name"), labels]))
     options = sections.validate(StepOptions, rendered, path) or StepOptions()
     name = options.name or kind or ""
     if name in earlier and name:
         sections.complain((*path, "name"), f"two steps are named `{name}`", "Give each its own `name`")
     if kind is None:
+        scope = replace(sources.scope(), variables={**sources.variables, "item": Unset("item")})
         for position, check in enumerate(written_checks):
-            sections.check(check, (*path, "checks", position), {**sources.values, "item": Unset("item")})
+            sections.check(check, (*path, "checks", position), scope)
         return name, []
     _check_abilities(sections, kind, options, path)
     needs = _needs(sections, options, path, earlier)
     sources = replace(sources, delimiters=options.delimiters, line=sections.document.lines.get(path))
     steps = []
     for label, item in _items(sections, options, path):
-        own = replace(sources, variables={**sources.variables, **item}, lines=sections.lines)
-        body = sections.render(source[kind], (*path, kind), own.values)
+        own = replace(sources, variables={**sources.variables, **item}, lines=sections.lines, secrets_read={})
+        if item and scopes["for_each"].used:
+            own = _with_secret_item(sections, own, label, repr([written["for_each"], sources.variables]), path)
+        body, used = _render_target(sections, source[kind], (*path, kind), own)
         settings = sections.validate(target_type(kind).settings_type, body, (*path, kind))
-        checks = list(_checks(sections, kind, written_checks, path, own.values))
+        checks = list(_checks(sections, kind, written_checks, path, own.scope()))
         if settings is not None:
-            steps.append(Step(name + label, name, kind, settings, options, own, checks, needs))
+            step = Step(name + label, name, kind, settings, options, own, checks, needs)
+            steps.append(replace(step, written=digest([kind, source[kind], label]), secrets_by_key=used))
         elif not sections.problems:
             own.require_known(repr(body))
     return name, list(_in_waves(steps, options))
+
+
+def _render_target(
+    sections: Sections, section: Any, path: KeyPath, sources: StepSources
+) -> tuple[Any, dict[str, frozenset[str]]]:
+    """The target's section, and the secrets that each of its keys used."""
+    if not isinstance(section, dict):
+        return sections.render(section, path, sources.scope()), {}
+    scopes = {key: sources.scope() for key in section}
+    body = {key: sections.render(value, (*path, key), scopes[key], True) for key, value in section.items()}
+    return body, {key: frozenset(scope.used) for key, scope in scopes.items() if scope.used}
+
+
+def _with_secret_item(sections: Sections, sources: StepSources, label: str, public: str, path: KeyPath) -> StepSources:
+    """An entry of `for_each` that holds a secret is one itself, so that templates cannot show it either."""
+    variables, masker = dict(sources.variables), sources.reader.masker
+    item = variables.pop("item")
+    if masker.is_secret(label[1:-1]) and label[1:-1] not in public:
+        sections.complain((*path, "for_each"), "an entry's name is a secret, and cannot be part of a step's name")
+    if not (masker.is_secret(item) or unset_names(item)):
+        return sources
+    return replace(sources, variables=variables, secrets={**sources.secrets, "item": item})
 
 
 def _list_targets() -> str:
@@ -129,10 +179,7 @@ def _items(sections: Sections, options: StepOptions, path: KeyPath) -> list[tupl
     entries = options.for_each
     if entries is None:
         return [("", {})]
-    if isinstance(entries, dict):
-        named = [(key, {"name": key, **v} if isinstance(v, dict) else v) for key, v in entries.items()]
-    else:
-        named = [(as_text(v.get("name") if isinstance(v, dict) else v), v) for v in entries]
+    named = _labelled(entries)
     labels = [label for label, _ in named]
     if not 0 < len(labels) <= MAX_STEPS:
         sections.complain((*path, "for_each"), f"`for_each` needs from 1 to {MAX_STEPS} entries")
@@ -143,11 +190,15 @@ def _items(sections: Sections, options: StepOptions, path: KeyPath) -> list[tupl
     return []
 
 
-def _checks(
-    sections: Sections, kind: str, written: Sequence[Any], path: KeyPath, values: Mapping[str, Any]
-) -> Iterator[Check]:
+def _labelled(entries: list[Any] | dict[str, Any]) -> list[tuple[Any, Any]]:
+    if isinstance(entries, dict):
+        return [(key, {"name": key, **v} if isinstance(v, dict) else v) for key, v in entries.items()]
+    return [(as_text(v.get("name") if isinstance(v, dict) else v), v) for v in entries]
+
+
+def _checks(sections: Sections, kind: str, written: Sequence[Any], path: KeyPath, scope: Scope) -> Iterator[Check]:
     for position, source in enumerate(written):
-        if check := sections.check(source, (*path, "checks", position), values):
+        if check := sections.check(source, (*path, "checks", position), scope):
             if why := check.unsupported_by(target_type(kind)):
                 sections.complain((*path, "checks", position), why)
             yield check

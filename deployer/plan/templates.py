@@ -10,10 +10,13 @@ from typing import Any
 
 import jinja2
 
+from deployer.documents import map_leaves
 from deployer.errors import Invalid, Problem
 from deployer.plan.budget import Runaway, TooCostly, budgeted
 from deployer.plan.sandbox import Sandbox, concatenate
+from deployer.plan.scope import Scope
 from deployer.plan.suggest import closest
+from deployer.plan.tracing import Render, render_traced
 from deployer.unset import Unset, unset_names
 
 _DECLARE = "Declare it under `vars` or `secrets`"
@@ -28,8 +31,8 @@ _MARKS = {
 
 
 @cache
-def _environment(style: str, folders: tuple[Path, ...] = ()) -> jinja2.Environment:
-    return Sandbox(_MARKS[style], folders)
+def _environment(style: str, folders: tuple[Path, ...] = (), forgiving: bool = False) -> jinja2.Environment:
+    return Sandbox(_MARKS[style], folders, forgiving)
 
 
 @lru_cache(maxsize=512)
@@ -38,28 +41,45 @@ def _compiled(environment: jinja2.Environment, source: str, file: str) -> jinja2
     return environment.template_class.from_code(environment, code, environment.make_globals(None))
 
 
-def render_file(source: str, path: Path, base: Path, style: str, values: Mapping[str, Any]) -> str:
-    environment = _environment(style, (path.parent.absolute(), base))
-    return _render(environment, source, str(path), values)
+def render_file(source: str, path: Path, base: Path, style: str, scope: Scope) -> str:
+    def render(values: Mapping[str, Any], forgiving: bool) -> str:
+        return _render(_environment(style, (path.parent.absolute(), base), forgiving), source, str(path), values)
+
+    return render_traced(render, source, scope, is_yaml=True)
 
 
-def render_string(source: str, values: Mapping[str, Any], keep_type: bool) -> Any:
+def render_string(source: str, scope: Scope, keep_type: bool) -> Any:
     """With `keep_type`, a string that is one expression gives that expression's list, number or boolean."""
-    environment = _environment("plan")
+
+    def render(values: Mapping[str, Any], forgiving: bool = False) -> str:
+        return _render(_environment("plan", (), forgiving), source, "<plan>", values)
+
+    values = scope.values
     # What depends on a stand-in is one too, even if a filter or an `if` would hide that.
     unset = [name for name in _names_in(source) if isinstance(values.get(name), Unset)]
     try:
-        text = _render(environment, source, "<plan>", values)
+        text = render_traced(render, source, scope)
     except Invalid as error:
         if not unset or error.problems[0].message.endswith("is not defined"):
             raise
         text = ""
+    unset = unset or _unset_parts_used(source, scope, render, text)
     if hidden := [name for name in unset if name not in unset_names(text)]:
         return text + "".join(map(Unset, hidden))
     if keep_type and (whole := _WHOLE_EXPRESSION.fullmatch(source)):
-        is_text = _render(environment, f"{{{{ ({whole[1]}) is string }}}}", "<plan>", values) == "true"
+        test = f"{{{{ ({whole[1]}) is string }}}}"
+        is_text = _render(_environment("plan", (), scope.forgiving), test, "<plan>", values) == "true"
         return text if is_text else _as_data(text)
     return text
+
+
+def _unset_parts_used(source: str, scope: Scope, render: Render, text: str) -> list[str]:
+    """A list or mapping may have stand-ins in some places. They count only if the text changes with them."""
+    partial = {name: scope.secrets[name] for name in _names_in(source) if unset_names(scope.secrets.get(name))}
+    if not partial:
+        return []
+    changed = map_leaves(partial, lambda _, leaf: f"x{leaf}x" if unset_names(leaf) else leaf)
+    return unset_names(partial) if render({**scope.values, **changed}, True) != text else []
 
 
 def _as_data(text: str) -> Any:

@@ -1,22 +1,32 @@
-"""A plan's variables and secrets, from every source in order of precedence."""
+"""A plan's variables, from every source in order of precedence."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from deployer.documents import Document, lossless_scalar, read_mapping, read_text
+from deployer import sops
+from deployer.documents import (
+    MAX_PLAN_BYTES,
+    Document,
+    KeyPath,
+    is_utf8,
+    lossless_scalar,
+    map_leaves,
+    parse_mapping,
+    read_text,
+)
 from deployer.errors import Invalid, Problem
-from deployer.plan.schema import Secret
+from deployer.plan.secret_files import SecretFile
+from deployer.plan.secrets import SecretReader
 from deployer.plan.suggest import closest, suggest
 from deployer.unset import Unset
 
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "n", "0"), False
 )
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _TEMPLATE = re.compile(r"\{\{-? *(\w+)")
 
 
@@ -29,6 +39,28 @@ class Inputs:
     recorded: Mapping[str, Any] = field(default_factory=dict)  # a release's own; they beat only defaults
     provided: Mapping[str, Any] = field(default_factory=dict)  # by deployer itself; need no declaration
     lenient: bool = False  # a missing value gets a stand-in, and is no mistake
+    recorded_secrets: Collection[str] = ()  # what was a secret in that release has no default
+    stand_ins: bool = False  # every secret is replaced by a fixed stand-in, for a digest that no secret moves
+
+
+@dataclass(frozen=True)
+class VarFile:
+    path: Path
+    document: Document  # decrypted, or with stand-ins where there was no key
+    encrypted: sops.Encrypted | None = None
+    content: SecretFile | None = None  # None where there was no key
+
+    def was_encrypted(self, name: str) -> bool:
+        if self.encrypted is None:
+            return False
+        return not self.encrypted.documents or bool(sops.CIPHERTEXT.search(str(self.encrypted.documents[0].get(name))))
+
+
+@dataclass(frozen=True)
+class Variables:
+    values: dict[str, Any]
+    files: Sequence[VarFile]
+    origins: Mapping[str, VarFile]  # for those whose value came from a var file
 
 
 def _switch(value: Any, default: Any) -> Any:
@@ -45,30 +77,39 @@ def _typed(value: Any, default: Any) -> Any:
     return scalar if isinstance(scalar, bool) or (expects_number and scalar is not None) else value
 
 
-def _is_utf8(value: Any) -> bool:
-    """Python passes other bytes in arguments and the environment on as lone surrogates."""
-    return not isinstance(value, str) or not _SURROGATE.search(value)
-
-
 def resolve_variables(
-    plan: Document, declared: Mapping[str, Any], inputs: Inputs, problems: list[Problem], warnings: list[str]
-) -> dict[str, Any]:
-    values = {**declared, **inputs.recorded}
+    plan: Document,
+    declared: Mapping[str, Any],
+    inputs: Inputs,
+    reader: SecretReader,
+    problems: list[Problem],
+    warnings: list[str],
+) -> Variables:
+    withheld = {name: None for name in inputs.recorded_secrets if name in declared}
+    values = {**declared, **inputs.recorded, **withheld}
+    files: list[VarFile] = []
+    origins: dict[str, VarFile] = {}
     for name, default in declared.items():
         if isinstance(default, str) and any(used in declared for used in _TEMPLATE.findall(default)):
             warnings.append(str(plan.problem(("vars", name), f"`{name}` is used as typed: values are not templates")))
     for path in inputs.var_files:
         try:
-            values.update(_read_var_file(path, declared, problems, warnings))
+            files.append(file := _read_var_file(path, declared, reader, problems, inputs.lenient))
         except Invalid as error:
             problems += error.problems
+            continue
+        found = _declared_values(file, declared, problems, warnings)
+        values |= found
+        origins |= dict.fromkeys(found, file)
     for name, default in declared.items():
         spellings = [f"DEPLOYER_VAR_{spelling}" for spelling in (name, name.upper())]
         if given := [os.environ[key] for key in spellings if key in os.environ]:
             values[name] = _typed(given[0], default)
+            origins.pop(name, None)
     for name, value in inputs.variables.items():
         if name in declared:
             values[name] = _typed(value, declared[name])
+            origins.pop(name, None)
         else:
             hint = suggest(name, declared) or "Declare it under `vars`"
             problems.append(plan.problem(("vars",), f"--var {name} is not a variable of this plan", hint))
@@ -76,22 +117,47 @@ def resolve_variables(
     for name, value in values.items():
         if not name.isidentifier():
             problems.append(plan.problem(("vars", name), f"`{name}` is not a name", "Use letters, digits and _"))
-        elif not _is_utf8(value):
+        elif not is_utf8(value):
             values[name] = Unset(name)
             problems.append(plan.problem(("vars", name), f"the value given for `{name}` is not UTF-8 text"))
         elif value is None or (value == "" and declared.get(name, "") is None):
             values[name] = Unset(name)
             if not inputs.lenient:
                 message = f"the variable `{name}` must be given" + (", and not empty" if value == "" else "")
-                message += ", since a var file leaves it empty" * (value is None and declared.get(name) is not None)
+                if value is None and declared.get(name) is not None:
+                    message += ", since a var file leaves it empty" if name in origins else ", since it was a secret"
                 problems.append(plan.problem(("vars", name), message, f"Pass --var {name}=VALUE"))
-    return values
+    return Variables(values, files, origins)
 
 
 def _read_var_file(
-    path: Path, declared: Mapping[str, Any], problems: list[Problem], warnings: list[str]
+    path: Path, declared: Mapping[str, Any], reader: SecretReader, problems: list[Problem], lenient: bool
+) -> VarFile:
+    text = read_text(path, MAX_PLAN_BYTES)
+    if encrypted := sops.recognise(text, path):
+        try:
+            text = reader.decrypt(encrypted)
+        except Invalid as error:
+            if not lenient:
+                problems += error.problems
+            # With no structure to go by, any variable may be in it.
+            values = encrypted.documents[0] if encrypted.documents else {name: Unset(name) for name in declared}
+            reader.missing |= dict.fromkeys(values, error.cause)
+            return VarFile(path, Document(map_leaves(values, _unset_if_encrypted), str(path), 1), encrypted)
+    content = SecretFile(text, encrypted)
+    if encrypted:
+        content.hide(reader.masker)
+    return VarFile(path, parse_mapping(text, str(path), problems), encrypted, content)
+
+
+def _unset_if_encrypted(path: KeyPath, leaf: Any) -> Any:
+    return Unset(str(path[0])) if sops.CIPHERTEXT.fullmatch(str(leaf)) else leaf
+
+
+def _declared_values(
+    var_file: VarFile, declared: Mapping[str, Any], problems: list[Problem], warnings: list[str]
 ) -> dict[str, Any]:
-    file = read_mapping(path, problems)
+    file = var_file.document
     for name in (name for name in file.value if name not in declared):
         # Several plans may share a var file, so only a likely typing error is a mistake.
         match = closest(name, declared.keys() - file.value.keys(), cutoff=0.65)
@@ -101,36 +167,9 @@ def _read_var_file(
         else:
             warnings.append(f"{problem}, and is ignored")
     if not file.value:
-        warnings.append(f"{path} sets no variable")
+        warnings.append(f"{var_file.path} sets no variable")
     return {
         name: _switch(_typed(value, default), default) if isinstance(default := declared[name], int | float) else value
         for name, value in file.value.items()
         if name in declared
     }
-
-
-def resolve_secrets(
-    plan: Document, declared: Mapping[str, Secret | None], base: Path, lenient: bool, problems: list[Problem]
-) -> dict[str, str]:
-    """A source of None could not be read from the plan, which has been reported."""
-    values: dict[str, str] = {}
-    for name, source in declared.items():
-        if not name.isidentifier():
-            problems.append(plan.problem(("secrets", name), f"`{name}` is not a name", "Use letters, digits and _"))
-        if source is None:
-            values[name] = Unset(name)
-            continue
-        trouble = f"{f'${source.env}' if source.env else source.file} is empty or not set"
-        try:
-            if source.file:
-                value = read_text(base / os.path.expanduser(source.file)).removesuffix("\n")  # noqa: PTH111
-            else:
-                value = os.environ.get(source.env or "", "")
-        except Invalid as error:
-            value, trouble = "", error.cause
-        if not _is_utf8(value):
-            value, trouble = "", f"${source.env} is not UTF-8 text"
-        values[name] = value or Unset(name)
-        if not value and not lenient:
-            problems.append(plan.problem(("secrets", name), f"the secret `{name}` has no value: {trouble}"))
-    return values
