@@ -108,7 +108,7 @@ def _secret_files(sections: Sections, written: Any, found: Variables, base: Path
             unmarked = [file.name for file in nearby if not is_marked(file, patterns, base)]
             if match := closest(PurePath(pattern).name, unmarked, cutoff=0.9):
                 sections.complain(path, f"the secret file {pattern} does not exist", f"Did you mean `{match}`?")
-    return patterns
+    return list(patterns)
 
 
 def _mapping(sections: Sections, source: Mapping[str, Any], key: str) -> dict[str, Any]:

@@ -45,9 +45,9 @@ class SecretFile:
         public = {str(leaf) for path, leaf in leaves(self._documents) if not self._is_secret(path, leaf)}
         for line in self.text.split("\n"):
             before, _, value = _parts(line)
-            if value and _bare(line) not in self._clear_lines and value.strip("\"',") not in public:
-                if masker.visible(value.strip("\"',")) != ["", ""]:
-                    masker.hide_word(value, after=before.lstrip() or before)
+            unquoted = value.strip("\"',")
+            if _bare(line) not in self._clear_lines and unquoted not in public and any(masker.visible(unquoted)):
+                masker.hide_word(value, after=before.lstrip() or before)
 
     def with_fixed_stand_ins(self) -> str:
         if not self._documents:

@@ -14,7 +14,7 @@ Event = dict[str, Any]
 Sink = Callable[[Event], None]
 
 # Scripts match on these, so a secret that happens to be the same word must not change them.
-_STABLE_WORDS = frozenset({"event", "time", "reason", "phase", "command", "state"})
+_STABLE_WORDS = frozenset({"event", "time", "reason", "phase", "command", "state", "plan", "step", "name", "target"})
 
 
 class Reporter:

@@ -122,6 +122,10 @@ class Masker:
         if value:
             self._marked.add(value)
 
+    def is_marked(self, value: str) -> bool:
+        """Whether it counts as secret although masking leaves it as it is."""
+        return value in self._marked and not self.spans(value)
+
     def _add(self, forms: Iterable[_Form]) -> None:
         with self._lock:
             for form in forms:

@@ -1,10 +1,10 @@
 """Nomad's plan as lines to read."""
 
-import difflib
 from collections.abc import Callable, Iterator
 
 from deployer.quoting import to_json
-from deployer.report.masking import MASK
+from deployer.report.masking import MASK, Masker
+from deployer.secret_fields import SecretValues
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.job import ATTEMPT
 
@@ -20,16 +20,23 @@ _EFFECTS = {
 _CHILDREN = {"Objects": "", "TaskGroups": "group ", "Tasks": "task "}
 
 
-def diff_lines(plan: Json, mask: Callable[[str], str]) -> list[str]:
+def plan_lines(plan: Json, before: SecretValues, after: SecretValues) -> list[str]:
+    """`before` and `after` say what to hide of the live job and of the planned one."""
     diff = plan["Diff"]
-    # Where a new value has a secret, an old one had its predecessor, which nobody has declared.
-    show_old = all(mask(field["New"]) == field["New"] for field in _changed_fields(diff))
-    lines = list(_node({**diff, "Name": diff["ID"]}, "job ", 0, show_old))
+    lines = list(_node({**diff, "Name": diff["ID"]}, "job ", 0, before, after))
     updates = (plan.get("Annotations") or {}).get("DesiredTGUpdates") or {}
     for group, numbers in sorted(updates.items()) if lines else ():
         if effects := [f"{numbers[key]} {words}" for key, words in _EFFECTS.items() if numbers.get(key)]:
             lines.append(f"  group {group}: {', '.join(effects)}")
     return lines
+
+
+def diff_lines(plan: Json, mask: Callable[[str], str]) -> list[str]:
+    diff, masker = plan["Diff"], Masker()
+    masker.text = mask  # type: ignore[method-assign,assignment]
+    changed = list(_changed_fields(diff))
+    rotates = any(mask(field["New"]) != field["New"] for field in changed)
+    return plan_lines(plan, SecretValues(masker, {f["Old"] for f in changed if rotates}), SecretValues(masker))
 
 
 def _changed_fields(node: Json) -> Iterator[Json]:
@@ -38,7 +45,7 @@ def _changed_fields(node: Json) -> Iterator[Json]:
         yield from _changed_fields(child)
 
 
-def _node(node: Json, title: str, depth: int, show_old: bool) -> Iterator[str]:
+def _node(node: Json, title: str, depth: int, before: SecretValues, after: SecretValues) -> Iterator[str]:
     if node["Type"] not in _SIGNS:
         return
     yield f"{_SIGNS[node['Type']]} {'  ' * depth}{title}{node['Name']}"
@@ -46,21 +53,27 @@ def _node(node: Json, title: str, depth: int, show_old: bool) -> Iterator[str]:
     brief = node["Type"] != "Edited" and bool(title)
     for field in [] if brief else node.get("Fields") or []:
         if field["Type"] in _SIGNS and field["Name"] != f"Meta[{ATTEMPT}]":
-            yield from _field(field, "  " * (depth + 1), show_old)
+            yield from _field(field, "  " * (depth + 1), before, after)
     for key, child_title in _CHILDREN.items():
         for child in [] if brief and not child_title else node.get(key) or []:
-            yield from _node(child, child_title, depth + 1, show_old)
+            yield from _node(child, child_title, depth + 1, before, after)
 
 
-def _field(field: Json, indent: str, show_old: bool) -> Iterator[str]:
+def _field(field: Json, indent: str, before: SecretValues, after: SecretValues) -> Iterator[str]:
     old, new, sign = field["Old"], field["New"], _SIGNS[field["Type"]]
-    if sign == "-":  # it may have held a secret that the plan has dropped with it
-        yield f"- {indent}{field['Name']}"
-    elif "\n" not in old + new:
-        was = f"{to_json(old) if show_old else MASK} -> " * (sign == "~")
-        yield f"{sign} {indent}{field['Name']}: {was}{to_json(new)}"
+    start = f"{sign} {indent}{after.path(before.path(field['Name']))}"
+    if sign == "-":  # it may have been put there by hand, and then nobody knows whether it is a secret
+        yield start
+    elif "\n" in old + new:
+        yield f"{start}:"
+        yield from (f"{mark} {indent}  {line}" for mark, line in before.lines(old, new, after, context=1))
+    elif sign == "~":
+        yield f"{start}: {_shown(old, before)} -> {_shown(new, after)}"
     else:
-        yield f"{sign} {indent}{field['Name']}:"
-        for line in list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm=""))[2:]:
-            if not line.startswith("@@"):
-                yield f"{line[0]} {indent}  {line[1:] if show_old or line[0] != '-' else MASK}"
+        yield f"{start}: {_shown(new, after)}"
+
+
+def _shown(text: str, secrets: SecretValues) -> str:
+    """Nomad prints some lists, such as a check's headers, as one text in brackets."""
+    hidden = secrets.hides_joined(text) if "[" in text else secrets.hides(text)
+    return MASK if hidden else to_json(secrets.text(text))
