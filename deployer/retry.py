@@ -38,7 +38,7 @@ class Retry:
         """`patience` lengthens the usual one, for a call that is slow by nature or that counts its own attempts."""
         end = self._clock.monotonic() + max(self.patience, patience)
         attempts, pauses = count(1), backoff(0.1, 3)
-        while True:  # not tenacity, whose set-up costs more than a request to a nearby server
+        while True:  # shorter than the same rules in tenacity, whose import would add 10 ms to every run
             try:
                 return call()
             except Transient as error:

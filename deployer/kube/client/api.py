@@ -1,6 +1,6 @@
 """Single attempts at the API server, with its errors turned into ours.
 
-Importing any part of the `kubernetes` package adds 0.13 s to a run, and its client needs private keys in files.
+Importing any part of the `kubernetes` package adds 0.08 s to a run, and its client needs private keys in files.
 """
 
 import json
