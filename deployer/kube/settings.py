@@ -1,4 +1,4 @@
-"""The keys of a `kubernetes` step."""
+"""The keys that `kubernetes` and `helm` steps share."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -85,36 +85,5 @@ class ClusterSettings(Settings):
     """Keep the replacement of a recreated pod off its node, by cordoning that meanwhile."""
     reach: Literal["auto", "direct", "port-forward"] = "auto"
     """How checks get to a pod. `auto` is direct only with the account of a pod in the cluster."""
-
-
-class KubernetesSettings(ClusterSettings):
-    """Applies manifests to a Kubernetes or OpenShift cluster."""
-
-    manifests: Texts = []
-    """Files, directories and globs, of YAML or JSON. Names that end in .j2 are templates."""
-    kustomize: Text | None = None
-    """A directory with a kustomization, built by `kustomize` or else by `kubectl`."""
-    canary: Canary | None = None
-    """Try changed Deployments on a few extra pods first."""
-    restart_on_config_change: bool = False
-    """Replace a workload's pods when a ConfigMap or Secret of this step that they use changes."""
-    replaces: Annotated[dict[Text, Text], Field(min_length=1)] | None = None
-    """Labels of the ReplicationControllers, of any name or maker, that those in the manifests take over from."""
-    rolling: Rolling = Rolling()
-    """The pace at which a ReplicationController's pods are replaced."""
-
-    @model_validator(mode="after")
-    def _has_input(self) -> Self:
-        if not self.manifests and self.kustomize is None:
-            raise ValueError("give `manifests` or `kustomize`")
-        return self
-
-
-class NamedSettings(KubernetesSettings):
-    """One existing object, named on the command line."""
-
-    name: str
-
-    @model_validator(mode="after")
-    def _has_input(self) -> Self:
-        return self
+    restart_on_config_change: bool = True
+    """Replace a workload's pods when config of this step that they read changes. If false, that is left unverified."""

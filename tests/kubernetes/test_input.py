@@ -8,10 +8,11 @@ import pytest
 from deployer.clock import Clock
 from deployer.errors import Invalid, Refused
 from deployer.kube.client import kubeconfig
-from deployer.kube.objects import manifests
 from deployer.kube.objects.scalars import kubectl_scalar
-from deployer.kube.settings import ClusterSettings, KubernetesSettings
+from deployer.kube.settings import ClusterSettings
 from deployer.plan.sources import StepSources
+from deployer.targets.kubernetes import loading
+from deployer.targets.kubernetes.settings import KubernetesSettings
 
 
 def config_map(name):
@@ -26,7 +27,7 @@ def load(tmp_path):
             (tmp_path / name).write_text(text)
         sources = StepSources(tmp_path / "plan.yaml", {"name": "rendered"})
         context = SimpleNamespace(sources=sources, hide=load.hidden.append, clock=Clock())
-        return manifests.load(KubernetesSettings(manifests=list(names or files)), context)
+        return loading.load(KubernetesSettings(manifests=list(names or files)), context)
 
     load.hidden = []
     return load
@@ -152,13 +153,13 @@ def test_init_recognises_manifests_and_kustomizations_but_not_charts(tmp_path):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text(config_map("a"))
     (tmp_path / "other.yaml").write_text("name: zookeeper")
-    found = [manifests.recognise(tmp_path / name) for name in ("plain", "overlay", "chart", "other.yaml")]
+    found = [loading.recognise(tmp_path / name) for name in ("plain", "overlay", "chart", "other.yaml")]
     assert found == [{"manifests": [tmp_path / "plain"]}, {"kustomize": tmp_path / "overlay"}, None, None]
 
 
 @pytest.mark.parametrize("keys", [{"health": [{"kind": "ConfgMap"}]}, {"canary": {"deployments": ["a"]}}])
 def test_a_rule_or_a_canary_for_nothing_is_an_error(load, keys):
     found = load({"a.yaml": config_map("a")}).objects
-    manifests.check_names(KubernetesSettings(manifests=["a.yaml"], health=[{"kind": "configmap"}]), found)
+    loading.check_names(KubernetesSettings(manifests=["a.yaml"], health=[{"kind": "configmap"}]), found)
     with pytest.raises(Invalid):
-        manifests.check_names(KubernetesSettings(manifests=["a.yaml"], **keys), found)
+        loading.check_names(KubernetesSettings(manifests=["a.yaml"], **keys), found)

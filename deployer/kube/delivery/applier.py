@@ -2,43 +2,40 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from deployer import parallel
 from deployer.contracts.context import Context
-from deployer.contracts.values import Finding
-from deployer.errors import Refused, Transient, Unreachable
+from deployer.contracts.values import Finding, Observation
+from deployer.errors import Refused, Unreachable
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import Cluster, Resource
-from deployer.kube.delivery import refusals
+from deployer.kube.delivery import managers, refusals
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds.base import Action, Change, Kind
+from deployer.kube.objects import takeover
+from deployer.kube.objects.field_sets import Path
 from deployer.kube.objects.model import (
     Object,
     Ref,
-    annotation,
     dig,
     is_terminating,
     name_of,
     pod_template,
     replaced,
-    uid_of,
 )
 from deployer.kube.objects.ownership import (
-    HELM_RELEASE,
     KUBECTL_APPLY,
     MANAGER,
     Owner,
     is_by_hand,
     our_fields,
-    strategy_switch,
-    taken_over,
     was_applied,
     went_to_helm,
 )
 from deployer.kube.objects.traits import WORKLOAD_TIER, holds_data, tier
-from deployer.kube.settings import KubernetesSettings
+from deployer.kube.settings import ClusterSettings, Rolling
 
 _AUTOSCALERS = Resource("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 _REPLICAS = ("spec", "replicas")
@@ -49,11 +46,14 @@ class Applier:
     """For one set of manifests, once."""
 
     monitor: Monitor
-    settings: KubernetesSettings
+    settings: ClusterSettings
     owner: Owner
     kind_of: Callable[[Ref], Kind]
     bundle: Mapping[Ref, Object]
     backwards: bool = False  # a rollback, which overrides conflicts and replaces what it cannot change
+    rolling: Rolling = field(default_factory=Rolling)
+    replaces: Mapping[str, str] | None = None
+    event: str = ""  # set while the hooks of that event run
     _listed: dict[tuple[Resource, str], list[Object]] = field(default_factory=dict)
 
     @property
@@ -83,8 +83,15 @@ class Applier:
                 self.await_healthy(definitions)
                 self.cluster.rediscover()
 
+    def forcing(self) -> "Applier":
+        """One that overrides conflicts."""
+        return replace(self, backwards=True)
+
+    def observe(self, manifests: Sequence[Object]) -> Observation:
+        return self.monitor.observe(manifests)
+
     def await_healthy(self, manifests: Sequence[Object]) -> None:
-        self.context.wait(lambda: self.monitor.observe(manifests), self.monitor.signals(manifests))
+        self.context.wait(lambda: self.observe(manifests), self.monitor.signals(manifests))
 
     def dry_run(self, change: Change) -> None:
         """Fills in the change's result, or else its findings."""
@@ -94,7 +101,7 @@ class Applier:
                     replaced(change.manifest, ("metadata", "name"), f"{change.ref.name[:40]}-dry-run"), None, True
                 )
             else:
-                change.result = self._dry_run(change.manifest, change.live)
+                change.result = self.send(change.manifest, change.live, dry_run=True)
         except ApiError as error:
             guard, message = refusals.explain(change.ref, error)
             if guard == "immutable-field" and change.live and change.action is Action.UPDATE:
@@ -132,29 +139,20 @@ class Applier:
 
     def send(self, manifest: Object, live: Object | None, dry_run: bool = False, body: Object | None = None) -> Object:
         """Apply a manifest under our marks. `body` is sent in its place, and still counts as that manifest."""
-        ref, marked = Ref.of(manifest), self.owner.mark(manifest)
+        marked = self.owner.mark(manifest)
         if body:
             notes = {**dig(body, "metadata", "annotations", default={}), **marked["metadata"]["annotations"]}
             marked = {**body, "metadata": {**marked["metadata"], "annotations": notes}}
-        if live and not dry_run and (switch := strategy_switch(manifest, live)):
-            live = self.cluster.patch(live, switch)
-        if live and not dry_run and (taken_over(live) or self.is_autoscaled(ref)):
-            live = self._take_over(live)
-        if live and self.is_autoscaled(ref):
-            # Were we its only manager, leaving the count out would reset it to 1.
-            ours = dig(our_fields(live), "f:spec", "f:replicas") is not None
-            marked = replaced(marked, _REPLICAS, dig(live, *_REPLICAS) if ours else None)
+        if live is None:
+            return self._send(marked, None, dry_run)
+        if dry_run:
+            return self._try(marked, live)
         try:
-            return self.cluster.apply(marked, force=self.backwards, dry_run=dry_run)
+            return self._send(marked, self._take_over(marked, live), dry_run)
         except ApiError as error:
-            fields = refusals.conflicts(error)
-            if list(fields.values()) == [["spec.replicas"]] and self.is_autoscaled(ref):  # it has just been scaled
-                return self.cluster.apply(replaced(marked, _REPLICAS, None), dry_run=dry_run)
-            if not fields or not (all(map(is_by_hand, fields)) or self.context.allows("field-conflict")):
+            if not (blocking := _blocking(marked, live, error)):
                 raise
-        if edits := {who: paths for who, paths in fields.items() if who not in (MANAGER, *KUBECTL_APPLY)}:
-            self.context.warn(f"the manifest of {ref} overrides a change: {refusals.describe_conflicts(edits)}")
-        return self.cluster.apply(marked, force=True, dry_run=dry_run)
+        return self._send(marked, self._take_over(marked, live, blocking), dry_run)
 
     def is_autoscaled(self, ref: Ref) -> bool:
         if tier(ref) < WORKLOAD_TIER or not ref.namespace:
@@ -189,7 +187,6 @@ class Applier:
 
     def _apply(self, change: Change) -> None:
         try:
-            self._take_from_helm(change)
             self.kind_of(change.ref).apply(change, self)
         except ApiError as error:
             raise Refused(*refusals.explain(change.ref, error)) from error
@@ -198,23 +195,44 @@ class Applier:
                 raise Refused("rejected", f"{change.ref}: {error.cause}", retryable=True) from error
             raise
 
-    def _take_from_helm(self, change: Change) -> None:
-        """With the marks of both, neither could tell who may delete it."""
-        theirs = annotation(change.live, HELM_RELEASE) and not annotation(change.manifest, HELM_RELEASE)
-        if change.live and theirs and change.action is Action.UPDATE:
-            self.cluster.patch(change.live, {"metadata": {"annotations": {HELM_RELEASE: None}}})
-
-    def _dry_run(self, manifest: Object, live: Object | None) -> Object:
+    def _send(self, marked: Object, live: Object | None, dry_run: bool) -> Object:
+        """Overrides people, and the tools that we take over from. Controllers only with consent."""
+        ref = Ref.of(marked)
+        if live and self.is_autoscaled(ref):
+            # Were we its only manager, leaving the count out would reset it to 1.
+            ours = dig(our_fields(live), "f:spec", "f:replicas") is not None
+            marked = replaced(marked, _REPLICAS, dig(live, *_REPLICAS) if ours else None)
         try:
-            return self.send(manifest, live, dry_run=True)
+            return self.cluster.apply(marked, force=self.backwards, dry_run=dry_run)
         except ApiError as error:
-            in_two_steps = live and (taken_over(live) or strategy_switch(manifest, live))
-            if error.code != 422 or not in_two_steps or refusals.is_immutable(error):
+            if not (conflicts := refusals.conflicts(error)):
                 raise
-        # Something is still merged in that the real apply drops first, such as the other handler of a probe.
-        whole = replaced(self.owner.mark(manifest), ("metadata", "uid"), uid_of(live))
-        path, query = self.cluster.path_of(manifest), {"dryRun": "All", "fieldValidation": "Strict"}
-        return self.context.retry.read(lambda: self.cluster.api.call("PUT", path, whole, query))
+            if list(conflicts.values()) == [["spec.replicas"]] and self.is_autoscaled(ref):  # it has just been scaled
+                return self.cluster.apply(replaced(marked, _REPLICAS, None), dry_run=dry_run)
+            succeeded = {MANAGER, *KUBECTL_APPLY, *takeover.predecessors(live or {})}
+            edits = {who: paths for who, paths in conflicts.items() if who not in succeeded}
+            if not (all(map(is_by_hand, edits)) or self.context.allows("field-conflict")):
+                raise
+        if edits:
+            self.context.warn(f"the manifest of {ref} overrides a change: {refusals.describe_conflicts(edits)}")
+        return self.cluster.apply(marked, force=True, dry_run=dry_run)
+
+    def _try(self, marked: Object, live: Object) -> Object:
+        """A dry run cannot take fields over first, so those that would leave with that are removed here."""
+        try:
+            result = self._send(marked, live, dry_run=True)
+        except ApiError as error:
+            if error.code != 422 or refusals.is_immutable(error):
+                raise
+            if not (leaving := [*takeover.leaving(marked, live), *_blocking(marked, live, error)]):
+                raise
+            return managers.try_whole(self.cluster, takeover.predicted(marked, live, leaving))
+        if not (leaving := takeover.leaving(marked, live)):
+            return result
+        result = takeover.predicted({}, result, leaving)
+        if any(path[0] == "f:spec" for path in leaving):  # some may come back as defaults
+            return managers.try_whole(self.cluster, result)
+        return result
 
     def _awaits_the_bundle(self, error: ApiError) -> bool:
         """A dry run stores nothing, so it misses what the same bundle, or an earlier step, would have made."""
@@ -224,24 +242,23 @@ class Applier:
         coming = any(ref.name == missed[1] and ref.kind.lower() in missed[0].lower() for ref in self.bundle)
         return coming or self.context.policy.follows
 
-    def _take_over(self, live: Object) -> Object | None:
+    def _take_over(self, marked: Object, live: Object, blocking: Sequence[Path] = ()) -> Object | None:
         """Returns the object as it is now."""
-        path, headers = self.cluster.path_of(live), {"Content-Type": "application/merge-patch+json"}
 
-        def fold() -> Object | None:
-            fresh = self.cluster.read(path)
-            if fresh is None or (managers := taken_over(fresh)) is None:
-                return fresh
-            body = {"metadata": {"managedFields": managers, "resourceVersion": fresh["metadata"]["resourceVersion"]}}
-            try:
-                return self.cluster.api.call("PATCH", path, body, {"fieldManager": MANAGER}, headers)
-            except ApiError as error:
-                raise Transient(error.cause) if error.code == 409 else error from None
+        def handed_over(item: Object) -> list[Object] | None:
+            return takeover.handed_over(marked, item, blocking)
 
-        return self.context.retry.write(fold)
+        if handed_over(live) or self.is_autoscaled(Ref.of(live)):
+            return managers.rewrite(self.cluster, live, handed_over)
+        return live
 
     def _remove(self, live: Object) -> None:
         if not is_terminating(live):
             self.context.say(f"deleting {Ref.of(live)}, to make it again")
             self.cluster.delete(live)
         self.cluster.await_gone([live])
+
+
+def _blocking(manifest: Object, live: Object, error: ApiError) -> list[Path]:
+    curable = error.code == 422 and not refusals.is_immutable(error)
+    return takeover.blocking(manifest, live, error.causes) if curable else []

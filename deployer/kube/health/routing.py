@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from deployer.contracts.values import Finding
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import NODES, PODS, SERVICES
-from deployer.kube.kinds.base import Change
+from deployer.kube.kinds.base import ApplyContext, Change
 from deployer.kube.objects.model import (
     Object,
     containers_of,
@@ -20,13 +19,10 @@ from deployer.kube.objects.model import (
     selects,
 )
 
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
-
 _GUARD = "selects-nothing"
 
 
-def of_service(change: Change, applier: "Applier") -> Iterator[Finding]:
+def of_service(change: Change, applier: ApplyContext) -> Iterator[Finding]:
     old, new = (dig(item, "spec", "selector", default={}) for item in (change.live, change.result))
     yield from _of_target_ports(change, new, applier)
     if not old or not new or old == new or _coming(new, change, applier):
@@ -37,7 +33,7 @@ def of_service(change: Change, applier: "Applier") -> Iterator[Finding]:
         yield Finding(_GUARD, message, warning=applier.context.policy.follows)
 
 
-def _of_target_ports(change: Change, selector: Object, applier: "Applier") -> Iterator[Finding]:
+def _of_target_ports(change: Change, selector: Object, applier: ApplyContext) -> Iterator[Finding]:
     old, new = (
         {port["port"]: port.get("targetPort") for port in entries(item, "spec", "ports")}
         for item in (change.live, change.result)
@@ -53,7 +49,7 @@ def _of_target_ports(change: Change, selector: Object, applier: "Applier") -> It
             yield Finding(_GUARD, message, warning=isinstance(target, int) or not coming)  # a later step may bring it
 
 
-def of_daemon_set(change: Change, applier: "Applier") -> Iterator[Finding]:
+def of_daemon_set(change: Change, applier: ApplyContext) -> Iterator[Finding]:
     """Where nodes cannot be listed, or an affinity is to blame, the wait finds out."""
     old, new = (dig(pod_template(item), "spec", "nodeSelector") for item in (change.live, change.result))
     if new and new != old and dig(change.live, "status", "desiredNumberScheduled"):
@@ -62,7 +58,7 @@ def of_daemon_set(change: Change, applier: "Applier") -> Iterator[Finding]:
                 yield Finding(_GUARD, f"{change.ref} has pods now, but no node has the labels {selector_text(new)}")
 
 
-def of_workload(change: Change, applier: "Applier") -> Iterator[Finding]:
+def of_workload(change: Change, applier: ApplyContext) -> Iterator[Finding]:
     old, new = pod_template(change.live), pod_template(change.result)
     if not old or not new or (labels_of(old).items() <= labels_of(new).items() and _ports(old) <= _ports(new)):
         return
@@ -88,10 +84,10 @@ def _ports(template: Object) -> set[str | int]:
     return {port[key] for port in ports for key in ("name", "containerPort") if key in port}
 
 
-def _coming(selector: Object, change: Change, applier: "Applier") -> list[Object]:
+def _coming(selector: Object, change: Change, applier: ApplyContext) -> list[Object]:
     neighbours = (manifest for ref, manifest in applier.bundle.items() if ref.namespace == change.ref.namespace)
     return [template for template in map(pod_template, neighbours) if selects(selector, labels_of(template))]
 
 
-def _present(change: Change, applier: "Applier") -> list[Object]:
+def _present(change: Change, applier: ApplyContext) -> list[Object]:
     return [labels_of(pod) for pod in applier.cluster.items(PODS, change.ref.namespace, metadata_only=True)]

@@ -1,21 +1,20 @@
 """What a kind of object can do in its own way. The defaults suit one that only has to exist."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from deployer.contracts.values import Finding, Leftover, State
+from deployer.contracts.context import Context
+from deployer.contracts.values import Finding, Leftover, Observation, State
 from deployer.errors import Evidence
-from deployer.kube.client.cluster import EVENTS, PODS, Resource
+from deployer.kube.client.cluster import EVENTS, PODS, Cluster, Resource
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import Scene, Verdict
 from deployer.kube.objects.model import Object, Ref, pod_template
-from deployer.kube.objects.ownership import captured, is_intact, template_is_intact
-
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
+from deployer.kube.objects.ownership import Owner, captured, is_intact, template_is_intact
+from deployer.kube.settings import Rolling
 
 
 class Action(StrEnum):
@@ -35,6 +34,7 @@ class Change:
     result: Object | None = None  # of the server's dry run, if there was one
     remark: str = ""  # for the diff
     findings: list[Finding] = field(default_factory=list)
+    previous: Object | None = None  # the manifest that was last applied, for a diff with no dry run
 
     @cached_property
     def ref(self) -> Ref:
@@ -50,24 +50,59 @@ class Change:
         return not template_is_intact(self.manifest, self.live, by_value=True)
 
 
+class ApplyContext(Protocol):
+    """What a kind may use while one set of manifests is planned or applied. `delivery.applier` implements it."""
+
+    owner: Owner
+    bundle: Mapping[Ref, Object]
+    backwards: bool
+    rolling: Rolling
+    replaces: Mapping[str, str] | None
+    event: str
+
+    @property
+    def cluster(self) -> Cluster: ...
+
+    @property
+    def context(self) -> Context: ...
+
+    def forcing(self) -> "ApplyContext": ...
+
+    def observe(self, manifests: Sequence[Object]) -> Observation: ...
+
+    def await_healthy(self, manifests: Sequence[Object]) -> None: ...
+
+    def dry_run(self, change: Change) -> None: ...
+
+    def carry_out(self, change: Change) -> None: ...
+
+    def send(
+        self, manifest: Object, live: Object | None, dry_run: bool = False, body: Object | None = None
+    ) -> Object: ...
+
+    def is_autoscaled(self, ref: Ref) -> bool: ...
+
+    def as_it_will_be(self, resource: Resource, namespace: str) -> list[Object]: ...
+
+
 class Kind:
     """The order of calls is plan, preflight, apply, then scene and judge. Instances hold no state."""
 
     has_health = False
     watched: Sequence[Resource] = ()  # beside its own kind, in its namespace
 
-    def plan(self, change: Change, applier: "Applier") -> None:
+    def plan(self, change: Change, applier: ApplyContext) -> None:
         """Correct the action, which is NONE if we applied this very manifest and nobody has changed it since."""
 
-    def validate(self, change: Change, applier: "Applier") -> None:
+    def validate(self, change: Change, applier: ApplyContext) -> None:
         """Only before a deploy, and only if there is something to do. Writes nothing."""
         applier.dry_run(change)
 
-    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         """After `validate`, when the server has not objected. Writes nothing."""
         return ()
 
-    def apply(self, change: Change, applier: "Applier") -> None:
+    def apply(self, change: Change, applier: ApplyContext) -> None:
         """Also for a rollback, with `applier.backwards` set. It may be called again after a kill, and may wait."""
         applier.carry_out(change)
 
@@ -89,7 +124,7 @@ class Kind:
         """Someone has given it other pods than those of the manifest that we applied."""
         return not template_is_intact(manifest, live)
 
-    def predecessors(self, manifest: Object, applier: "Applier") -> Sequence[Object]:
+    def predecessors(self, manifest: Object, applier: ApplyContext) -> Sequence[Object]:
         """Live objects of other names that this one will replace. They count as what ran before."""
         return ()
 
@@ -105,10 +140,10 @@ class Kind:
         """What explains a failure, beside its own events and those of its pods."""
         return ()
 
-    def halt(self, manifest: Object, applier: "Applier") -> None:
+    def halt(self, manifest: Object, applier: ApplyContext) -> None:
         """Before a rollback or a withdrawal, for each manifest of the failed version: stop its work."""
 
-    def leftovers(self, manifest: Object, applier: "Applier", keep: int) -> Sequence[tuple[Leftover, Object]]:
+    def leftovers(self, manifest: Object, applier: ApplyContext, keep: int) -> Sequence[tuple[Leftover, Object]]:
         """What else may be pruned, for a manifest of the live version. Only IDs given to `journal.own` go.
 
         `keep` is how many earlier versions stay ready for rollback.

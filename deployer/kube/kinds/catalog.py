@@ -7,6 +7,7 @@ from deployer.kube.kinds.controllers import config_health
 from deployer.kube.kinds.controllers.configs import DeploymentConfig, Template
 from deployer.kube.kinds.controllers.replication import ReplicationController
 from deployer.kube.kinds.custom import CustomResource
+from deployer.kube.kinds.definitions import Definition
 from deployer.kube.kinds.jobs import Job, Pod
 from deployer.kube.kinds.workloads import DaemonSet, Deployment, ReplicaSet, Service, StatefulSet
 from deployer.kube.objects.model import Ref, is_built_in
@@ -24,7 +25,7 @@ _KINDS: dict[tuple[str, str], Kind] = {
     ("", "Pod"): Pod(),
     ("", "PersistentVolumeClaim"): Judged(builtin.claim, [EVENTS]),
     ("", "Service"): Service(),
-    ("apiextensions.k8s.io", "CustomResourceDefinition"): Judged(builtin.definition),
+    ("apiextensions.k8s.io", "CustomResourceDefinition"): Definition(),
     ("apiregistration.k8s.io", "APIService"): _CUSTOM,
     ("apps.openshift.io", "DeploymentConfig"): DeploymentConfig(),
     ("image.openshift.io", "ImageStream"): Judged(config_health.image_stream),

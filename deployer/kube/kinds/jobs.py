@@ -5,18 +5,15 @@ The record has a note on the last attempt at each, because the cluster may forge
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from deployer.contracts.context import Journal
 from deployer.contracts.values import Observation, State, digest
 from deployer.kube.health import builtin, pods
 from deployer.kube.health.snapshot import Survey
-from deployer.kube.kinds.base import Action, Change, Workload
+from deployer.kube.kinds.base import Action, ApplyContext, Change, Workload
 from deployer.kube.objects.model import Object, Ref, annotation, dig, entries, is_true, replaced, uid_of
+from deployer.kube.objects.ownership import HELM_RELEASE
 from deployer.kube.objects.traits import is_one_off
-
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
 
 WORK = "deployer/work"  # the digest of the spec
 _NOTE = "work "
@@ -48,7 +45,7 @@ def is_finished(live: Object) -> bool:
     return succeeded(live) or is_true(live, "Failed") or dig(live, "status", "phase") == "Failed"
 
 
-def conclude(manifest: Object, live: Object | None, applier: "Applier", *, done: bool) -> None:
+def conclude(manifest: Object, live: Object | None, applier: ApplyContext, *, done: bool) -> None:
     journal = applier.context.journal
     journal.remember(_NOTE + Ref.of(manifest).id, {**note_on(manifest, journal), "state": "done" if done else "failed"})
     if live and is_finished(live) and dig(manifest, *_TTL) is not None:
@@ -61,7 +58,7 @@ def forget_others(kept: Iterable[str], journal: Journal) -> None:
 
 
 class OneOff(Workload):
-    def plan(self, change: Change, applier: "Applier") -> None:
+    def plan(self, change: Change, applier: ApplyContext) -> None:
         if not is_one_off(change.manifest):
             return
         context, live = applier.context, change.live
@@ -81,7 +78,7 @@ class OneOff(Workload):
         else:
             change.action, change.remark = Action.UPDATE, "it has run already" if is_finished(live) else "it is running"
 
-    def _is_same_work(self, change: Change, applier: "Applier") -> bool:
+    def _is_same_work(self, change: Change, applier: ApplyContext) -> bool:
         assert change.live
         if theirs := annotation(change.live, WORK):
             return theirs == annotation(change.manifest, WORK)
@@ -89,11 +86,11 @@ class OneOff(Workload):
         applier.dry_run(trial)
         return trial.action is Action.UPDATE and trial.result is not None and not trial.replaces_pods
 
-    def validate(self, change: Change, applier: "Applier") -> None:
+    def validate(self, change: Change, applier: ApplyContext) -> None:
         if change.action is not Action.UPDATE or not is_one_off(change.manifest):
             applier.dry_run(change)
 
-    def apply(self, change: Change, applier: "Applier") -> None:
+    def apply(self, change: Change, applier: ApplyContext) -> None:
         if not is_one_off(change.manifest):
             return applier.carry_out(change)
         journal, manifest = applier.context.journal, change.manifest
@@ -108,13 +105,15 @@ class OneOff(Workload):
         journal.remember(_NOTE + change.ref.id, {**note, "state": "running"})
         if change.live and change.action is Action.UPDATE:
             marks = applier.owner.mark(manifest)["metadata"]
-            applier.cluster.patch(change.live, {"metadata": {key: marks[key] for key in ("labels", "annotations")}})
+            # With Helm's marks and ours, neither could tell who may delete it.
+            annotations = {HELM_RELEASE: None, **marks["annotations"]}
+            applier.cluster.patch(change.live, {"metadata": {"labels": marks["labels"], "annotations": annotations}})
             return None
         if isinstance(ttl := dig(manifest, *_TTL), int):
             manifest = replaced(manifest, _TTL, max(ttl, _HELD_TTL))
         return applier.carry_out(replace(change, manifest=manifest))
 
-    def halt(self, manifest: Object, applier: "Applier") -> None:
+    def halt(self, manifest: Object, applier: ApplyContext) -> None:
         """What runs is left to finish. What has not begun goes, or it would start against the old version."""
         if not is_one_off(manifest) or not is_awaited(manifest, applier.context.journal):
             return
@@ -125,7 +124,7 @@ class OneOff(Workload):
             applier.cluster.delete(live)
         conclude(manifest, live, applier, done=live is not None and succeeded(live))
 
-    def _is_at_work(self, live: Object, applier: "Applier") -> bool:
+    def _is_at_work(self, live: Object, applier: ApplyContext) -> bool:
         """Some container of it runs now, or is about to."""
         scene = self.scene(live, Survey(applier.cluster))
         alive = [pod for pod in scene.pods if not pods.has_ended(pod)]
@@ -133,7 +132,7 @@ class OneOff(Workload):
             return True
         return any(not pods.crashes(pod) and not pods.trouble(pod, scene.facts) for pod in alive)
 
-    def _let_finish(self, old: Object, applier: "Applier") -> None:
+    def _let_finish(self, old: Object, applier: ApplyContext) -> None:
         def look() -> Observation:
             live = applier.cluster.find(Ref.of(old))
             if live and not is_finished(live) and self._is_at_work(live, applier):
@@ -153,7 +152,7 @@ class Pod(OneOff):
     def __init__(self) -> None:
         super().__init__(builtin.pod)
 
-    def apply(self, change: Change, applier: "Applier") -> None:
+    def apply(self, change: Change, applier: ApplyContext) -> None:
         """A pod that is given another image in place goes on reporting the health of the old one."""
         wanted, running = (
             [container.get("image") for container in entries(pod, "spec", "containers")]

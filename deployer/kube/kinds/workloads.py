@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from deployer.contracts.values import Finding, Observation, State
 from deployer.kube.client.cluster import EVENTS, QUOTAS, REPLICA_SETS, Cluster
 from deployer.kube.health import builtin, pods, routing, surge
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import refused_pods
-from deployer.kube.kinds.base import Change, Judged, Workload
+from deployer.kube.kinds.base import ApplyContext, Change, Judged, Workload
 from deployer.kube.objects.model import (
     Object,
     Ref,
@@ -19,24 +18,12 @@ from deployer.kube.objects.model import (
     replaced,
 )
 from deployer.kube.objects.ownership import captured
-
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
+from deployer.kube.objects.traits import holds_back
 
 
-def _holds_back(workload: Object) -> str | None:
-    strategy = dig(workload, "spec", "updateStrategy")
-    if dig(workload, "spec", "paused"):
-        return "is paused"
-    if dig(strategy, "type") == "OnDelete":
-        return "updates OnDelete"
-    partition, count = dig(strategy, "rollingUpdate", "partition", default=0), builtin.replicas(workload)
-    return f"has the partition {partition} and {count} replicas" if 0 < count <= partition else None
-
-
-def _objections(change: Change, applier: "Applier") -> list[Finding]:
+def _objections(change: Change, applier: ApplyContext) -> list[Finding]:
     spec = dig(change.result, "spec")
-    why = _holds_back(change.result or {})
+    why = holds_back(change.result or {})
     if why and (change.replaces_pods or (change.live is None and dig(spec, "paused"))):
         return [Finding("not-rolled-out", f"{change.ref} {why}, so no pod would run the new version")]
     return list(routing.of_workload(change, applier))
@@ -46,7 +33,7 @@ class Deployment(Workload):
     def __init__(self) -> None:
         super().__init__(builtin.deployment, REPLICA_SETS)
 
-    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         findings, live, wanted = _objections(change, applier), change.live, change.result
         if not (live and wanted and change.replaces_pods) or self._rolls_first(change, applier):
             return findings
@@ -57,7 +44,7 @@ class Deployment(Workload):
             findings.append(Finding("no-room-to-surge", message, warning=not short.hopeless))
         return findings
 
-    def apply(self, change: Change, applier: "Applier") -> None:
+    def apply(self, change: Change, applier: ApplyContext) -> None:
         if change.live and self._rolls_first(change, applier):
             count = builtin.replicas(change.live)
             applier.context.say(f"{change.ref} rolls at {count} replicas first: scaled up, it has no room to surge")
@@ -79,7 +66,7 @@ class Deployment(Workload):
             return captured(live)
         return replaced(captured(live), ("spec", "template"), builtin.template_of_set(serving))
 
-    def _rolls_first(self, change: Change, applier: "Applier") -> bool:
+    def _rolls_first(self, change: Change, applier: ApplyContext) -> bool:
         if not (change.live and change.replaces_pods) or applier.is_autoscaled(change.ref):
             return False
         wanted = change.result or change.manifest
@@ -87,7 +74,7 @@ class Deployment(Workload):
         return grows and surge.rolls_before_scaling(change.live, wanted, _quotas(change, applier))
 
 
-def _quotas(change: Change, applier: "Applier") -> list[Object]:
+def _quotas(change: Change, applier: ApplyContext) -> list[Object]:
     return applier.as_it_will_be(QUOTAS, change.ref.namespace)
 
 
@@ -95,7 +82,7 @@ class ReplicaSet(Workload):
     def __init__(self) -> None:
         super().__init__(builtin.replica_set)
 
-    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         if change.replaces_pods and dig(change.live, "status", "replicas"):
             return [
                 Finding("not-rolled-out", f"{change.ref} never replaces its pods, so none would run the new version")
@@ -107,7 +94,7 @@ class DaemonSet(Workload):
     def __init__(self) -> None:
         super().__init__(builtin.daemon_set)
 
-    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         return [*_objections(change, applier), *routing.of_daemon_set(change, applier)]
 
 
@@ -115,10 +102,10 @@ class StatefulSet(Workload):
     def __init__(self) -> None:
         super().__init__(builtin.stateful_set)
 
-    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         return _objections(change, applier)
 
-    def apply(self, change: Change, applier: "Applier") -> None:
+    def apply(self, change: Change, applier: ApplyContext) -> None:
         applier.carry_out(change)
         if change.live:
             unstick(change.ref, applier.cluster, backwards=applier.backwards)
@@ -170,5 +157,5 @@ class Service(Judged):
     def __init__(self) -> None:
         super().__init__(builtin.service, [EVENTS])
 
-    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         return list(routing.of_service(change, applier))

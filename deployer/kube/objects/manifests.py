@@ -1,31 +1,23 @@
-"""From the files that a step names to a list of objects, with no server."""
+"""From the text of manifests to checked objects, with no server."""
 
 import base64
-import glob
 import json
 import re
-import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from deployer import process
-from deployer.contracts.context import Context
-from deployer.documents import MAX_NESTING, Document, parse_yaml, read_text
-from deployer.errors import Invalid, Problem
-from deployer.kube.health.custom.rules import rule_for
-from deployer.kube.objects.model import Object, Ref, containers_of, dig, entries, is_built_in, pod_template
+from deployer.contracts.values import digest
+from deployer.documents import MAX_NESTING, Document, parse_yaml
+from deployer.errors import Invalid
+from deployer.kube.objects.model import Object, Ref, containers_of, dig, entries, is_built_in, pod_template, replaced
 from deployer.kube.objects.scalars import kubectl_scalar
-from deployer.kube.settings import KubernetesSettings
 from deployer.quoting import to_base64
 
-SUFFIXES = (".yaml", ".yml", ".json")
-KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 SERVER_METADATA = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_KUSTOMIZE_SECONDS = 120.0
+_LONGEST_PREFIX = 58
 _SPACE = re.compile(r"\s*")
 
 
@@ -35,12 +27,14 @@ class Manifests:
     origins: dict[Ref, str] = field(default_factory=dict)  # file and line
     files: dict[str, str] = field(default_factory=dict)
     advice: list[str] = field(default_factory=list)
+    unnamed: set[Ref] = field(default_factory=set)  # they have a `generateName`, and here a provisional name
 
     def add(self, name: str, text: str, hide: Callable[[str], None]) -> None:
         self.files[name] = text
         problems = []
         for document in _documents(text, name):
-            for item in _flattened(document.value):
+            for given in _flattened(document.value):
+                item = self._named(given)
                 if mistake := _mistake(item):
                     problems.append(document.problem((), mistake))
                     continue
@@ -49,58 +43,23 @@ class Manifests:
                     self.advice.append(f"{ref} is defined twice: {origin} replaces {self.origins[ref]}")
                 self.objects[ref], self.origins[ref] = _normalised(item), origin
                 hide_secret(self.objects[ref], hide)
+                if item is not given:
+                    self.unnamed.add(ref)
         if problems:
             raise Invalid(*problems)
 
-
-def load(settings: KubernetesSettings, context: Context) -> Manifests:
-    manifests, sources = Manifests(), context.sources
-    problems: list[Problem] = []
-    names = [name for entry in settings.manifests for name in _expand(entry, context, problems)]
-    if settings.kustomize is not None:
-        if not is_kustomization(sources.path(settings.kustomize)):
-            problems.append(Problem(f"{settings.kustomize} is not a directory with a kustomization.yaml"))
-        else:
-            names.append(settings.kustomize)
-    for name in dict.fromkeys(names):
-        try:
-            text = _kustomize(name, context) if is_kustomization(sources.path(name)) else sources.read(name)
-            manifests.add(name, text, context.hide)
-        except Invalid as error:
-            problems += error.problems
-    if problems:
-        raise Invalid(*problems)
-    if not manifests.objects:
-        hint = "Deploying that would prune everything; if you mean to, use `deployer destroy`"
-        raise Invalid(Problem("the manifests are empty: they hold no object", hint=hint))
-    return manifests
+    def _named(self, item: Any) -> Any:
+        prefix = dig(item, "metadata", "generateName")
+        if not prefix or not isinstance(prefix, str) or dig(item, "metadata", "name"):
+            return item
+        number = sum(dig(self.objects[ref], "metadata", "generateName") == prefix for ref in self.unnamed)
+        return with_generated_name(item, number)
 
 
-def check_names(settings: KubernetesSettings, refs: Collection[Ref]) -> None:
-    """A misspelt name would turn a safeguard off without a word."""
-    deployments = {ref.name for ref in refs if ref.kind == "Deployment"}
-    tried = (settings.canary and settings.canary.deployments) or ()
-    problems = [f"`canary` names {name}, which is no Deployment here" for name in tried if name not in deployments]
-    unused = [rule for rule in settings.health if not any(rule_for(ref, [rule]) for ref in refs)]
-    problems += [f"the `health` rule for {rule.kind} matches no object in the manifests" for rule in unused]
-    if settings.replaces and not any(ref.type == ("", "ReplicationController") for ref in refs):
-        problems.append("`replaces` is for ReplicationControllers, and the manifests have none")
-    if problems:
-        raise Invalid(*problems)
-
-
-def recognise(path: Path) -> Object | None:
-    """The step for a path that `deployer init` was given, if it has manifests."""
-    if is_kustomization(path) or path.name in KUSTOMIZATIONS:
-        return {"kustomize": path if path.is_dir() else path.parent}
-    with suppress(OSError, Invalid):
-        if (path / "Chart.yaml").exists():
-            return None
-        for file in manifest_files(path.iterdir() if path.is_dir() else [path]):
-            text = read_text(file)
-            if all(re.search(rf'(^|[{{,])\s*"?{key}"?\s*:', text, re.MULTILINE) for key in ("apiVersion", "kind")):
-                return {"manifests": [path]}
-    return None
+def with_generated_name(manifest: Object, seed: Any) -> Object:
+    """A name such as the server would generate, but the same in each run, so that the object can be found again."""
+    prefix = manifest["metadata"]["generateName"][:_LONGEST_PREFIX]
+    return replaced(manifest, ("metadata", "name"), prefix + digest(seed)[:5])
 
 
 def hide_secret(item: Object, hide: Callable[[str], None]) -> None:
@@ -110,44 +69,6 @@ def hide_secret(item: Object, hide: Callable[[str], None]) -> None:
                 hide(base64.b64decode(value, validate=True).decode())
             except ValueError:
                 hide(value)
-
-
-def is_kustomization(path: Path) -> bool:
-    with suppress(OSError, ValueError):
-        return any((path / name).is_file() for name in KUSTOMIZATIONS)
-    return False
-
-
-def manifest_files(paths: Iterable[Path]) -> list[Path]:
-    return sorted(path for path in paths if path.name.removesuffix(".j2").endswith(SUFFIXES) and path.is_file())
-
-
-def _expand(entry: str, context: Context, problems: list[Problem]) -> list[str]:
-    path, base = context.sources.path(entry), context.sources.base
-    try:
-        if path.is_dir() and not is_kustomization(path):
-            found = manifest_files(path.iterdir())
-        elif not path.exists() and re.search(r"[*?[]", entry):
-            matches = [base / name for name in glob.glob(entry, root_dir=base, recursive=True)]  # noqa: PTH207
-            found = manifest_files(matches)
-        else:
-            return [entry]
-    except (OSError, ValueError) as error:
-        problems.append(Problem(f"{entry} cannot be read: {error}"))
-        return []
-    if not found:
-        problems.append(Problem(f"{entry} is empty: it matches no .yaml, .yml or .json file"))
-    return [str(file.relative_to(base) if file.is_relative_to(base) else file) for file in found]
-
-
-def _kustomize(name: str, context: Context) -> str:
-    argv = ["kustomize", "build"] if shutil.which("kustomize") else ["kubectl", "kustomize"]
-    if not shutil.which(argv[0]):
-        raise Invalid(f"building {name} needs `kustomize` or `kubectl` on the PATH")
-    done = process.capture([*argv, str(context.sources.path(name))], context.clock, timeout=_KUSTOMIZE_SECONDS)
-    if done.code != 0:
-        raise Invalid(f"{' '.join(argv)} {name} failed: {process.tail(done.stderr, 10) or 'it ran out of time'}")
-    return done.stdout
 
 
 def _documents(text: str, file: str) -> list[Document]:

@@ -9,9 +9,11 @@ from deployer.contracts.values import digest
 from deployer.kube.objects.manifests import LAST_APPLIED, SERVER_METADATA
 from deployer.kube.objects.model import (
     Object,
+    Ref,
     annotation,
     dig,
     entries,
+    is_built_in,
     labels_of,
     pod_template,
     replaced,
@@ -50,7 +52,10 @@ class Owner:
     def mark(self, manifest: Object) -> Object:
         said, label = self._marks
         annotations = {**dig(manifest, "metadata", "annotations", default={}), OWNER: said, APPLIED: digest(manifest)}
-        labels = {**labels_of(manifest), OWNER_LABEL: label}
+        # The server gives these kinds their pods' labels only if they have none at all, and ours would be one.
+        inherits = manifest["kind"] in ("ReplicationController", "Job") and is_built_in(Ref.of(manifest).group)
+        inherited = dig(pod_template(manifest), "metadata", "labels") if inherits else None
+        labels = {**(labels_of(manifest) or (inherited if isinstance(inherited, dict) else {})), OWNER_LABEL: label}
         return {**manifest, "metadata": {**manifest["metadata"], "annotations": annotations, "labels": labels}}
 
     @cached_property
@@ -101,7 +106,7 @@ def template_is_intact(manifest: Object, live: Object, *, by_value: bool = False
     """The same, for the pod template alone."""
     template, path = pod_template(manifest), template_path(manifest["kind"])
     if by_value:
-        return _contains(pod_template(live), template)
+        return contains(pod_template(live), template)
     return _intact(template, pod_template(live), dig(our_fields(live), *(f"f:{key}" for key in path)), path)
 
 
@@ -109,14 +114,14 @@ def _intact(wanted: Any, live: Any, fields: Object | None, path: tuple[str, ...]
     if path in _UNTRACKED or wanted in (None, {}, []):
         return True
     if fields is None:
-        return _each_key(wanted, live, {}, path) if path == ("metadata",) else _contains(live, wanted)
+        return _each_key(wanted, live, {}, path) if path == ("metadata",) else contains(live, wanted)
     if isinstance(wanted, dict):
         # Where the fields of a mapping are not ours one by one, their values decide.
         return _each_key(wanted, live, fields, path)
     if isinstance(wanted, list):
         keyed = [(json.loads(key[2:]), inner) for key, inner in fields.items() if key.startswith("k:")]
         if not keyed:  # it is managed whole, or as a set of values
-            return not fields or len(fields.keys() - {"."}) == len(wanted) or _contains(live, wanted)
+            return not fields or len(fields.keys() - {"."}) == len(wanted) or contains(live, wanted)
         return all(_item_intact(item, live, keyed, path) for item in wanted)
     return True
 
@@ -136,51 +141,13 @@ def _item_intact(item: Any, live: Any, keyed: list[tuple[Object, Object]], path:
     return False
 
 
-def _contains(live: Any, wanted: Any) -> bool:
+def contains(live: Any, wanted: Any) -> bool:
     """Equal, but for defaults that the server added and empty values that it dropped."""
     if isinstance(wanted, dict):
-        return all(_contains(dig(live, key), value) for key, value in wanted.items())
+        return all(contains(dig(live, key), value) for key, value in wanted.items())
     if isinstance(wanted, list) and isinstance(live, list):
-        return len(live) == len(wanted) and all(map(_contains, live, wanted))
+        return len(live) == len(wanted) and all(map(contains, live, wanted))
     return bool(live == wanted or (live is None and not wanted))
-
-
-def taken_over(live: Object) -> list[Object] | None:
-    """The field managers with `kubectl apply` folded into ours; None if it manages nothing.
-
-    Otherwise it would stay co-owner, and a field dropped from the manifest would never leave the object.
-    """
-    managers = entries(live, "metadata", "managedFields")
-    theirs = [m for m in managers if _is_kubectl_apply(m)]
-    if not theirs:
-        return None
-    ours = [m for m in managers if m.get("manager") == MANAGER and m.get("operation") == "Apply"]
-    fields: Object = {}
-    for entry in (*ours, *theirs):
-        fields = _union(fields, entry.get("fieldsV1", {}))
-    folded = {**(ours or theirs)[0], "manager": MANAGER, "operation": "Apply", "fieldsV1": fields}
-    return [folded, *(m for m in managers if m not in (*ours, *theirs))]
-
-
-def _is_kubectl_apply(entry: Object) -> bool:
-    """What `kubectl create` or `edit` set, `kubectl apply` would leave alone, and so do we."""
-    if entry.get("operation") == "Apply":
-        return entry.get("manager") == "kubectl" and not entry.get("subresource")
-    declares = dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{LAST_APPLIED}") is not None
-    return declares or entry.get("manager") in ("kubectl-client-side-apply", MANAGER)  # or a patch of our own
-
-
-def strategy_switch(manifest: Object, live: Object) -> Object | None:
-    """The patch that leaves rolling updates. Their default limits are nobody's, so no apply removes them."""
-    for key in ("strategy", "updateStrategy"):
-        wanted = dig(manifest, "spec", key, "type")
-        if wanted in ("Recreate", "OnDelete") and dig(live, "spec", key, "type") == "RollingUpdate":
-            return {"spec": {key: {"type": wanted, "rollingUpdate": None}}}
-    return None
-
-
-def _union(one: Object, other: Object) -> Object:
-    return {key: _union(one.get(key, {}), other.get(key, {})) for key in {**one, **other}}
 
 
 def captured(live: Object) -> Object:

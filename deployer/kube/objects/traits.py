@@ -64,3 +64,16 @@ def is_one_off(item: Object) -> bool:
     kind = Ref.of(item).type
     ends = dig(item, "spec", "restartPolicy", default="Always") != "Always"
     return kind == ("batch", "Job") or (kind == ("", "Pod") and ends)
+
+
+def holds_back(workload: Object) -> str | None:
+    """Why a new pod template would reach none of its pods."""
+    strategy = dig(workload, "spec", "updateStrategy")
+    if dig(workload, "spec", "paused"):
+        return "is paused"
+    if dig(strategy, "type") == "OnDelete":
+        return "updates OnDelete"
+    partition, count = dig(strategy, "rollingUpdate", "partition"), dig(workload, "spec", "replicas", default=1)
+    if isinstance(partition, int) and isinstance(count, int) and 0 < count <= partition:
+        return f"has the partition {partition} and {count} replicas"
+    return None

@@ -17,7 +17,7 @@ from deployer.kube.objects.manifests import hide_secret
 from deployer.kube.objects.model import Object, Ref, annotation, is_built_in
 from deployer.kube.objects.ownership import HELM_RELEASE, Owner, is_by_hand, went_to_a_plan
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_one_off
-from deployer.kube.settings import KubernetesSettings
+from deployer.kube.settings import ClusterSettings
 from deployer.targets.helm import baselines, trials
 from deployer.targets.helm.binary import Helm
 from deployer.targets.helm.charts import Chart
@@ -94,7 +94,7 @@ class Examiner:
         self._before = {ref: part.manifest for ref, part in baselines.present(layers, self._found).items()}
         for item in self._found.values():
             hide_secret(item, context.hide)
-        owner, settings = Owner(context.plan, context.step, ""), KubernetesSettings.model_construct()
+        owner, settings = Owner(context.plan, context.step, ""), ClusterSettings()
         self._applier = Applier(monitor, settings, owner, kind_of, self._wanted)
 
     def examine(self) -> Preview:

@@ -13,6 +13,7 @@ from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.model import Object, Ref, annotation, is_terminating
 from deployer.kube.objects.ownership import was_applied
 from deployer.kube.objects.traits import holds_data, is_one_off
+from deployer.targets.kubernetes.version_data import VersionData
 from deployer.targets.kubernetes.versions import Versions
 
 _SUPERSEDED = Verdict(State.SUPERSEDED, "someone else has changed it since", "superseded")
@@ -27,19 +28,19 @@ class Observer:
 
     def manifests(self, version: Version) -> list[Object]:
         """What is judged now. Work that has been settled, for better or worse, is not."""
-        stages = version.data.get("stages")
+        stages = VersionData.of(version).stages
         bundle = self._versions.bundles.load(stages[0]) if stages else self._versions.bundle(version)
-        if version.data.get("named"):
+        if VersionData.of(version).named:
             return list(bundle.values())
         return [m for m in bundle.values() if not is_one_off(m) or jobs.is_awaited(m, self._journal)]
 
     def observe(self, version: Version, *, just_read: bool = False) -> Observation:
         """With `just_read`, the objects that `Versions.live` fetched serve, and the passive ones count too."""
-        manifests, stages = self.manifests(version), version.data.get("stages")
+        manifests, stages = self.manifests(version), VersionData.of(version).stages
         if stages:
             return self._observe_canaries(version, manifests, more=len(stages) > 1)
         found = self._versions.found if just_read else None
-        seen = self._monitor.observe(manifests, None if version.data.get("as_found") else self._stranger, found)
+        seen = self._monitor.observe(manifests, None if VersionData.of(version).as_found else self._stranger, found)
         missing = [ref for m in manifests if found is not None and (ref := Ref.of(m)) not in found]
         if missing and seen.state is State.HEALTHY:
             return replace(seen, state=State.BLOCKED, reason="missing", summary=f"{missing[0]}: it does not exist")
@@ -50,7 +51,7 @@ class Observer:
         stable = {canary.twin_of(r): m for r, m in self._versions.bundle(version).items() if canary.twin_of(r) in twins}
 
         def moved(manifest: Object, live: Object | None) -> Verdict | None:
-            before = version.data.get("stable", {}).get(Ref.of(manifest).id)
+            before = VersionData.of(version).stable.get(Ref.of(manifest).id)
             changed = live and before and before != canary.pods_digest(live)
             return _SUPERSEDED if changed else None
 

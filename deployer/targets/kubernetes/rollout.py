@@ -1,7 +1,6 @@
 """Moving the cluster from one version to another: forwards, through canaries, and back."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from deployer.contracts.values import Version
 from deployer.errors import Refused
@@ -16,7 +15,9 @@ from deployer.kube.objects.model import Ref, annotation
 from deployer.kube.objects.ownership import APPLIED, Owner
 from deployer.kube.objects.traits import is_one_off
 from deployer.kube.pruning import removal
-from deployer.kube.settings import Canary, KubernetesSettings
+from deployer.kube.settings import Canary
+from deployer.targets.kubernetes.settings import KubernetesSettings
+from deployer.targets.kubernetes.version_data import VersionData, amended
 from deployer.targets.kubernetes.versions import Versions, label
 
 _CANARIES = "canaries"  # in the memo: the objects that exist only for a canary
@@ -36,7 +37,10 @@ class Rollout:
         self._going_back = False
 
     def applier(self, bundle: Bundle, *, backwards: bool = False) -> Applier:
-        return Applier(self._monitor, self._settings, self._owner, kind_of, bundle, backwards)
+        settings = self._settings
+        return Applier(
+            self._monitor, settings, self._owner, kind_of, bundle, backwards, settings.rolling, settings.replaces
+        )
 
     def start(self, applier: Applier, changes: Sequence[Change]) -> Version:
         """Everything that a rollback needs is stored before the first object changes."""
@@ -49,10 +53,13 @@ class Rollout:
             self._context.say("no canaries: no running Deployment gets new pods")
         due = [change for change in changes if change.action is not Action.NONE]
         work = [str(change.ref) for change in due if is_one_off(change.manifest)]
-        data = {"bundle": bundles.save(id), "work": work[:_NAMED_WORK]}
-        if lasting := [text for change in due for text in kind_of(change.ref).irreversible(change)]:
-            data["lasting"] = lasting[:_NAMED_WORK]
-        version = Version(id, label(bundle, id), {**data, "stages": [bundles.save(bundles.know(s)) for s in stages]})
+        lasting = [text for change in due for text in kind_of(change.ref).irreversible(change)]
+        version = VersionData(
+            bundle=bundles.save(id),
+            stages=[bundles.save(bundles.know(stage)) for stage in stages],
+            work=work[:_NAMED_WORK],
+            lasting=lasting[:_NAMED_WORK],
+        ).version(id, label(bundle, id))
         owned = self._journal.owned
         ours = {c.ref for c in changes if c.live is None or (c.ref.id in owned and Owner.of(c.live) == self._owner)}
         self._add_to_memo(_ADOPTED, [ref for ref in bundle if ref not in ours])
@@ -63,22 +70,24 @@ class Rollout:
         return version
 
     def promote(self, version: Version) -> Version:
-        return self._advance(replace(version, data={**version.data, "stages": version.data.get("stages", [])[1:]}))
+        return self._advance(amended(version, stages=VersionData.of(version).stages[1:]))
 
     def roll_back(self, to: Version) -> Version:
         bundle = self._versions.bundle(to)
-        version = replace(to, data={"bundle": to.data["bundle"]})
-        before_promotion = any(applied.data.get("stages") for applied in self._versions.applied[-1:])
+        version = VersionData(bundle=VersionData.of(to).bundle).version(to.id, to.label)
+        before_promotion = any(VersionData.of(applied).stages for applied in self._versions.applied[-1:])
         self._halt()
         if before_promotion:  # later, the canaries may be the only pods that serve until the old ones are back
             self._remove_canaries()
         self._going_back = True
         if obstacle := self.obstacle_to(to):
             raise Refused("lost-manifests", obstacle)
+        applier = self.applier(bundle, backwards=True)
+        changes = [change for change in applier.plan() if WITHHELD not in change.manifest]
+        self._monitor.begin(changes, backwards=True)
         self._journal.own(ref.id for ref in bundle)
         self._versions.applying(version)
-        applier = self.applier(bundle, backwards=True)
-        applier.apply([change for change in applier.plan() if WITHHELD not in change.manifest])
+        applier.apply(changes)
         return version
 
     def obstacle_to(self, version: Version) -> str | None:
@@ -105,7 +114,7 @@ class Rollout:
         self._remove_canaries()
         if self._going_back:
             removal.take_back(self._added_since(version), bundle, self._cluster, self._owner, passive=True)
-        if version.data.get("as_found"):
+        if VersionData.of(version).as_found:
             return
         self._versions.set_applied([version])
         self._journal.remember(_ADOPTED, None)
@@ -113,14 +122,14 @@ class Rollout:
         self._versions.bundles.keep_only(self._versions.needed())
 
     def _with_baseline(self, version: Version, changes: Sequence[Change]) -> Version:
-        if not (stages := version.data.get("stages")):
+        if not (stages := VersionData.of(version).stages):
             return version
         stable = canary.baseline(changes, self._versions.bundles.load(stages[0]))
-        return replace(version, data={**version.data, "stable": stable})
+        return amended(version, stable=stable)
 
     def _advance(self, version: Version) -> Version:
         """Apply the version's next canary step, or else all of it."""
-        stages = version.data.get("stages")
+        stages = VersionData.of(version).stages
         bundle = self._versions.bundles.load(stages[0]) if stages else self._versions.bundle(version)
         if withheld := [str(ref) for ref, manifest in bundle.items() if WITHHELD in manifest]:
             raise Refused("lost-manifests", f"`state: local` stores no secrets, and so lacks {', '.join(withheld)}")
@@ -145,7 +154,9 @@ class Rollout:
                 kind_of(ref).halt(manifest, applier)
 
     def _added_since(self, kept: Version | None) -> set[Ref]:
-        rejected = [v for v in self._versions.applied if not kept or v.data["bundle"] != kept.data["bundle"]]
+        rejected = [
+            v for v in self._versions.applied if not kept or VersionData.of(v).bundle != VersionData.of(kept).bundle
+        ]
         adopted = set(map(Ref.parse, self._journal.memo.get(_ADOPTED, ())))
         return {ref for version in rejected for ref in self._versions.readable(version)} - adopted
 

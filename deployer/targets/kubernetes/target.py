@@ -14,20 +14,21 @@ from deployer.kube.client.store import ClusterStore, state_name
 from deployer.kube.delivery import diffs, preflight
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.bundles import Bundle, Bundles, LocalBundles, bundle_of, id_of
-from deployer.kube.delivery.restarts import with_config_digests
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Change
 from deployer.kube.kinds.catalog import kind_of
-from deployer.kube.objects import manifests
+from deployer.kube.objects.manifests import Manifests
 from deployer.kube.objects.model import Object, Ref
 from deployer.kube.objects.ownership import Owner, captured
 from deployer.kube.pruning import removal
 from deployer.kube.pruning.leftovers import Inspection
-from deployer.kube.settings import KubernetesSettings, NamedSettings
 from deployer.kube.target import ClusterTarget
+from deployer.targets.kubernetes import loading, stamping
 from deployer.targets.kubernetes.named import stub_for
 from deployer.targets.kubernetes.observing import Observer
 from deployer.targets.kubernetes.rollout import Rollout
+from deployer.targets.kubernetes.settings import KubernetesSettings, NamedSettings
+from deployer.targets.kubernetes.version_data import VersionData
 from deployer.targets.kubernetes.versions import Versions, label
 
 
@@ -35,7 +36,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     settings_type = KubernetesSettings
     guards = preflight.GUARDS
 
-    _manifests: manifests.Manifests | None = None
+    _manifests: Manifests | None = None
     _planned: tuple[Applier, list[Change]] | None = None  # by the last preflight
     _rendered: Bundle = {}
     _live: Version | None = None
@@ -49,13 +50,15 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
 
     @classmethod
     def recognise(cls, path: Path) -> dict[str, Any] | None:
-        return manifests.recognise(path)
+        return loading.recognise(path)
 
     def render(self) -> Rendered:
-        self._manifests = found = manifests.load(self.settings, self.context)
+        self._manifests = found = loading.load(self.settings, self.context)
         objects = [found.objects[ref] for ref in sorted(found.objects)]
-        manifests.check_names(self.settings, found.objects)
-        return Rendered(found.files, digest([objects, self.settings.restart_on_config_change]), found.advice)
+        loading.check_names(self.settings, found.objects)
+        # Holds and unfinished releases in a record go by this digest, which counts the key only where a plan sets it.
+        asked = "restart_on_config_change" in self.settings.model_fields_set and self.settings.restart_on_config_change
+        return Rendered(found.files, digest([objects, asked]), found.advice)
 
     def locate(self) -> Location:
         connection, owner = self.cluster.connection, self._owner
@@ -72,7 +75,10 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         wanted = self._wanted()
         applier = self._rollout.applier(wanted)
         earlier = [item for ref, manifest in wanted.items() for item in kind_of(ref).predecessors(manifest, applier)]
-        self._live, self._just_read, self._rendered = self._versions.live(wanted, earlier), True, wanted
+        self._live, self._just_read = self._versions.live(wanted, earlier), True
+        versions, journal = self._versions, self.context.journal
+        enabled, settled = self.settings.restart_on_config_change, not (journal.unfinished or journal.noted)
+        self._rendered, _ = stamping.for_deploy(wanted, versions.last, versions.found, enabled=enabled, settled=settled)
         return self._live
 
     def restore_point(self, live: Version) -> Version | None:
@@ -95,7 +101,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         applied = self._versions.applied[-1:]
         dropped = [ref for version in applied for ref in self._versions.readable(version) if ref not in applier.bundle]
         lines += [f"- {ref} (no longer in the manifests)" for ref in dropped]
-        recorded = [version.data["bundle"] for version in applied] == [id_of(dict(applier.bundle))]
+        recorded = [VersionData.of(version).bundle for version in applied] == [id_of(dict(applier.bundle))]
         return Diff(bool(lines) or not recorded, lines)
 
     def apply(self) -> Version:
@@ -106,6 +112,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         (applier, changes), self._planned = self._planned, None
         if unknown := [f.message for change in changes for f in change.findings if f.guard == "unknown-kind"]:
             raise Refused("unknown-kind", "\n".join(dict.fromkeys(unknown)))
+        self.monitor.begin(changes)
         return self._applied(self._rollout.start(applier, changes))
 
     def promote(self, version: Version) -> Version:
@@ -135,10 +142,10 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     def irreversible(self, version: Version | None) -> Sequence[str]:
         if version is None:
             return ()
-        work = version.data.get("work")
+        work = VersionData.of(version).work
         named = [m for ref, m in self._versions.readable(version).items() if str(ref) in work] if work else []
         begun = [f"whatever {Ref.of(m)} did" for m in named if jobs.note_on(m, self.context.journal)]
-        return [*begun, *version.data.get("lasting", ())]
+        return [*begun, *VersionData.of(version).lasting]
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
         bundle, owned = self._versions.bundle(live) if live else self._rendered, self.context.journal.owned
@@ -173,8 +180,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         if self._planned:  # an earlier step may have brought new kinds since
             self.cluster.rediscover()
         placed = self.cluster.placed(self._manifests.objects.values()) if self._manifests else []
-        bundle = bundle_of(map(jobs.stamped, placed))
-        return with_config_digests(bundle) if self.settings.restart_on_config_change else bundle
+        return bundle_of(map(jobs.stamped, placed))
 
     def _namespace_manifest(self) -> Object | None:
         """If the manifests have it, or an earlier step may."""
@@ -187,7 +193,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         if not found:
             return None
         id = self._versions.bundles.know(bundle := {ref: captured(item) for ref, item in found.items()})
-        return Version(id, label(bundle, id), {"bundle": id, "as_found": True, "named": True})
+        return VersionData(bundle=id, as_found=True, named=True).version(id, label(bundle, id))
 
     @cached_property
     def _owner(self) -> Owner:

@@ -1,9 +1,4 @@
-"""Versions as bundles of manifests: which one is live, and what a rollback would put back.
-
-A version's data names its `bundle`, its remaining canary `stages` and the `stable` pods beside them, the `work`
-that it ran and its other `lasting` effects. `as_found` marks one that someone else deployed or changed, whose
-objects are taken as they are.
-"""
+"""Versions as bundles of manifests: which one is live, and what a rollback would put back."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -18,6 +13,7 @@ from deployer.kube.objects.manifests import hide_secret
 from deployer.kube.objects.model import Object, Ref, entries, is_terminating, pod_template, replaced
 from deployer.kube.objects.ownership import captured, was_applied
 from deployer.kube.objects.traits import is_active, is_one_off
+from deployer.targets.kubernetes.version_data import VersionData, amended
 
 _APPLIED = "applied"
 
@@ -25,7 +21,8 @@ _APPLIED = "applied"
 def label(bundle: Bundle, id: str) -> str:
     workloads = [(ref, entries(pod_template(m), "spec", "containers")) for ref, m in bundle.items()]
     shown = next((f"{ref} ({found[0].get('image')})" for ref, found in workloads if found), str(next(iter(bundle))))
-    return shown + f" and {len(bundle) - 1} more" * (len(bundle) > 1) + f", version {id[:8]}"
+    more = f" and {len(bundle) - 1} more" if len(bundle) > 1 else ""
+    return f"{shown}{more}, version {id[:8]}"
 
 
 class Versions:
@@ -34,7 +31,7 @@ class Versions:
         self.found: dict[Ref, Object] = {}  # the objects that `live` last saw
         self._cluster = cluster
         self._journal = cluster.context.journal
-        self._base: Bundle = {}
+        self.last: Bundle = {}  # and the manifests that were applied last
 
     @property
     def applied(self) -> list[Version]:
@@ -43,14 +40,17 @@ class Versions:
 
     def applying(self, version: Version) -> None:
         self.set_applied(
-            [*(other for other in self.applied if other.data["bundle"] != version.data["bundle"]), version]
+            [
+                *(other for other in self.applied if VersionData.of(other).bundle != VersionData.of(version).bundle),
+                version,
+            ]
         )
 
     def set_applied(self, versions: Sequence[Version]) -> None:
         self._journal.remember(_APPLIED, [asdict(version) for version in versions] or None)
 
     def bundle(self, version: Version) -> Bundle:
-        return self.bundles.load(version.data["bundle"])
+        return self.bundles.load(VersionData.of(version).bundle)
 
     def readable(self, version: Version) -> Bundle:
         """Empty if it is lost: that must not stop the deploy which would mend it."""
@@ -67,27 +67,27 @@ class Versions:
         newest = next(reversed(self.applied), None)
         self.bundles.know(wanted)  # if nothing changed, there is nothing to load
         stored = self.readable(newest) if newest else {}
-        self._base = {
+        self.last = {
             ref: wanted[ref] if WITHHELD in manifest and manifest[WITHHELD] == digest(wanted.get(ref)) else manifest
             for ref, manifest in stored.items()
         }
-        self.found = self._cluster.fetch({**self._base, **wanted}.values()) | bundle_of(extra)
+        self.found = self._cluster.fetch({**self.last, **wanted}.values()) | bundle_of(extra)
         for item in self.found.values():
             hide_secret(item, self._cluster.context.hide)
-        if not newest or not self._base:
+        if not newest or not self.last:
             return self._as_found()
-        if not any(ref in self.found or is_one_off(manifest) for ref, manifest in self._base.items()):
+        if not any(ref in self.found or is_one_off(manifest) for ref, manifest in self.last.items()):
             return self._as_found()
-        edited = [ref for ref, manifest in self._base.items() if self._was_edited(manifest, self.found.get(ref))]
+        edited = [ref for ref, manifest in self.last.items() if self._was_edited(manifest, self.found.get(ref))]
         if not edited:
             return newest
         id = digest([newest.id, [replaced(captured(self.found[ref]), ("spec", "replicas"), None) for ref in edited]])
         said = f"{newest.label} with {edited[0]} changed by someone else"
-        return Version(id[:20], said, {**newest.data, "as_found": True})
+        return amended(replace(newest, id=id[:20], label=said), as_found=True)
 
     def restore_point(self, live: Version) -> Version | None:
         """Our own manifest of each object that is as we applied it, and a capture of every other."""
-        survey, snapshot, stepped_back = Survey(self._cluster), dict(self._base), False
+        survey, snapshot, stepped_back = Survey(self._cluster), dict(self.last), False
         for ref, item in self.found.items():
             manifest, kind = snapshot.get(ref), kind_of(ref)
             if is_one_off(item) or is_terminating(item):
@@ -103,15 +103,17 @@ class Versions:
         if not snapshot:
             return None
         id = self.bundles.know(snapshot)
-        if snapshot != self._base:
+        if snapshot != self.last:
             self.bundles.save(id)
         if stepped_back:
-            return Version(id, label(snapshot, id), {"bundle": id})
-        return replace(live, data={"bundle": id if snapshot != self._base else live.data["bundle"]})
+            return VersionData(bundle=id).version(id, label(snapshot, id))
+        return VersionData(bundle=id if snapshot != self.last else VersionData.of(live).bundle).version(
+            live.id, live.label
+        )
 
     def needed(self) -> set[str]:
-        versions = [*self._journal.versions, *self.applied]
-        return {id for version in versions for id in (version.data["bundle"], *version.data.get("stages", ()))}
+        stored = map(VersionData.of, [*self._journal.versions, *self.applied])
+        return {id for data in stored for id in (data.bundle, *data.stages)}
 
     def _was_edited(self, manifest: Object, live: Object | None) -> bool:
         if live is None or is_one_off(live) or WITHHELD in manifest:
@@ -122,9 +124,9 @@ class Versions:
 
     def _as_found(self) -> Version | None:
         """What someone deployed before us. A namespace, or the config that a failed release left, is no version."""
-        self._base, owned = {}, self._journal.owned
+        self.last, owned = {}, self._journal.owned
         found = {ref: item for ref, item in self.found.items() if not is_one_off(item) and not is_terminating(item)}
         if all(ref.kind == "Namespace" or (ref.id in owned and not is_active(ref)) for ref in found):
             return None
         id = self.bundles.know(bundle := {ref: captured(item) for ref, item in found.items()})
-        return Version(id, f"{label(bundle, id)}, as it was found", {"bundle": id, "as_found": True})
+        return VersionData(bundle=id, as_found=True).version(id, f"{label(bundle, id)}, as it was found")

@@ -1,15 +1,10 @@
 """Making way for an object that is to be made again."""
 
-from typing import TYPE_CHECKING
-
-from deployer.kube.kinds.base import Action, Change
+from deployer.kube.kinds.base import Action, ApplyContext, Change
 from deployer.kube.objects.model import Object, is_terminating
 
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
 
-
-def cleared(change: Change, applier: "Applier") -> Object | None:
+def cleared(change: Change, applier: ApplyContext) -> Object | None:
     """The object as it is now; None once one that is replaced, or was being deleted, has gone with its pods."""
     live = applier.cluster.find(change.ref)
     if live is None or not (change.action is Action.REPLACE or is_terminating(live)):

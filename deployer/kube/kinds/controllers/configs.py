@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from deployer.contracts.values import Finding, Leftover
 from deployer.errors import Evidence
@@ -12,7 +11,7 @@ from deployer.kube.health.builtin import replicas
 from deployer.kube.health.diagnosis import pod_evidence
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import Scene
-from deployer.kube.kinds.base import Action, Change, Judged, Kind
+from deployer.kube.kinds.base import Action, ApplyContext, Change, Judged, Kind
 from deployer.kube.kinds.controllers import config_health, deadlock, history, launching, triggers
 from deployer.kube.kinds.controllers.clearing import cleared
 from deployer.kube.kinds.controllers.config_health import ConfigScene, size_of
@@ -20,9 +19,6 @@ from deployer.kube.kinds.controllers.lineage import CONTROLLERS
 from deployer.kube.objects.model import Object, Ref, dig, entries, name_of, pod_template, replaced
 from deployer.kube.objects.ownership import captured, was_applied
 from deployer.kube.objects.traits import asks_to_stay
-
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
 
 
 class DeploymentConfig(Judged):
@@ -32,7 +28,7 @@ class DeploymentConfig(Judged):
     def scene(self, live: Object, survey: Survey) -> ConfigScene:
         return launching.read_scene(live, survey)
 
-    def plan(self, change: Change, applier: "Applier") -> None:
+    def plan(self, change: Change, applier: ApplyContext) -> None:
         """Applying the same manifest again starts nothing, whatever became of its rollout."""
         if change.action is not Action.NONE or not change.live or dig(change.live, "spec", "paused"):
             return
@@ -45,13 +41,13 @@ class DeploymentConfig(Judged):
             change.remark = f"it takes the new image of {moved}"
         change.action = Action.UPDATE if change.remark else Action.NONE
 
-    def validate(self, change: Change, applier: "Applier") -> None:
+    def validate(self, change: Change, applier: ApplyContext) -> None:
         body = triggers.body(change.manifest, change.live, launching.read_streams(change.manifest, applier.cluster))
         trial = replace(change, manifest=body)
         launching.sender(body, change.live, applier).dry_run(trial)
         change.action, change.remark, change.result = trial.action, trial.remark, trial.result
 
-    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         if (wanted := change.result) is None:
             return ()
         rollouts = launching.read_history(change.live, Survey(applier.cluster)) if change.live else None
@@ -70,7 +66,7 @@ class DeploymentConfig(Judged):
             change.remark = f"it is scaled to {size_of(wanted)} first, or the legacy updater would hang"
         return [Finding("not-rolled-out", f"{change.ref} {reason}") for reason in reasons]
 
-    def apply(self, change: Change, applier: "Applier") -> None:
+    def apply(self, change: Change, applier: ApplyContext) -> None:
         launching.Launch(change.manifest, applier).run(cleared(change, applier))
 
     def irreversible(self, change: Change) -> Sequence[str]:
@@ -97,7 +93,7 @@ class DeploymentConfig(Judged):
         active = launching.read_history(live, survey).active if triggers.of(manifest) else None
         return triggers.pinned(manifest, history.config_of(active)) if active else manifest
 
-    def halt(self, manifest: Object, applier: "Applier") -> None:
+    def halt(self, manifest: Object, applier: ApplyContext) -> None:
         live = applier.cluster.find(Ref.of(manifest))
         if live and was_applied(manifest, live):
             launching.cancel(launching.read_history(live, Survey(applier.cluster)).in_flight, applier.cluster)
@@ -108,7 +104,7 @@ class DeploymentConfig(Judged):
         unwell = [pod for pod in scene.helpers if pods.phase(pod) != "Succeeded"]
         return [found for pod in sorted(unwell, key=name_of, reverse=True) for found in pod_evidence(survey, pod)]
 
-    def leftovers(self, manifest: Object, applier: "Applier", keep: int) -> Sequence[tuple[Leftover, Object]]:
+    def leftovers(self, manifest: Object, applier: ApplyContext, keep: int) -> Sequence[tuple[Leftover, Object]]:
         live = applier.cluster.find(Ref.of(manifest))
         if live is None:
             return ()
@@ -124,7 +120,7 @@ class DeploymentConfig(Judged):
         return [(leftover(controller), controller) for controller in rollouts.controllers]
 
 
-def _moved_tags(manifest: Object, scene: ConfigScene, applier: "Applier") -> Iterator[triggers.Trigger]:
+def _moved_tags(manifest: Object, scene: ConfigScene, applier: ApplyContext) -> Iterator[triggers.Trigger]:
     """Those of triggers that are not automatic. A deploy resolves them, as `oc rollout latest` does."""
     followed = () if triggers.pins(manifest) else triggers.governed(manifest).values()
     for trigger in (t for t in triggers.of(scene.item) if t in followed and not t.automatic):
@@ -135,7 +131,7 @@ def _moved_tags(manifest: Object, scene: ConfigScene, applier: "Applier") -> Ite
             yield trigger
 
 
-def _overridden_images(manifest: Object, applier: "Applier") -> Iterator[str]:
+def _overridden_images(manifest: Object, applier: ApplyContext) -> Iterator[str]:
     given, streams = triggers.images(manifest), launching.read_streams(manifest, applier.cluster)
     for name, trigger in triggers.governed(manifest).items():
         stream = applier.bundle.get(trigger.stream) or streams.get(trigger.stream)
@@ -151,7 +147,7 @@ def _overridden_images(manifest: Object, applier: "Applier") -> Iterator[str]:
 
 
 class Template(Kind):
-    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         if not any(pod_template(item) for item in entries(change.manifest, "objects") if item.get("kind")):
             return ()
         message = f"{change.ref} would only be stored, and none of its objects deployed"

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from deployer.contracts.values import State
 from deployer.errors import Failed
@@ -14,15 +13,13 @@ from deployer.kube.health.builtin import replicas
 from deployer.kube.health.logs import log_evidence
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import Scene, Verdict, combine
+from deployer.kube.kinds.base import ApplyContext
 from deployer.kube.kinds.controllers import config_health, deadlock, history, triggers
 from deployer.kube.kinds.controllers.config_health import ConfigScene, size_of
 from deployer.kube.kinds.controllers.history import History
 from deployer.kube.kinds.controllers.lineage import CONFIG_LABEL, CONTROLLERS
 from deployer.kube.objects.model import Object, Ref, dig, name_of
 from deployer.kube.objects.ownership import is_by_hand
-
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
 
 _GO_ON = Verdict(State.HEALTHY)
 
@@ -61,7 +58,7 @@ def cancel(controllers: Iterable[Object], cluster: Cluster) -> None:
             cluster.patch(controller, {"metadata": {"annotations": notes}})
 
 
-def sender(body: Object, live: Object | None, applier: "Applier") -> "Applier":
+def sender(body: Object, live: Object | None, applier: ApplyContext) -> ApplyContext:
     """One that overrides conflicts, if the only ones that count are with the controller of the image triggers."""
     if triggers.of(live) and not applier.backwards:
         try:
@@ -69,7 +66,7 @@ def sender(body: Object, live: Object | None, applier: "Applier") -> "Applier":
         except ApiError as error:
             paths = [p for who, found in refusals.conflicts(error).items() if not is_by_hand(who) for p in found]
             if paths and all(path.endswith((".triggers", ".image")) for path in paths):
-                return replace(applier, backwards=True)
+                return applier.forcing()
     return applier
 
 
@@ -86,7 +83,7 @@ def needs_starting(scene: ConfigScene) -> bool:
 
 
 class Launch:
-    def __init__(self, manifest: Object, applier: "Applier") -> None:
+    def __init__(self, manifest: Object, applier: ApplyContext) -> None:
         self._manifest = manifest
         self._ref = Ref.of(manifest)
         self._applier = applier
@@ -117,7 +114,7 @@ class Launch:
         body = self._body(live)
         answer = sender(body, live, self._applier).send(self._manifest, live, body=body)
         if live is None and any(trigger.last for trigger in triggers.of(body)):  # a create drops them
-            answer = replace(self._applier, backwards=True).send(self._manifest, answer, body=body)
+            answer = self._applier.forcing().send(self._manifest, answer, body=body)
         for wanted, sent in zip(triggers.of(self._manifest), triggers.of(body), strict=True):
             if wanted.automatic and not sent.automatic:
                 said = f"the trigger of {self._ref} on {sent} is switched off, since it gives another image now"
@@ -196,7 +193,7 @@ class Launch:
         try:
             self._context.wait(lambda: combine([(self._ref, verdict())], 1), poll=1)
         except Failed:
-            self._applier.monitor.observe([self._manifest])  # the diagnosis is of what the monitor last saw
+            self._applier.observe([self._manifest])  # the diagnosis is of what the monitor last saw
             raise
         return seen[0]
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from deployer.contracts.values import Finding, State
 from deployer.kube.client.cluster import QUOTAS, SERVICES
@@ -10,7 +9,7 @@ from deployer.kube.health import builtin, pods, surge
 from deployer.kube.health.builtin import replicas
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import Scene, Verdict, creation_trouble, judge_pods
-from deployer.kube.kinds.base import Action, Change, Workload
+from deployer.kube.kinds.base import Action, ApplyContext, Change, Workload
 from deployer.kube.kinds.controllers import lineage, stamps
 from deployer.kube.kinds.controllers.clearing import cleared
 from deployer.kube.kinds.controllers.lineage import CONTROLLERS, FULL_SIZE, SOURCE
@@ -30,9 +29,6 @@ from deployer.kube.objects.model import (
     uid_of,
 )
 from deployer.kube.objects.ownership import Owner, captured
-
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
 
 _TEMPLATE = ("spec", "template")
 _NONE_DOWN = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
@@ -76,10 +72,10 @@ class ReplicationController(Workload):
         selector = dig(live, "spec", "selector") if annotation(live, FULL_SIZE) else dig(manifest, "spec", "selector")
         return super().is_intact(replaced(manifest, ("spec", "selector"), selector), live)
 
-    def predecessors(self, manifest: Object, applier: "Applier") -> Sequence[Object]:
+    def predecessors(self, manifest: Object, applier: ApplyContext) -> Sequence[Object]:
         return list(filter(replicas, Succession(manifest, None, applier).earlier))
 
-    def plan(self, change: Change, applier: "Applier") -> None:
+    def plan(self, change: Change, applier: ApplyContext) -> None:
         succession = Succession(change.manifest, change.live, applier)
         if earlier := [f"{name_of(item)} ({_pods(replicas(item))})" for item in succession.earlier]:
             change.remark = f"it replaces {', '.join(earlier)}, pod by pod"
@@ -90,14 +86,14 @@ class ReplicationController(Workload):
         if change.remark and change.action is Action.NONE:
             change.action = Action.UPDATE
 
-    def validate(self, change: Change, applier: "Applier") -> None:
+    def validate(self, change: Change, applier: ApplyContext) -> None:
         """A selector left out would be the template's labels on a create, but the old selector on an update."""
         selector = dig(change.manifest, "spec", "selector") or lineage.pod_labels(change.manifest)
         trial = replace(change, manifest=replaced(change.manifest, ("spec", "selector"), selector or None))
         applier.dry_run(trial)
         change.action, change.remark, change.result = trial.action, trial.remark, trial.result
 
-    def preflight(self, change: Change, applier: "Applier") -> Sequence[Finding]:
+    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         if change.result is None:
             return ()
         succession = Succession(change.manifest, change.live, applier)
@@ -119,7 +115,7 @@ class ReplicationController(Workload):
         if stale := succession.stale:
             change.remark = change.remark or f"it replaces {_pods(len(stale))}, pod by pod"
 
-    def apply(self, change: Change, applier: "Applier") -> None:
+    def apply(self, change: Change, applier: ApplyContext) -> None:
         succession = Succession(change.manifest, cleared(change, applier), applier)
         if succession.live and not succession.holding and applier.backwards:
             succession = Succession(change.manifest, cleared(replace(change, action=Action.REPLACE), applier), applier)
@@ -145,7 +141,7 @@ def _pods(count: int) -> str:
     return "1 pod" if count == 1 else f"{count} pods"
 
 
-def _trespasses(succession: Succession, applier: "Applier") -> Iterator[Finding]:
+def _trespasses(succession: Succession, applier: ApplyContext) -> Iterator[Finding]:
     ref = Ref.of(succession.manifest)
     for item in succession.earlier:
         if (theirs := Owner.of(item)) and theirs != applier.owner:
@@ -157,7 +153,7 @@ def _trespasses(succession: Succession, applier: "Applier") -> Iterator[Finding]
         yield Finding("adopts-pods", f"{message}. No rollback can bring such a pod back")
 
 
-def _strangers(succession: Succession, applier: "Applier") -> Iterator[Finding]:
+def _strangers(succession: Succession, applier: ApplyContext) -> Iterator[Finding]:
     """A new name and no `replaces` would leave the version before it serving too."""
     ref, known = Ref.of(succession.manifest), set(map(name_of, succession.earlier))
     others = [item for item in succession.present if lineage.is_free(item) and replicas(item) and not Owner.of(item)]
@@ -172,9 +168,9 @@ def _strangers(succession: Succession, applier: "Applier") -> Iterator[Finding]:
             yield Finding("stranger", f"{message}. To take over from it, give the step `replaces`", warning=True)
 
 
-def _no_room(succession: Succession, result: Object, applier: "Applier") -> Iterator[Finding]:
+def _no_room(succession: Succession, result: Object, applier: ApplyContext) -> Iterator[Finding]:
     old = [*filter(replicas, succession.earlier), *filter(None, [succession.live])]
-    if len(old) != 1 or applier.settings.rolling.max_unavailable or not (succession.earlier or succession.stale):
+    if len(old) != 1 or applier.rolling.max_unavailable or not (succession.earlier or succession.stale):
         return
     ref, wanted = Ref.of(result), replaced(result, ("spec", "strategy"), _NONE_DOWN)
     if short := surge.shortage(old[0], wanted, succession.wanted, applier.as_it_will_be(QUOTAS, ref.namespace)):

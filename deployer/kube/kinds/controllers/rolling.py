@@ -6,7 +6,6 @@ Every move is worked out from a fresh look, so a roll that was killed, or that k
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from deployer import parallel
 from deployer.contracts.values import Observation, State
@@ -15,6 +14,7 @@ from deployer.kube.health import pods
 from deployer.kube.health.builtin import replicas
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import Scene, Verdict, combine, creation_trouble, judge_pods
+from deployer.kube.kinds.base import ApplyContext
 from deployer.kube.kinds.controllers import lineage, stamps
 from deployer.kube.kinds.controllers.lineage import CONTROLLERS, FULL_SIZE
 from deployer.kube.kinds.controllers.pace import Move, Old, Standing, Step, next_move
@@ -34,9 +34,6 @@ from deployer.kube.objects.model import (
 from deployer.kube.objects.ownership import MANAGER, OWNER, OWNER_LABEL
 from deployer.kube.objects.traits import asks_to_stay
 
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
-
 _COST = "controller.kubernetes.io/pod-deletion-cost"
 _FIRST_TO_GO = "-2000000000"
 
@@ -49,7 +46,7 @@ def no_room_advice(wanted: int) -> str:
 
 
 class Roll:
-    def __init__(self, succession: Succession, applier: "Applier") -> None:
+    def __init__(self, succession: Succession, applier: ApplyContext) -> None:
         self._plan = succession
         self._applier = applier
         self._cluster = applier.cluster
@@ -113,7 +110,7 @@ class Roll:
         try:
             self._applier.context.wait(self._look, poll=1)
         except Failed:
-            self._applier.monitor.observe([self._plan.manifest])  # the diagnosis is of what the monitor last saw
+            self._applier.observe([self._plan.manifest])  # the diagnosis is of what the monitor last saw
             raise
         assert self._move
         return self._move
@@ -131,7 +128,7 @@ class Roll:
         verdict = self._judge(own, earlier)
         if verdict.state is not State.FAILED and all(map(_is_settled, [own, *earlier])):
             standing = self._standing(own, earlier)
-            self._move = next_move(standing, self._applier.settings.rolling, self._applier.backwards)
+            self._move = next_move(standing, self._applier.rolling, self._applier.backwards)
         if self._move is None:
             return combine([(self._ref, verdict)], 1)
         proving = self._move.stops_serving and not self._proven
@@ -152,7 +149,7 @@ class Roll:
             refusal=creation_trouble(failure) if failure else None,
             warming=own.count("availableReplicas") < own.count("readyReplicas"),
         )
-        if verdict.reason in ("quota", "no-room") and not self._applier.settings.rolling.max_unavailable:
+        if verdict.reason in ("quota", "no-room") and not self._applier.rolling.max_unavailable:
             return replace(verdict, summary=f"{verdict.summary}\n{no_room_advice(self._plan.wanted)}")
         return verdict
 

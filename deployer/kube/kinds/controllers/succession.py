@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from deployer.kube.client.cluster import PODS
 from deployer.kube.health import pods
 from deployer.kube.health.snapshot import Survey
+from deployer.kube.kinds.base import ApplyContext
 from deployer.kube.kinds.controllers import lineage, stamps
 from deployer.kube.objects.model import (
     Object,
@@ -22,9 +22,6 @@ from deployer.kube.objects.model import (
     uid_of,
 )
 
-if TYPE_CHECKING:
-    from deployer.kube.delivery.applier import Applier
-
 
 def active(some: Iterable[Object]) -> list[Object]:
     """The pods that a controller counts."""
@@ -32,7 +29,7 @@ def active(some: Iterable[Object]) -> list[Object]:
 
 
 class Succession:
-    def __init__(self, manifest: Object, live: Object | None, applier: "Applier") -> None:
+    def __init__(self, manifest: Object, live: Object | None, applier: ApplyContext) -> None:
         self.manifest = manifest
         self.live = live
         self._applier = applier
@@ -48,7 +45,7 @@ class Succession:
         applier = self._applier
         siblings = [m for ref, m in applier.bundle.items() if ref._replace(name=self._ref.name) == self._ref]
         return lineage.predecessors(
-            self.manifest, siblings, self.present, applier.owner, applier.settings.replaces, applier.backwards
+            self.manifest, siblings, self.present, applier.owner, applier.replaces, applier.backwards
         )
 
     @cached_property

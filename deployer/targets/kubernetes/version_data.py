@@ -1,0 +1,29 @@
+"""What the record keeps of a version."""
+
+from pydantic import BaseModel, ConfigDict
+
+from deployer.contracts.values import Version
+
+
+class VersionData(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    bundle: str  # the ID of its manifests
+    stages: list[str] = []  # the bundles of the canary steps that are left
+    stable: dict[str, str] = {}  # what each Deployment with canaries ran when they began
+    work: list[str] = []  # the Jobs that it runs
+    lasting: list[str] = []  # what else it does that no rollback undoes
+    install: bool = False  # it has hooks, and is a first install rather than an upgrade
+    as_found: bool = False  # someone else deployed or changed it, so its objects are taken as they are
+    named: bool = False  # it is one object that the command line named
+
+    @classmethod
+    def of(cls, version: Version) -> "VersionData":
+        return cls.model_validate(version.data)
+
+    def version(self, id: str, label: str) -> Version:
+        return Version(id, label, self.model_dump(exclude_defaults=True))
+
+
+def amended(version: Version, **changes: object) -> Version:
+    return VersionData.of(version).model_copy(update=changes).version(version.id, version.label)
