@@ -106,12 +106,12 @@ class LocalBundles(Bundles):
                 file.unlink()
 
     def _write(self, id: str, bundle: Bundle) -> None:
-        mask = self._cluster.context.reporter.masker.text
+        masker = self._cluster.context.reporter.masker
 
         def storable(manifest: Object) -> Object:
             text = json.dumps(manifest)
-            harmless = manifest["kind"] != "Secret" and Ref.of(manifest) not in self._withheld and mask(text) == text
-            if harmless or WITHHELD in manifest:
+            secret = manifest["kind"] == "Secret" or masker.is_secret(manifest) or masker.text(text) != text
+            if WITHHELD in manifest or not (secret or Ref.of(manifest) in self._withheld):
                 return manifest
             return {**Ref.of(manifest).stub(manifest["apiVersion"]), WITHHELD: digest(manifest)}
 

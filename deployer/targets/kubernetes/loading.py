@@ -6,17 +6,20 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from deployer import sops
 from deployer.contracts.context import Context
-from deployer.documents import read_text
+from deployer.documents import parse_yaml, read_text
 from deployer.errors import Invalid, Problem
 from deployer.kube.health.custom.rules import rule_for
 from deployer.kube.objects.manifests import Manifests
 from deployer.kube.objects.model import Object, Ref
+from deployer.kube.objects.scalars import kubectl_scalar
 from deployer.targets.kubernetes import kustomize
 from deployer.targets.kubernetes.kustomize import KUSTOMIZATIONS, is_kustomization
 from deployer.targets.kubernetes.settings import KubernetesSettings
 
 SUFFIXES = (".yaml", ".yml", ".json")
+_SOPS_RULES = ".sops.yaml"
 
 
 def load(settings: KubernetesSettings, context: Context) -> Manifests:
@@ -70,7 +73,8 @@ def recognise(path: Path) -> Object | None:
 
 
 def manifest_files(paths: Iterable[Path]) -> list[Path]:
-    return sorted(path for path in paths if path.name.removesuffix(".j2").endswith(SUFFIXES) and path.is_file())
+    named = (path for path in paths if path.name.removesuffix(".j2").endswith(SUFFIXES) and path.name != _SOPS_RULES)
+    return sorted(path for path in named if path.is_file())
 
 
 def _expand(entry: str, context: Context, problems: list[Problem]) -> list[str]:
@@ -94,4 +98,9 @@ def _expand(entry: str, context: Context, problems: list[Problem]) -> list[str]:
 def _read(name: str, settings: KubernetesSettings, context: Context) -> str:
     if not is_kustomization(context.sources.path(name)):
         return context.sources.read(name)
-    return kustomize.build(name, settings.images if name == settings.kustomize else (), context)
+    text = kustomize.build(name, settings.images if name == settings.kustomize else (), context)
+    if "ENC[" in text:
+        hint = "Take the encrypted file out of the kustomization and name it under `manifests`, where it is decrypted"
+        values = [document.value for document in parse_yaml(text, name, kubectl_scalar, with_lines=False)]
+        sops.refuse_ciphertext(values, f"the output of kustomize for {name}", hint)
+    return text

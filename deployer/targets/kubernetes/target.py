@@ -96,8 +96,9 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         if self._planned is None:
             self.preflight()
         assert self._planned
-        (applier, changes), mask = self._planned, self.context.reporter.masker.text
-        lines = [line for change in changes for line in diffs.describe(change, mask)]
+        applier, changes = self._planned
+        fields = diffs.secret_fields(self.context, applier.bundle.values())
+        lines = [line for change in changes for line in diffs.change_lines(change, fields)]
         applied = self._versions.applied[-1:]
         dropped = [ref for version in applied for ref in self._versions.readable(version) if ref not in applier.bundle]
         lines += [f"- {ref} (no longer in the manifests)" for ref in dropped]
@@ -113,6 +114,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         if unknown := [f.message for change in changes for f in change.findings if f.guard == "unknown-kind"]:
             raise Refused("unknown-kind", "\n".join(dict.fromkeys(unknown)))
         self.monitor.begin(changes)
+        diffs.secret_fields(self.context, applier.bundle.values()).remember()
         return self._applied(self._rollout.start(applier, changes))
 
     def promote(self, version: Version) -> Version:
