@@ -8,8 +8,6 @@ from integration.helm.releases import as_hook
 from integration.kubernetes.samples import CRASH, SERVE, config_map, deployment, env_from, job, manifest, workload
 
 GROUP = "faults.example.com"
-# It serves until the test takes its page away.
-BREAKABLE = {"name": "other", "envFrom": env_from("others")}
 
 
 def database_kind(kube):
@@ -23,19 +21,20 @@ def database_kind(kube):
     return group
 
 
+def sharing(folder):
+    volumes = [{"name": "shared", "hostPath": {"path": str(folder)}}]
+    return {"pod": {"volumes": volumes}, "volumeMounts": [{"name": "shared", "mountPath": "/shared"}]}
+
+
 def crasher(kube, tmp_path, kind="Deployment"):
     """A workload, and a function that has it crash from then on."""
-    shared = {
-        "pod": {"volumes": [{"name": "shared", "hostPath": {"path": str(tmp_path)}}]},
-        "volumeMounts": [{"name": "shared", "mountPath": "/shared"}],
-    }
     script = f"test -e /shared/down && exit 3; ({SERVE}) & until test -e /shared/down; do sleep 0.5; done; exit 3"
 
     def crash():
         (tmp_path / "down").touch()
         eventually(lambda: kube.pods("other")[0]["status"]["containerStatuses"][0]["restartCount"], 120)
 
-    return workload(kind, 1, script, **BREAKABLE, **shared), crash
+    return workload(kind, 1, script, name="other", envFrom=env_from("others"), **sharing(tmp_path)), crash
 
 
 def labelled(item, version):
@@ -103,8 +102,7 @@ def test_a_resumed_run_tells_old_faults_from_its_own(step, kube, project, tmp_pa
     step.deploy(deployment(1), *rest).expect(0)
     crash()
 
-    def killed_and_resumed(app, tag):
-        step.plan(app, *rest, keys={"wait": {"stable_for": "600s", "restarts": 99}})
+    def kill_at(tag):
         started = project.start("run", "plan.yaml")
         eventually(lambda: any(found.startswith(tag) for found in kube.serving()), 120)
         started.process.kill()
@@ -112,8 +110,13 @@ def test_a_resumed_run_tells_old_faults_from_its_own(step, kube, project, tmp_pa
         for name in kube.names("leases"):
             kube.api("DELETE", kube.path("leases", name))
         project.new_machine()
-        return step.deploy(app, *rest)
 
-    assert named(killed_and_resumed(deployment(2), "2").expect(0, "deployed"), "Deployment/other")
-    assert "pod web-" in killed_and_resumed(deployment(3, CRASH), "3").expect(1, "rolled-back").step["cause"]
+    step.plan(deployment(2, f"until test -e /shared/go; do sleep 0.2; done; {SERVE}", **sharing(tmp_path)), *rest)
+    kill_at("2")
+    (tmp_path / "go").touch()
+    assert named(project.run().expect(0, "deployed"), "Deployment/other")
+
+    step.plan(deployment(3, CRASH), *rest, keys={"wait": {"restarts": 99}})
+    kill_at("3")
+    assert "pod web-" in step.deploy(deployment(3, CRASH), *rest).expect(1, "rolled-back").step["cause"]
     assert kube.serving() == ["2"]

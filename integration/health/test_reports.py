@@ -21,7 +21,7 @@ def test_a_bad_image_is_explained_once_with_nothing_of_earlier_releases(step, ku
 
     run = project.deployer("run", "plan.yaml", json=False)
 
-    summary = run.text[run.text.rindex("cause:") :]
+    summary = run.stdout
     assert run.code == 1 and summary.count("not found") == 1 and f"cannot pull {image}: not found" in summary
     assert run.text.count("not found") <= 4, run.text
     assert "ScalingReplicaSet" not in run.text and "nodes" not in run.text and "imagePullSecrets" in summary

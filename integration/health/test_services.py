@@ -2,9 +2,9 @@
 
 import pytest
 
+from integration.harness import ROOT
 from integration.health.steps import everywhere, on_both_targets
 from integration.kubernetes.samples import SERVE, deployment, manifest
-from integration.kubernetes.test_access import ROLE, revoke
 
 METRICS = "httpd -p 9090 -h /tmp"
 SILENT = "(while true; do sleep 600 | nc -ll -p 9091 -e sleep 600; done &)"  # accepts, and never answers
@@ -19,6 +19,11 @@ def service(name="web", app="web", ports=None, **spec):
 
 def target_ports(kube):
     return [port["targetPort"] for port in kube.get("services", "web")["spec"]["ports"]]
+
+
+def revoke(kube, resource):
+    path = kube.path("rbac.authorization.k8s.io/v1/roles", "deployer")
+    kube.api("PATCH", path, {"rules": [r for r in kube.api("GET", path)["rules"] if resource not in r["resources"]]})
 
 
 def unproven(run):
@@ -104,15 +109,15 @@ def test_canaries_that_refuse_the_services_port_are_not_promoted(step, kube):
 
 
 def test_without_the_right_to_connect_it_says_so(step, kube, project):
-    kube.kubectl("apply", "-f", ROLE)
+    kube.kubectl("apply", "-f", ROOT / "templates/kubernetes/role.yaml")
     token = kube.kubectl("create", "token", "deployer").strip()
     project.env["KUBECONFIG"] = str(kube.write_kubeconfig("limited", {"token": token}))
     app = deployment(1, f"{METRICS}; {SERVE}")
     assert step.deploy(app, service(ports={90: 9090})).expect(0).step["verified"]
 
-    revoke(kube, "pods/proxy", "get")
+    revoke(kube, "pods/proxy")
     assert "pods/proxy" in unproven(step.deploy(app, service(ports={90: 9090, 91: 9090})).expect(0))
     step.deploy(app, service(ports={90: 9099})).expect(3)  # a port-forward still shows a closed port
 
-    revoke(kube, "pods/portforward", "get")
+    revoke(kube, "pods/portforward")
     assert "no right to connect" in unproven(step.deploy(app, service(ports={90: 9099})).expect(0))

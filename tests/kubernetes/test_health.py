@@ -328,3 +328,8 @@ def test_a_rule_in_the_plan(phase, state):
     ready, failed = {"field": "status.phase", "equals": ["up"]}, {"field": "status.phase", "equals": "Dead"}
     rule = HealthRule.model_validate({"kind": "Any", "ready": ready, "failed": failed})
     assert rules.by_rule(Scene(item("Any", {}, {"phase": phase}), facts()), rule).state is state
+
+
+@pytest.mark.parametrize(("seconds", "stable_for"), [(1, 10), (25, 25)])
+def test_min_ready_seconds_only_lengthens_the_watch(seconds, stable_for):
+    assert rollout(NEW, spec={"minReadySeconds": seconds}, **DONE).stable_for == stable_for
