@@ -137,16 +137,15 @@ class Monitor:
         survey = Survey(self.cluster)
         verdicts = {}
         for ref, manifest in judged.items():
-            other = override(manifest, live.get(ref)) if override else None
-            verdicts[ref] = other or self._for_this_run(
-                manifest, live.get(ref), self._judge(ref, live.get(ref), survey)
-            )
+            item = live.get(ref)
+            other = override(manifest, item) if override else None
+            verdicts[ref] = other or self._for_this_run(manifest, item, self._judge(ref, item, survey))
         self.verdicts = verdicts
         self._involved |= survey.involved
-        seen, baseline = combine(list(verdicts.items()), len(manifests)), self._changes.baseline
-        return self._timed_here(
-            replace(seen, old_faults=[*seen.old_faults, *(baseline.old_faults() if baseline else ())])
-        )
+        seen = combine(list(verdicts.items()), len(manifests))
+        if baseline := self._changes.baseline:
+            seen = replace(seen, old_faults=[*seen.old_faults, *baseline.old_faults()])
+        return self._timed_here(seen)
 
     def remove_failed_pods(self) -> None:
         """Those that ended in this run, of a version that is over. No controller deletes them."""

@@ -6,11 +6,12 @@ from dataclasses import replace
 from deployer.contracts.values import Observation, State, Version
 from deployer.kube.delivery import canary
 from deployer.kube.delivery.bundles import WITHHELD
+from deployer.kube.health.builtin import scalers
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.health.verdicts import Verdict
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.catalog import kind_of
-from deployer.kube.objects.model import Object, Ref, annotation, is_terminating
+from deployer.kube.objects.model import Object, Ref, annotation, dig, is_terminating, replaced
 from deployer.kube.objects.ownership import was_applied
 from deployer.kube.objects.traits import holds_data, is_one_off
 from deployer.targets.kubernetes.version_data import VersionData
@@ -30,8 +31,8 @@ class Observer:
         """What is judged now. Work that has been settled, for better or worse, is not."""
         stages = VersionData.of(version).stages
         bundle = self._versions.bundles.load(stages[0]) if stages else self._versions.bundle(version)
-        if VersionData.of(version).named:
-            return list(bundle.values())
+        if VersionData.of(version).named:  # a capture, whose replica count says nothing of what is wanted
+            return [replaced(m, ("spec", "replicas"), None) if self._was_scaled(m) else m for m in bundle.values()]
         return [m for m in bundle.values() if not is_one_off(m) or jobs.is_awaited(m, self._journal)]
 
     def observe(self, version: Version, *, just_read: bool = False) -> Observation:
@@ -45,6 +46,11 @@ class Observer:
         if missing and seen.state is State.HEALTHY:
             return replace(seen, state=State.BLOCKED, reason="missing", summary=f"{missing[0]}: it does not exist")
         return seen
+
+    def _was_scaled(self, manifest: Object) -> bool:
+        if dig(manifest, "spec", "replicas") != 0:
+            return False
+        return bool(scalers(self._monitor.cluster.find(Ref.of(manifest)) or {}))
 
     def _observe_canaries(self, version: Version, manifests: Sequence[Object], more: bool) -> Observation:
         twins = {Ref.of(m) for m in manifests if canary.is_canary(m) and m["kind"] == "Deployment"}
