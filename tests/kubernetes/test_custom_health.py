@@ -87,6 +87,13 @@ STATUSES = {
         {"state": "NotReady"},
         {"phase": "Dredging", "backupStatus": "Disabled"},
         {"ready": False},
+        {"readyReplicas": 0},
+        conditions(holds("PumpsHealthy", "False", "Starting"), phase="Running"),
+        {"state": "Completed", "pass": False},
+        {"currentHealthy": 1, "expectedPumps": 3},
+        {"desiredNumberScheduled": 2, "numberReady": 1},
+        {"phase": "Running", "unavailableReplicas": 1},
+        {"parents": [conditions(holds("Accepted", observedGeneration=1))]},
         {"ready": "1/3"},
         {"phase": "Running", "replicas": 3, "readyReplicas": 2},
         {"phase": "Running", "replicas": 3, "readyReplicas": 3, "updatedReplicas": 1},
@@ -105,6 +112,10 @@ STATUSES = {
         {"listeners": [conditions(holds("Accepted")), conditions(holds("ResolvedRefs", "False", "InvalidRef"))]},
         conditions(READY, pumps=[{"state": "RUNNING"}, {"state": "FAILED"}]),
         {"phase": "Failed"},
+        {"state": "Warning"},
+        {"containerState": {"waiting": {"reason": "ImagePullBackOff"}}},
+        {"state": 2, "reason": "the pump was rejected"},
+        {"compliant": "NonCompliant"},
         {"pondStatus": "CreateFailed"},
         {"health": {"status": "Degraded"}},
         {"phase": "Running", "health": "red"},
@@ -137,6 +148,7 @@ def test_a_failure_comes_with_its_message():
 @pytest.mark.parametrize(("kind", "wanted"), [("PondBackup", "progressing"), ("ScheduledBackup", "healthy")])
 def test_running_is_not_the_goal_of_what_runs_to_completion(kind, wanted):
     assert outcome(resource({"phase": "Running"}, kind)) == wanted
+    assert outcome(resource(conditions(holds("Created"), holds("Running")), kind)) == wanted
 
 
 def test_the_count_in_the_spec_is_waited_for():
@@ -145,9 +157,17 @@ def test_the_count_in_the_spec_is_waited_for():
     assert outcome(resource({"url": "x"}, spec={"replicas": 3}), counted) == "progressing"
 
 
-@pytest.mark.parametrize("keys", [{"spec": {"suspend": True}}, {"annotations": {"example.com/paused": "true"}}])
+@pytest.mark.parametrize(
+    "keys", [{"spec": {"suspend": True}}, {"spec": {"replicas": 0}}, {"annotations": {"example.com/paused": "true"}}]
+)
 def test_a_requested_pause_is_not_waited_out(keys):
     assert outcome(resource(conditions(READY, observedGeneration=1), **keys)) == "unproven"
+
+
+def test_a_paused_state_in_the_spec_counts_when_the_status_agrees():
+    spec = {"pump": {"state": "suspended"}}
+    assert outcome(resource({"motorStatus": "Missing", "pump": {"state": "Suspended"}}, spec=spec)) == "unproven"
+    assert outcome(resource({"motorStatus": "Missing"}, spec=spec)) == "blocked"
 
 
 def written(spec, status):
@@ -181,6 +201,7 @@ READY_COLUMN = [("Ready", '.status.conditions[?(@.type=="Filled")].status')]
         (defined(subresource=False), "unproven"),
         (defined(status={"type": "object"}), "unproven"),
         (defined(status=None), "unproven"),
+        (defined(status={"properties": {"lastUsed": {}}}), "unproven"),
         *((defined(kind), "unproven") for kind in ("PondMonitor", "PondPolicy", "PondRoute", "PondClass")),
     ],
 )

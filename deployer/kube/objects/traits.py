@@ -20,7 +20,7 @@ _PASSIVE = _DATA | {"ConfigMap", "Secret", "ServiceAccount", "Role", "ClusterRol
 _PASSIVE_CUSTOM = {("snapshot.storage.k8s.io", "VolumeSnapshot"), ("image.openshift.io", "ImageStream")}
 # Custom kinds that only route, watch, scale or permit, known by their API group or by how their name ends.
 _STATELESS_GROUP = re.compile(
-    r"(gateway|policy)\.networking\.k8s\.io|.*\.istio\.io|traefik\.(io|containo\.us)"
+    r"(gateway|policy)\.networking\.k8s\.io|(networking|security|telemetry)\.istio\.io|traefik\.(io|containo\.us)"
     r"|(apps|authorization|build|console|quota|route|security|template)\.openshift\.io"
 )
 _STATELESS_KIND = re.compile(

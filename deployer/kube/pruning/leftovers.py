@@ -25,7 +25,7 @@ from deployer.kube.objects.model import (
     uid_of,
 )
 from deployer.kube.objects.ownership import HELM_RELEASE, Owner, went_to_helm
-from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off
+from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off, tier
 from deployer.kube.pruning.users import LiveUsers
 
 DELETE_DATA = "delete-data"
@@ -47,7 +47,7 @@ class Inspection:
     _claim_owners: dict[str, set[str]] = field(default_factory=dict)
 
     def leftovers(self, ids: Iterable[str], live: Bundle, earlier: Iterable[Bundle]) -> list[Leftover]:
-        """One entry for each of these objects that the live version does not have."""
+        """One entry for each of these objects that the live version does not have, in the order to delete them."""
         refs = [ref for ref in map(Ref.parse, sorted(ids)) if ref not in live]
         if not refs:
             return []
@@ -65,9 +65,11 @@ class Inspection:
                 settled[ref] = Leftover(ref.id, label, needed_by_earlier=True)
             else:
                 candidates[ref] = self.objects[ref.id] = item
+        # What runs is deleted first, and so is no reason to keep what it uses.
+        self.going = {*self.going, *filter(is_active, candidates)}
         self._staying |= settled.keys() & self.going
         settled |= self._inspect_all(candidates, Users(live.values())) if candidates else {}
-        return [settled[ref] for ref in refs]
+        return [settled[ref] for ref in sorted(refs, key=lambda ref: -tier(ref))]
 
     def _fetch(self, refs: Collection[Ref]) -> tuple[dict[Ref, Object], dict[Ref, str]]:
         found: dict[Ref, Object] = {}
@@ -166,7 +168,7 @@ class Inspection:
         if above not in self._controllers:
             self._controllers[above] = self.cluster.find(above)
         parent = self._controllers[above]
-        return parent is None or self._goes(parent)
+        return self._goes(parent) if parent else above in self.going
 
     def _owns_claims(self, ref: Ref, item: Object) -> bool:
         """For a custom kind that seems to hold no data: volumes that it owns would be deleted after it."""

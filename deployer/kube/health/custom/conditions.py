@@ -13,14 +13,14 @@ _OVERALL = {"ready", "available", "healthy", "succeeded", "successful", "success
 _REQUIRED = words.vocabulary("synced reconciled accepted admitted programmed valid resolvedrefs installed deployed")
 
 
-def read(status: Object, printed: Collection[str] = ()) -> Iterator[Sign]:
+def read(status: Object, printed: Collection[str], one_off: bool) -> Iterator[Sign]:
     """`printed` are the types that the definition shows in a column about health."""
     for path, part in parts(status):
         for key, value in part.items():
             if holds_conditions(key):
                 conditions = _by_type(value)
                 for kind, condition in conditions.items():
-                    if sign := _read_one(kind, condition, kind in printed):
+                    if sign := _read_one(kind, condition, kind in printed, one_off):
                         outdated = sign.meaning is Meaning.WAITING and _precedes_readiness(condition, conditions)
                         text = f"{'.'.join(path)}: {sign.text}" if path else sign.text
                         yield replace(sign, text=text, overall=sign.overall and not path, weak=sign.weak or outdated)
@@ -45,7 +45,7 @@ def _precedes_readiness(condition: Object, conditions: dict[str, Object]) -> boo
     return bool(words.truth(condition.get("status"))) and any("" < _time(condition) < _time(c) for c in ended)
 
 
-def _read_one(kind: str, condition: Object, printed: bool) -> Sign | None:
+def _read_one(kind: str, condition: Object, printed: bool, one_off: bool) -> Sign | None:
     name, value = kind.rpartition("/")[2], condition.get("status", "True")
     plain, holds = "".join(words.split(name)), words.truth(value)
     overall = plain in _OVERALL
@@ -54,6 +54,8 @@ def _read_one(kind: str, condition: Object, printed: bool) -> Sign | None:
     weak = False
     if holds is None and words.meaning(value) is Meaning.BAD:
         found: Meaning | None = Meaning.BAD
+    elif one_off and holds and plain in words.UNDER_WAY:
+        found, weak = Meaning.WAITING, True
     elif required:
         found = _when_true(Meaning.GOOD, condition) if holds else _why_not(condition)
     elif condition.get("severity") in ("Info", "Warning") or "warning" in words.split(name):
@@ -68,7 +70,8 @@ def _read_one(kind: str, condition: Object, printed: bool) -> Sign | None:
     elif _reports_failure(polarity, condition):
         found = Meaning.BAD
     else:
-        found, weak = _why_not(condition) if polarity is Meaning.GOOD else None, True
+        found = _why_not(condition) if polarity is Meaning.GOOD else None
+        weak = not (holds is False and plain.endswith("healthy"))  # a part may be optional, but not sick
     if found is None:
         return None
     text = f"{kind} is {value}: {explain(condition)}".removesuffix(": ")
@@ -79,7 +82,7 @@ def _polarity(name: str) -> Meaning | None:
     """What it means when a condition of this type is true. The last word of `ErrorBudgetReady` decides."""
     last = words.meaning_of_word("".join(words.split(name)[-1:]))
     whole = words.meaning(name)
-    if last is Meaning.GOOD and not words.is_negated(name):
+    if last in (Meaning.GOOD, Meaning.PAUSED) and not words.is_negated(name) and not name.endswith("Up"):
         return last
     return Meaning.BAD if whole is Meaning.WAITING and _denies_readiness(name) else whole
 

@@ -12,7 +12,9 @@ _ABOUT_HEALTH = words.vocabulary(
     "ready status phase state health healthy available synced reconciled accepted programmed succeeded valid"
 )
 # Kinds that only configure others. Many declare a status that is written late, or never.
-_SETTINGS = words.vocabulary("config configuration class template profile settings binding defaults definition")
+_SETTINGS = words.vocabulary(
+    "binding class config configuration defaults definition delegation location log profile settings template trace"
+)
 _STEP = re.compile(r"""\[\?\(@\.(\w+) *== *["']([^"']*)["']\)\]|\[(-?\d+|\*)[^\]]*\]|\.((?:\\\.|[^.\[])+)""")
 
 
@@ -61,11 +63,18 @@ class Definition:
         columns = [
             Column(column["name"], column["jsonPath"])
             for column in entries(version, "additionalPrinterColumns")
-            if column["jsonPath"].startswith(".status.") and "".join(words.split(column["name"])[-1:]) in _ABOUT_HEALTH
+            if column["jsonPath"].startswith(".status.") and _is_about_health(column["name"])
         ]
-        can_be_written = fields or schema.get("x-kubernetes-preserve-unknown-fields")
-        declared = dig(version, "subresources", "status") is not None or not _ABOUT_HEALTH.isdisjoint(fields)
+        if fields:
+            declared = any(field in ("conditions", "observedGeneration") or _is_about_health(field) for field in fields)
+        else:
+            has_subresource = dig(version, "subresources", "status") is not None
+            declared = has_subresource and bool(schema.get("x-kubernetes-preserve-unknown-fields"))
         kind = definition["spec"]["names"]["kind"]
         passive = is_stateless(group, kind) or "".join(words.split(kind)[-1:]) in _SETTINGS
-        promises = columns or (can_be_written and (declared or "conditions" in fields) and not passive)
+        promises = columns or (declared and not passive)
         return cls(bool(promises), columns, fields, schema.get("default"))
+
+
+def _is_about_health(name: str) -> bool:
+    return "".join(words.split(name)[-1:]) in _ABOUT_HEALTH or words.split(name)[:1] == ["ready"]

@@ -10,9 +10,10 @@ from deployer.kube.health.custom.words import Meaning
 from deployer.kube.objects.model import Object, dig, explain
 
 _STATES = {"phase", "state", "status", "health", "result", "stage"}
-_FLAGS = {"ready", "healthy", "available", "valid", "synced", "reconciled", "succeeded", "success", "accepted"}
+_FLAGS = words.vocabulary("ready healthy available valid synced reconciled succeeded success accepted compliant pass")
 _PRESENT = {"ready", "available", "healthy", "updated"}
 _WANTED = {"desired", "expected", "total", "target"}
+_QUALIFIERS = {*_PRESENT, *_WANTED, "current", "count", "number", "scheduled"}
 _SIZES = ("replicas", "instances", "size", "members", "nodes")
 _ONE_OFF = {"run", "job", "workflow", "backup", "restore", "snapshot", "migration", "build", "experiment", "test"}
 _RATIO = re.compile(r"(\d+) ?/ ?(\d+)")
@@ -20,7 +21,7 @@ _LONGEST = 300
 
 
 def read(item: Object, definition: Definition) -> Iterator[Sign]:
-    status, one_off = item["status"], _runs_to_completion(item["kind"])
+    status, one_off = item["status"], runs_to_completion(item["kind"])
     for path, part in parts(status):
         for key, value in part.items():
             if not holds_conditions(key) and (sign := _read_field((*path, key), value, part, one_off)):
@@ -33,7 +34,7 @@ def read(item: Object, definition: Definition) -> Iterator[Sign]:
     yield from _replicas(item, definition)
 
 
-def _runs_to_completion(kind: str) -> bool:
+def runs_to_completion(kind: str) -> bool:
     """For such a kind `Running` is not the goal."""
     name = words.split(kind)
     return bool(name) and name[-1] in _ONE_OFF and {"cron", "scheduled", "session", "streaming"}.isdisjoint(name)
@@ -45,19 +46,29 @@ def _read_field(path: tuple[str, ...], value: object, part: Object, one_off: boo
         return None
     text = f"{'.'.join(path)} is {str(value)[:_LONGEST]}"
     past = any(words.split(key)[:1] == ["last"] for key in path)
-    if name[-1] in _STATES and isinstance(value, str) and words.truth(value) is None:
-        found = _meaning_of_value(value, one_off)
+    if name[-1] in _STATES and type(value) is int and _is_complaint(explain(part)):
+        return Sign(Meaning.BAD, text + _why(part), weak=True)  # only the reason says what the number means
+    if (name[-1] in _STATES or "".join(name) in _FLAGS) and isinstance(value, str) and words.truth(value) is None:
+        found = _meaning_of_value(value, one_off) if top or value.lower() != "unknown" else None
         overall = len(name) == 1 and (top or (len(path) == 2 and _STATES.issuperset(words.split(path[0]))))
         weak = not overall and (found is not Meaning.BAD or past)
         return Sign(found, text + _why(part), overall, weak) if found else None
     if _is_flag(name, value) or (not {*_FLAGS, *_SIZES}.isdisjoint(name) and _RATIO.fullmatch(str(value))):
         found, overall = _meaning_of_value(value, one_off), top and len(name) == 1
         return Sign(found, text + _why(part), overall, weak=not overall) if found else None
+    if top and "unavailable" in name and type(value) is int and value > 0 and "max" not in name:
+        return Sign(Meaning.WAITING, text)
     if _reports_errors(name, value):
         return Sign(Meaning.BAD, text, weak=past or not top or type(value) is int)
     if top and name[-1] in ("message", "reason") and words.names_an_error(value):
         return Sign(Meaning.BAD, text, weak=True)
+    if path[-2:] in (("waiting", "reason"), ("terminated", "reason")) and words.meaning(value) is Meaning.BAD:
+        return Sign(Meaning.BAD, text, weak=True)  # a copy of a container's state
     return None
+
+
+def _is_complaint(text: str) -> bool:
+    return words.meaning(text) is Meaning.BAD or "warning" in words.split(text)
 
 
 def _is_flag(name: list[str], value: object) -> bool:
@@ -76,9 +87,14 @@ def _meaning_of_value(value: object, one_off: bool) -> Meaning | None:
         return Meaning.GOOD if flag else Meaning.WAITING
     if ratio := _RATIO.fullmatch(str(value)):
         return Meaning.GOOD if int(ratio[1]) >= int(ratio[2]) else Meaning.WAITING
-    if one_off and words.split(value) in (["running"], ["started"], ["created"], ["scheduled"], ["active"]):
+    if one_off and str(value).lower() in words.UNDER_WAY:
         return Meaning.WAITING
-    return words.meaning(value) if isinstance(value, str) else None
+    if str(value).lower() == "warning":  # as the whole state, it stands in place of acceptance
+        return Meaning.BAD
+    if not isinstance(value, str):
+        return None
+    denies = "not" in words.split(value) and not words.says_not_in_use(value)
+    return words.meaning(value) or (Meaning.WAITING if denies else None)
 
 
 def _why(part: Object) -> str:
@@ -93,14 +109,16 @@ def _counts(path: tuple[str, ...], part: Object) -> Iterator[Sign]:
     for key, count in numbers.items():
         if _PRESENT.isdisjoint(words.split(key)) or _is_goal(key):
             continue
-        nouns = [_noun(key)] if _noun(key) else ["", *_SIZES]
+        nouns = [_noun(key)] if _noun(key) else ["", *_SIZES, *(_noun(total) for total in numbers if _is_goal(total))]
         if total := next((totals[noun] for noun in nouns if noun in totals), None):
             found = Meaning.GOOD if count >= numbers[total] else Meaning.WAITING
             yield Sign(found, f"{'.'.join((*path, key))} is {count} of {numbers[total]}", weak=bool(path))
+        elif count == 0 and not path and key in ("readyReplicas", "availableReplicas"):
+            yield Sign(Meaning.WAITING, f"{key} is 0", weak=True)
 
 
 def _noun(key: str) -> str:
-    return "".join(word for word in words.split(key) if word not in {*_PRESENT, *_WANTED, "current", "count", "number"})
+    return "".join(word for word in words.split(key) if word not in _QUALIFIERS)
 
 
 def _is_goal(key: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from deployer.contracts.values import State
 from deployer.kube.health.custom import conditions, fields, owned_pods, words
 from deployer.kube.health.custom.definition import Definition
-from deployer.kube.health.custom.signs import Sign, observed_generation
+from deployer.kube.health.custom.signs import Sign, observed_generation, parts
 from deployer.kube.health.custom.words import Meaning
 from deployer.kube.health.verdicts import Scene, Verdict
 from deployer.kube.objects.model import Object, Ref, dig, entries, moment
@@ -25,7 +25,9 @@ def judge(scene: Scene, definition: Definition) -> Verdict:
     if not isinstance(status, dict) or _is_blank(status) or status == definition.default_status:
         return owned_pods.objection(scene) or _without_status(scene, definition)
     printed = [column.condition for column in definition.columns if column.condition]
-    signs = [*conditions.read(status, printed), *fields.read(item, definition)]
+    signs = [*conditions.read(status, printed, fields.runs_to_completion(item["kind"])), *fields.read(item, definition)]
+    if _names_a_paused_state(item.get("spec")) and (paused := _most_telling(signs, Meaning.PAUSED)):
+        return _unproven(f"it is paused ({paused.text})")
     verdict = _by_signs(scene, signs, definition)
     if verdict.state in (State.HEALTHY, State.PROGRESSING) and (objection := owned_pods.objection(scene)):
         return objection if objection.state is State.BLOCKED or verdict.state is State.HEALTHY else verdict
@@ -51,7 +53,8 @@ def _by_signs(scene: Scene, signs: Sequence[Sign], definition: Definition) -> Ve
             return Verdict(State.FAILED, bad.text, "condition")
         patient = doubtful or any(_is_at_work(sign) for sign in current)
         return Verdict(State.BLOCKED, bad.text, "condition", blocked_for=_RETRYING_SECONDS if patient else None)
-    if behind or any(sign.overall for sign in stale) or (stale and not any(sign.generation for sign in current)):
+    # Beside current conditions, an old one may be about a finished stage, or from a controller that has left.
+    if behind or any(sign.overall or not any(other.generation for other in current) for sign in stale):
         return LAGGING
     if (paused := said[Meaning.PAUSED]) and not paused.weak:
         return _unproven(f"it is paused ({paused.text})")
@@ -113,6 +116,8 @@ def _unproven(why: str) -> Verdict:
 
 
 def _requested_pause(item: Object) -> str | None:
+    if dig(item, "spec", "replicas") == 0:
+        return "it asks for no replicas"
     for path in (("spec",), ("metadata", "annotations")):
         settings = dig(item, *path)
         for key, value in settings.items() if isinstance(settings, dict) else ():
@@ -120,6 +125,12 @@ def _requested_pause(item: Object) -> str | None:
             if len(name) == 1 and name[0] in _PAUSE_KEYS and (words.truth(value) or value == "on"):
                 return f"`{key}` is set"
     return None
+
+
+def _names_a_paused_state(spec: object) -> bool:
+    """As `job.state: suspended` does. It may be about a part, so the status has to agree."""
+    settings = [entry for _, part in parts(spec) for entry in part.items()] if isinstance(spec, dict) else []
+    return any(key.lower().endswith(("state", "phase")) and str(v).lower() in _PAUSE_KEYS for key, v in settings)
 
 
 def _status_predates_spec(item: Object) -> bool:

@@ -26,7 +26,7 @@ _BAD = ERRORS | vocabulary(
     inaccessible incompatible inconsistent incorrect insufficient killed lost malformed misconfiguration misconfigured
     mismatch missing offline orphan orphaned panic problem problems red refused rejected revoked stalled stuck timedout
     timeout unable unauthenticated unauthorized unhealthy unreachable unrecoverable unresolvable unschedulable
-    unsuccessful unsupported violation wrong"""
+    unsuccessful unsupported violation wrong noncompliant rejection alreadyexists"""
 )
 _GOOD = vocabulary(
     """accepted active admitted alive applied approved attached available bootstrapped bound complete completed
@@ -34,11 +34,11 @@ _GOOD = vocabulary(
     healthy idle initialized installed issued live loaded normal ok online operational pass passed passing programmed
     provisioned published reachable readiness ready reconciled registered released resolved run running serving stable
     started succeed succeeded success successful successfully sync synced synchronized up updated upgraded uptodate
-    valid validated verified"""
+    valid validated verified executed latest merged processed sent"""
 )
 _WAITING = vocabulary(
-    """inprogress incomplete init new outdated outofsync partial partially progress queued requested retry stale
-    submitted unavailable unbound unknown unready unresolved unsynced wait"""
+    """inprogress incomplete init initial new outdated outofsync partial partially planned progress queued requested
+    retry stale submitted unavailable unbound unknown unready unresolved unsynced wait"""
 )
 _PAUSED = vocabulary(
     "disabled halted hibernated hibernating hibernation inactive pause paused stopped suspend suspended"
@@ -50,10 +50,11 @@ _STEADY = vocabulary(
     operating peering ping polling receiving replicating reporting ring routing sharding signing streaming string
     thing tracing warning watching working"""
 )
+UNDER_WAY = vocabulary("active created running scheduled started")  # for what runs to completion
 _NEGATIONS = vocabulary("no non not never without")
-_BAD_WHEN_NEGATED = vocabulary("accepted admitted allowed authorized found healthy permitted supported valid")
+_BAD_WHEN_NEGATED = vocabulary("accepted admitted allowed authorized compliant found healthy permitted supported valid")
 _FILLERS = vocabulary("yet all fully been be to of")
-_JOINED = re.compile(r"\b(timed out|back off|up to date|out of sync)\b")
+_JOINED = re.compile(r"\b(timed out|back off|up to date|out of sync|already exists)\b")
 _NOT_IN_USE = re.compile(
     r"\b(disabled|skipped|unused|optional|as expected|not (\w+ )?(applicable|configured|enabled|needed|requested"
     r"|required|specified|used|defined|set))\b"
