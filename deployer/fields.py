@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 import textwrap
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -62,6 +63,23 @@ def _text(value: Any) -> Any:
     return as_text(value)
 
 
+class _Arguments(list[str]):
+    """An argument list, which `argument_lists` can tell from other lists."""
+
+
+def _marked(value: list[str]) -> list[str]:
+    return _Arguments(value)
+
+
+def argument_lists(value: Any) -> Iterator[list[str]]:
+    """Each command in a section of a plan, at any depth."""
+    if isinstance(value, _Arguments):
+        yield value
+    elif isinstance(value, BaseModel | list):
+        for inner in value if isinstance(value, list) else vars(value).values():
+            yield from argument_lists(inner)
+
+
 def _argument_list(value: Any) -> Any:
     if isinstance(value, str):
         raise ValueError("expected an argument list such as [./deploy, --prod], not a shell string")
@@ -91,5 +109,5 @@ Texts = Annotated[
     BeforeValidator(one_or_many),
     WithJsonSchema({"type": ["array", "string"], "items": {"type": "string"}}),
 ]
-Command = Annotated[list[Text], BeforeValidator(_argument_list), Field(min_length=1)]
+Command = Annotated[list[Text], BeforeValidator(_argument_list), Field(min_length=1), AfterValidator(_marked)]
 Pattern = Annotated[Text, AfterValidator(_pattern)]

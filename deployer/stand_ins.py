@@ -144,8 +144,12 @@ def hide_in_text(
     lines = real.split("\n")
     pieces: list[tuple[int, str, str]] = []
     for number, partner in _changed_lines(lines, other.split("\n")):
-        if not is_public(lines[number].strip()) and not _is_covered(masker, lines[number], partner, other):
-            pieces.append((number, *_differing_words(lines[number], partner or "")))
+        if is_public((line := lines[number]).strip()):
+            continue
+        if not _is_covered(masker, line, partner, other):
+            pieces.append((number, *_differing_words(line, partner or "")))
+        for start, end in masker.spans(line):  # an escaped secret is a value now, which may be escaped again
+            masker.hide(line[start:end])
     for _, before, piece in pieces:
         if piece.lower() in _NEVER_SECRET or is_public(piece):
             continue

@@ -29,6 +29,7 @@ GUARDS = {
     "newer-change": "acts on top of a change that someone else made",
     "not-owned": "destroys something that this plan did not deploy",
     "start-stopped": "starts an instance that someone may have stopped on purpose",
+    "secret-in-arguments": "puts a secret in an argument list, where other users of the machine can read it",
     "lose-data": "recreates an instance although its local data goes with it",
 }
 
@@ -88,7 +89,7 @@ class StepRun:
 
     def advise(self) -> None:
         """A missing file is no refusal, since the deploy itself may make it."""
-        for advice in self.rendered.advice:
+        for advice in [*self.rendered.advice, *(finding.message for finding in self.spec.findings)]:
             self.context.warn(advice)
         for name in (name for check in self.spec.checks for name in check.files()):
             if not os.access(self.spec.sources.path(name), os.F_OK):
@@ -106,6 +107,8 @@ class StepRun:
     def phase(self, name: str, message: str) -> None:
         self.checkpoint()
         self.context.reporter.emit("phase", self.name, message, phase=name)
+        if name == "preflight":
+            self.enforce(self.spec.findings)
 
     def enforce(self, findings: Sequence[Finding]) -> None:
         """Refuse with every guard that objects, unless the plan waives it."""

@@ -1,16 +1,18 @@
 """One entry of a plan's `steps`, read into the steps that it stands for."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from deployer.checks.base import Check
 from deployer.contracts.protocols import Canaries, Recreates
-from deployer.contracts.values import digest
+from deployer.contracts.values import Finding, digest
 from deployer.documents import Document, KeyPath
 from deployer.errors import Invalid
-from deployer.fields import Settings, as_text
-from deployer.plan.schema import MAX_STEPS, StepOptions
+from deployer.fields import Settings
+from deployer.plan.arguments import secrets_in_arguments
+from deployer.plan.entries import items_of, labelled, with_secret_item
+from deployer.plan.schema import StepOptions
 from deployer.plan.scope import Scope
 from deployer.plan.sections import Sections
 from deployer.plan.sources import StepSources
@@ -35,17 +37,13 @@ class Step:
     needs: frozenset[str] = frozenset()
     bake: float = 0.0
     written: str = ""  # a digest of the target's section before rendering, by which a renamed step is known
-    secrets_by_key: Mapping[str, frozenset[str]] = field(default_factory=dict)  # of the target's section
-
-    def secrets_in(self, *keys: str) -> frozenset[str]:
-        """The names of the secrets that went into these keys of the target's section."""
-        return frozenset(name for key in keys for name in self.secrets_by_key.get(key, ()))
+    secret_names: frozenset[str] = frozenset()  # of those that the target's section deploys
+    findings: Sequence[Finding] = ()  # what the plan alone shows, for preflight to enforce
 
     @property
     def secrets_used(self) -> dict[str, str]:
         """The secrets in what the step deploys, by name. Those in its files count once the target has rendered."""
-        names = self.secrets_in(*(key for key in self.secrets_by_key if key not in _LOGIN_KEYS))
-        used = {**{name: self.sources.secrets[name] for name in names}, **self.sources.secrets_read}
+        used = {**{name: self.sources.secrets[name] for name in self.secret_names}, **self.sources.secrets_read}
         known = {name: value for name, value in sorted(used.items()) if not unset_names(value)}
         return {name: value if isinstance(value, str) else to_json(value) for name, value in known.items()}
 
@@ -85,7 +83,7 @@ def read_entry(
     )
     if not sections.problems:
         entries = rendered.get("for_each")
-        labels = [label for label, _ in _labelled(entries)] if isinstance(entries, list | dict) else entries
+        labels = [label for label, _ in labelled(entries)] if isinstance(entries, list | dict) else entries
         sources.require_known(repr([rendered.get("name"), labels]))
     options = sections.validate(StepOptions, rendered, path) or StepOptions()
     name = options.name or kind or ""
@@ -100,16 +98,24 @@ def read_entry(
     needs = _needs(sections, options, path, earlier)
     sources = replace(sources, delimiters=options.delimiters, line=sections.document.lines.get(path))
     steps = []
-    for label, item in _items(sections, options, path):
+    for label, item in items_of(sections, options, path):
         own = replace(sources, variables={**sources.variables, **item}, lines=sections.lines, secrets_read={})
-        if item and scopes["for_each"].used:
-            own = _with_secret_item(sections, own, label, repr([written["for_each"], sources.variables]), path)
+        if item and (used_by_entries := scopes["for_each"].used):
+            public = repr([written["for_each"], sources.variables])
+            own = with_secret_item(sections, own, label, public, path, used_by_entries)
         body, used = _render_target(sections, source[kind], (*path, kind), own)
         settings = sections.validate(target_type(kind).settings_type, body, (*path, kind))
-        checks = list(_checks(sections, kind, written_checks, path, own.scope()))
+        check_scope = own.scope()
+        checks = list(_checks(sections, kind, written_checks, path, check_scope))
         if settings is not None:
-            step = Step(name + label, name, kind, settings, options, own, checks, needs)
-            steps.append(replace(step, written=digest([kind, source[kind], label]), secrets_by_key=used))
+            parts = [(getattr(settings, key, None), names) for key, names in used.items()]
+            step = replace(
+                Step(name + label, name, kind, settings, options, own, checks, needs),
+                written=digest([kind, source[kind], label]),
+                secret_names=frozenset(n for key, names in used.items() if key not in _LOGIN_KEYS for n in names),
+                findings=secrets_in_arguments([*parts, (checks, check_scope.used)], own),
+            )
+            steps.append(step)
         elif not sections.problems:
             own.require_known(repr(body))
     return name, list(_in_waves(steps, options))
@@ -124,17 +130,6 @@ def _render_target(
     scopes = {key: sources.scope() for key in section}
     body = {key: sections.render(value, (*path, key), scopes[key], True) for key, value in section.items()}
     return body, {key: frozenset(scope.used) for key, scope in scopes.items() if scope.used}
-
-
-def _with_secret_item(sections: Sections, sources: StepSources, label: str, public: str, path: KeyPath) -> StepSources:
-    """An entry of `for_each` that holds a secret is one itself, so that templates cannot show it either."""
-    variables, masker = dict(sources.variables), sources.reader.masker
-    item = variables.pop("item")
-    if masker.is_secret(label[1:-1]) and label[1:-1] not in public:
-        sections.complain((*path, "for_each"), "an entry's name is a secret, and cannot be part of a step's name")
-    if not (masker.is_secret(item) or unset_names(item)):
-        return sources
-    return replace(sources, variables=variables, secrets={**sources.secrets, "item": item})
 
 
 def _list_targets() -> str:
@@ -172,28 +167,6 @@ def _needs(
         if entry not in earlier:
             sections.complain((*path, "needs"), f"`{entry}` is not an earlier step", suggest(entry, earlier))
     return frozenset(name for entry in entries for name in earlier.get(entry, ()))
-
-
-def _items(sections: Sections, options: StepOptions, path: KeyPath) -> list[tuple[str, dict[str, Any]]]:
-    """For each step to make, the suffix of its name and the variables that it adds."""
-    entries = options.for_each
-    if entries is None:
-        return [("", {})]
-    named = _labelled(entries)
-    labels = [label for label, _ in named]
-    if not 0 < len(labels) <= MAX_STEPS:
-        sections.complain((*path, "for_each"), f"`for_each` needs from 1 to {MAX_STEPS} entries")
-    elif not all(isinstance(label, str) and label.isprintable() for label in labels) or len(set(labels)) < len(labels):
-        sections.complain((*path, "for_each"), "each entry must be unique text, or a mapping with a unique `name`")
-    else:
-        return [(f"[{label}]", {"item": value}) for label, value in named]
-    return []
-
-
-def _labelled(entries: list[Any] | dict[str, Any]) -> list[tuple[Any, Any]]:
-    if isinstance(entries, dict):
-        return [(key, {"name": key, **v} if isinstance(v, dict) else v) for key, v in entries.items()]
-    return [(as_text(v.get("name") if isinstance(v, dict) else v), v) for v in entries]
 
 
 def _checks(sections: Sections, kind: str, written: Sequence[Any], path: KeyPath, scope: Scope) -> Iterator[Check]:

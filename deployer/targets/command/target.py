@@ -34,12 +34,9 @@ class CommandTarget(Target[CommandSettings], Destroys):
         return self.settings.rollback is not None
 
     def render(self) -> Rendered:
-        settings, line = self.settings, shlex.join(self.settings.run)
-        arguments = " ".join([*settings.run, *(settings.rollback or ())])
-        exposed = self.context.reporter.masker.text(arguments) != arguments
-        advice = ["a secret is in an argument list, where other users can see it; pass it in `env`"] * exposed
-        inputs = self._inputs()
-        return Rendered({"run": line}, digest([settings.run, settings.env, settings.cwd, inputs]), advice)
+        settings = self.settings
+        inputs = digest([settings.run, settings.env, settings.cwd, self._inputs()])
+        return Rendered({"run": shlex.join(settings.run)}, inputs)
 
     def locate(self) -> Location:
         plan, step = self.context.plan, self.context.step
