@@ -5,7 +5,7 @@ import json
 import pytest
 
 from deployer.contracts.values import Instance, InstanceState, State
-from deployer.kube.health import baseline, builtin, requirements, routes, services
+from deployer.kube.health import baseline, requirements, routes, scaling, services
 from deployer.kube.health.connections import read_reply
 from deployer.kube.health.services import Answer, Port, PortState
 from deployer.kube.health.verdicts import Verdict, combine, excused
@@ -183,16 +183,18 @@ def test_a_run_changes_what_gets_new_content_and_affects_what_names_that():
         return Change(result, live, Action.UPDATE, result)
 
     reader = deployment(name="reader", envFrom=[{"configMapRef": {"name": "settings"}}])
+    database = item("Db", {"configMapRef": {"name": "settings"}}, "orders", "example.com/v1")
     marks = {"labels": {"helm.sh/chart": "shop-2"}, "annotations": {"deployer/applied": "1", "meta.helm.sh/x": "y"}}
     changes = [
         update(*(item("ConfigMap", name="settings", data={"mode": mode}) for mode in "ab")),
         update(deployment(name="relabelled"), deployment(name="relabelled", metadata=marks)),
         update(item("Service"), item("Service", metadata={"annotations": {"internal": "true"}})),
         Change(reader, reader, Action.NONE),
+        Change(database, database, Action.NONE),
     ]
     changed = baseline.changed_by(changes)
     assert {ref.name for ref in changed} == {"settings", "web"}
-    assert {ref.name for ref in baseline.affected_by(changed, changes) - changed} == {"reader"}
+    assert {ref.name for ref in baseline.affected_by(changed, changes) - changed} == {"reader", "orders"}
 
 
 def test_an_excused_workload_keeps_only_its_good_pods():
@@ -204,18 +206,16 @@ def test_an_excused_workload_keeps_only_its_good_pods():
     assert seen.old_faults == ["Deployment/web was unhealthy before this run: pod b keeps crashing: exited 3"]
 
 
-@pytest.mark.parametrize(
-    ("wanted", "manager", "state"),
-    [
-        (2, "kubectl", State.FAILED),
-        (None, "kubectl", State.FAILED),
-        (0, "kubectl", State.HEALTHY),
-        (None, "keda", State.HEALTHY),
-    ],
-)
-def test_only_its_manifest_or_an_autoscaler_may_leave_a_workload_with_no_replicas(wanted, manager, state):
-    live = deployment(replicas=0, metadata={"managedFields": [{"manager": manager, "subresource": "scale"}]})
-    assert builtin.unless_scaled_away(deployment(replicas=wanted), live, Verdict(State.HEALTHY)).state is state
+@pytest.mark.parametrize(("wanted", "live", "lost"), [(2, 0, True), (None, 0, True), (0, 0, False), (2, 1, False)])
+def test_a_workload_has_lost_its_replicas_unless_its_manifest_wants_none(wanted, live, lost):
+    assert scaling.has_lost_its_replicas(deployment(replicas=wanted), deployment(replicas=live)) is lost
+
+
+@pytest.mark.parametrize(("least", "owners", "may"), [(1, [], False), (0, [], True), (1, [{"controller": True}], True)])
+def test_only_some_autoscalers_go_down_to_zero(least, owners, may):
+    spec = {"minReplicas": least, "scaleTargetRef": {"kind": "Deployment", "name": "web"}}
+    autoscaler = item("HorizontalPodAutoscaler", spec, metadata={"ownerReferences": owners})
+    assert scaling.scales_to_zero([autoscaler], Ref.of(deployment())) is may
 
 
 @pytest.mark.parametrize("reason", ["image", "config", "quota", "volume", "probe", "no-room"])

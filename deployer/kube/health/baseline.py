@@ -11,7 +11,8 @@ from deployer.contracts.context import Journal
 from deployer.contracts.values import digest
 from deployer.kube.health.interfaces import PlannedChange
 from deployer.kube.health.services import PortState
-from deployer.kube.objects.model import Object, Ref, dig, labels_of
+from deployer.kube.objects.mentions import Users
+from deployer.kube.objects.model import Object, Ref, dig, is_built_in, labels_of
 from deployer.kube.objects.ownership import captured
 from deployer.kube.objects.references import needs
 
@@ -89,7 +90,10 @@ def is_relabelled(change: PlannedChange) -> bool:
 def affected_by(changed: set[Ref], changes: Sequence[PlannedChange]) -> set[Ref]:
     """With the objects that name a changed one."""
     inputs = {ref for ref in changed if ref.kind != "Namespace"}
-    return changed | {c.ref for c in changes if c.ref not in changed and not inputs.isdisjoint(needs(c.manifest))}
+    others = [change for change in changes if change.ref not in changed]
+    custom = Users(change.manifest for change in others if not is_built_in(change.ref.group))
+    readers = {change.ref for change in others if not inputs.isdisjoint(needs(change.manifest))}
+    return changed | readers | {user for ref in inputs for user in custom.of(ref)}
 
 
 def _changes_content(change: PlannedChange) -> bool:

@@ -14,7 +14,6 @@ from deployer.kube.objects.model import (
     condition,
     controller_of,
     dig,
-    entries,
     explain,
     is_terminating,
     is_true,
@@ -28,7 +27,6 @@ from deployer.kube.objects.traits import is_one_off
 
 _DEFAULT_BACKOFF_LIMIT = 6
 _FULL = re.compile("exceeded quota|Insufficient|Too many pods|anti-affinity|free ports|topology spread")
-_AUTOSCALER = re.compile("keda|autoscaler|kube-controller-manager")
 _LAGGING = Verdict(State.PROGRESSING, "its controller has not seen this version yet")
 
 
@@ -168,22 +166,6 @@ def daemon_set(scene: Scene) -> Verdict:
     if wanted == 0 and not verdict.instances:
         return replace(verdict, summary="no node matches it, so it has no pods")
     return verdict
-
-
-def unless_scaled_away(manifest: Object, live: Object, verdict: Verdict) -> Verdict:
-    """A workload that someone has scaled to zero serves nothing. Its manifest or an autoscaler may ask for that."""
-    wanted = dig(manifest, "spec", "replicas", default=0 if live["kind"] == "DeploymentConfig" else 1)
-    if not (wanted and pod_template(live)) or replicas(live) or dig(live, "spec", "test"):
-        return verdict
-    if verdict.state is not State.HEALTHY or any(_AUTOSCALER.search(manager) for manager in scalers(live)):
-        return verdict
-    return replace(verdict, state=State.FAILED, summary="someone has scaled it to 0 replicas", reason="scaled-to-zero")
-
-
-def scalers(live: Object) -> list[str]:
-    """The managers that set its replica count through the scale subresource."""
-    managers = entries(live, "metadata", "managedFields")
-    return [str(entry.get("manager")) for entry in managers if entry.get("subresource") == "scale"]
 
 
 def job(scene: Scene) -> Verdict:

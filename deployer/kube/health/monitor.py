@@ -8,7 +8,7 @@ from deployer.contracts.values import Instance, InstanceState, Observation, Sign
 from deployer.errors import Evidence, Refused, Unreachable
 from deployer.kube.client.cluster import Cluster, Resource
 from deployer.kube.client.watches import Watch
-from deployer.kube.health import builtin, evicted_pods, pods, routes
+from deployer.kube.health import builtin, evicted_pods, pods, routes, scaling
 from deployer.kube.health.changes import ChangeTracker
 from deployer.kube.health.custom.rules import by_rule, rule_for
 from deployer.kube.health.interfaces import KindHealth, PlannedChange
@@ -209,7 +209,7 @@ class Monitor:
             return verdict
         if baseline is None:
             in_a_release = self.cluster.context.journal.release  # which keeps a count that someone has scaled
-            return verdict if in_a_release else builtin.unless_scaled_away(manifest, live, verdict)
+            return verdict if in_a_release else scaling.unless_scaled_away(manifest, live, verdict, self.cluster)
         if baseline.excuses(live):
             return excused(verdict)
         settled = verdict.state is State.HEALTHY and not verdict.instances

@@ -6,8 +6,8 @@ from dataclasses import replace
 from deployer.contracts.values import Observation, State, Version
 from deployer.kube.delivery import canary
 from deployer.kube.delivery.bundles import WITHHELD
-from deployer.kube.health.builtin import scalers
 from deployer.kube.health.monitor import Monitor
+from deployer.kube.health.scaling import declares_its_count
 from deployer.kube.health.verdicts import Verdict
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.catalog import kind_of
@@ -50,7 +50,7 @@ class Observer:
     def _was_scaled(self, manifest: Object) -> bool:
         if dig(manifest, "spec", "replicas") != 0:
             return False
-        return bool(scalers(self._monitor.cluster.find(Ref.of(manifest)) or {}))
+        return not declares_its_count(self._monitor.cluster.find(Ref.of(manifest)) or {})
 
     def _observe_canaries(self, version: Version, manifests: Sequence[Object], more: bool) -> Observation:
         twins = {Ref.of(m) for m in manifests if canary.is_canary(m) and m["kind"] == "Deployment"}
