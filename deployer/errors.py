@@ -49,9 +49,10 @@ class Invalid(DeployerError):
 class Refused(DeployerError):
     """A guard or the platform said no. `retryable` means that the same request may work later."""
 
-    def __init__(self, reason: str, cause: str, *, retryable: bool = False) -> None:
+    def __init__(self, reason: str, cause: str, *, retryable: bool = False, next: str | None = None) -> None:
         super().__init__(reason, cause)
         self.retryable = retryable
+        self.next = next  # the command that gets past it
 
 
 class Unreachable(Refused):

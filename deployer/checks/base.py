@@ -65,6 +65,11 @@ class Check(Settings, ABC):
             return "this target has no instances to check one by one; give the check a full address"
         return None
 
+    @property
+    def needs_plan(self) -> bool:
+        """It cannot run from a record alone."""
+        return bool(self.files())
+
     def files(self) -> Sequence[str]:
         """What it needs on this machine, relative to the plan."""
         return ()

@@ -30,6 +30,10 @@ class CommandCheck(Check):
     def on_each_instance(self) -> bool:
         return self.port is not None
 
+    @property
+    def needs_plan(self) -> bool:
+        return True
+
     def files(self) -> list[str]:
         return self.run[:1] if "/" in self.run[0] else []
 

@@ -1,8 +1,7 @@
 """The `http` check."""
 
 import re
-import threading
-from concurrent.futures import Future
+from functools import partial
 from typing import Annotated, Literal, Self
 
 import requests
@@ -13,6 +12,7 @@ from deployer.checks.base import Check, CheckFailed, Subject
 from deployer.checks.settings import Period, WebAddress, trust
 from deployer.clock import Clock, describe
 from deployer.fields import Pattern, Text, one_or_many
+from deployer.parallel import Task
 from deployer.report.masking import MASK
 from deployer.web import Session, root_cause
 
@@ -76,20 +76,10 @@ class HttpCheck(Check):
     def _get(self, url: str, subject: Subject) -> None:
         shown_url, clock = _without_password(url), subject.context.clock
         verify = trust(subject.context.sources, self.ca_cert, self.verify)
-        answer: Future[tuple[int, str]] = Future()
-        done = threading.Event()
-
-        def call() -> None:
-            try:
-                answer.set_result(self._call(url, verify, clock))
-            except Exception as error:
-                answer.set_exception(error)
-            done.set()
-
         # A socket's timeout starts again with each byte, so headers that trickle in need another limit.
-        threading.Thread(target=call, daemon=True).start()
-        clock.sleep(self.timeout * _PHASES, done)
-        if not done.is_set():
+        answer = Task(partial(self._call, url, verify, clock))
+        clock.sleep(self.timeout * _PHASES, answer.done)
+        if not answer.done.is_set():
             raise CheckFailed(f"no answer from {shown_url} within {describe(self.timeout * _PHASES)}")
         try:
             status, body = answer.result()

@@ -17,11 +17,12 @@ from deployer.cli.options import example
 def run(dry_run: bool, **given: Any) -> None:
     """Deploy a plan: apply, wait, check, promote and prune, or explain and roll back."""
     from deployer.cli.launch import launch
-    from deployer.engine import inspection, run
+    from deployer.commands.diff import diff
+    from deployer.commands.run import run
 
     if dry_run:
-        launch("diff", inspection.diff, given)
-    launch("run", run.run, given)
+        launch("diff", diff, given)
+    launch("run", run, given)
 
 
 @click.command(epilog=example("deployer promote plan.yaml --release 12"))
@@ -31,21 +32,25 @@ def run(dry_run: bool, **given: Any) -> None:
 def promote(release: int | None, **given: Any) -> None:
     """Check the waiting canaries again, and finish their release."""
     from deployer.cli.launch import launch
-    from deployer.engine.promote import promote
+    from deployer.commands.promote import promote
 
     launch("promote", partial(promote, release=release), given)
 
 
-@click.command(epilog=example("deployer rollback plan.yaml --to 11"))
-@options.plan
+@click.command(
+    epilog=example("deployer rollback plan.yaml --to 11", "deployer rollback --target helm --name shop --yes")
+)
+@options.plan_or_name
 @options.writes
+@options.yes
+@options.dry_run
 @click.option("--to", type=int, metavar="N", help="The release to go back to. Default: undo the last one.")
-def rollback(to: int | None, **given: Any) -> None:
+def rollback(to: int | None, dry_run: bool, **given: Any) -> None:
     """Go back to the last good release, or reject waiting canaries."""
     from deployer.cli.launch import launch
-    from deployer.engine.rollback import rollback
+    from deployer.commands.rollback import rollback
 
-    launch("rollback", partial(rollback, to=to), given)
+    launch("rollback", partial(rollback, to=to, dry_run=dry_run), given)
 
 
 @click.command(epilog=example("deployer diff plan.yaml --var tag=1.4.2 --exit-code"))
@@ -56,9 +61,9 @@ def rollback(to: int | None, **given: Any) -> None:
 def diff(exit_code: bool, **given: Any) -> None:
     """Preflight a plan, and show what a run would change and prune."""
     from deployer.cli.launch import launch
-    from deployer.engine import inspection
+    from deployer.commands.diff import diff
 
-    launch("diff", partial(inspection.diff, exit_code=exit_code), given)
+    launch("diff", partial(diff, exit_code=exit_code), given)
 
 
 @click.command(epilog=example("deployer validate plan.yaml --var-file production.yaml"))
@@ -66,9 +71,9 @@ def diff(exit_code: bool, **given: Any) -> None:
 def validate(**given: Any) -> None:
     """Find every mistake in a plan and its templates, with no server."""
     from deployer.cli.launch import launch
-    from deployer.engine import inspection
+    from deployer.commands.validate import validate
 
-    launch("validate", inspection.validate, given)
+    launch("validate", validate, given)
 
 
 @click.command(epilog=example("deployer render plan.yaml --var tag=1.4.2 --step web"))
@@ -76,9 +81,9 @@ def validate(**given: Any) -> None:
 def render(**given: Any) -> None:
     """Print what a run would send, with secrets masked."""
     from deployer.cli.launch import launch
-    from deployer.engine import inspection
+    from deployer.commands.render import render
 
-    launch("render", inspection.render, given)
+    launch("render", render, given)
 
 
 COMMANDS = (run, promote, rollback, diff, validate, render)

@@ -21,15 +21,19 @@ from deployer.report.masking import inert
 from deployer.targets.registry import target_names
 
 _CI_COMMIT = ("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT", "BUILDKITE_COMMIT")
+_ONLY_REPORT = ("validate", "render", "diff", "status", "history", "list")
 _NARROWING = ("to", "release", "instances", "limit", "dry_run")
 
 
 def launch(name: str, command: Command, options: dict[str, Any]) -> NoReturn:
     request, reporter = request_from(_subject(options), options), reporter_for(options)
     request = replace(request, own_flags=_own_flags(name))
-    if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+    if sys.stdin and sys.stdin.isatty() and sys.stderr and sys.stderr.isatty():
         request = replace(request, ask=partial(_ask, reporter))
-    sys.exit(execute(name, command, request, reporter, halting_clock()).exit_code)
+    result = execute(name, command, request, reporter, halting_clock())
+    # What only reports has failed if the report is lost. The exit code of a deploy stays true to the deploy.
+    only_reports = name in _ONLY_REPORT or "--dry-run" in request.own_flags
+    sys.exit(2 if reporter.lost_result and only_reports and result.exit_code < 2 else result.exit_code)
 
 
 def poll(options: dict[str, Any], once: bool, listen: tuple[str, int] | None) -> int:
@@ -85,6 +89,7 @@ def request_from(plan: Path | Named, options: dict[str, Any]) -> Request:
         lock_wait=options.get("lock_wait", 0.0),
         force=options.get("force", False),
         commit=next(filter(None, map(os.environ.get, _CI_COMMIT)), None),
+        context=options.get("context"),
         local_state=options.get("local_state", False),
         yes=options.get("yes", False),
     )
@@ -102,6 +107,8 @@ def _own_flags(name: str) -> list[str]:
 
 
 def _subject(options: dict[str, Any]) -> Path | Named:
+    if "plan" not in options:
+        return Named(options["target"], "", options["namespace"])
     named = [options.get(key) for key in ("target", "name", "namespace")]
     if options["plan"] is not None and not any(named):
         return Path(options["plan"])

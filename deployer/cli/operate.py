@@ -14,9 +14,9 @@ from deployer.cli.options import example
 def status(**given: Any) -> None:
     """Show what is live and whether it is healthy. Exits 4 if not."""
     from deployer.cli.launch import launch
-    from deployer.engine import inspection
+    from deployer.commands.status import status
 
-    launch("status", inspection.status, given)
+    launch("status", status, given)
 
 
 @click.command(epilog=example("deployer history plan.yaml"))
@@ -24,9 +24,9 @@ def status(**given: Any) -> None:
 def history(**given: Any) -> None:
     """List the releases of each step, newest first."""
     from deployer.cli.launch import launch
-    from deployer.engine import inspection
+    from deployer.commands.history import history
 
-    launch("history", inspection.history, given)
+    launch("history", history, given)
 
 
 @click.command(epilog=example("deployer recover plan.yaml --dry-run", "deployer recover --target bosh --name cf"))
@@ -39,7 +39,7 @@ def history(**given: Any) -> None:
 def recover(instances: tuple[str, ...], dry_run: bool, limit: int, **given: Any) -> None:
     """Recreate sick instances, and clear up after an interrupted run."""
     from deployer.cli.launch import launch
-    from deployer.engine.recover import recover
+    from deployer.commands.recover import recover
 
     launch("recover", partial(recover, instances=instances, dry_run=dry_run, limit=limit), given)
 
@@ -51,22 +51,22 @@ def recover(instances: tuple[str, ...], dry_run: bool, limit: int, **given: Any)
 def prune(dry_run: bool, **given: Any) -> None:
     """Remove what the plan owns and no kept release needs."""
     from deployer.cli.launch import launch
-    from deployer.engine import upkeep
+    from deployer.commands.prune import prune
 
-    launch("prune", partial(upkeep.prune, dry_run=dry_run), given)
+    launch("prune", partial(prune, dry_run=dry_run), given)
 
 
-@click.command(epilog=example("deployer destroy plan.yaml --yes"))
-@options.plan
+@click.command(epilog=example("deployer destroy plan.yaml --yes", "deployer destroy --target nomad --name old-web"))
+@options.plan_or_name
 @options.writes
 @options.yes
 @options.dry_run
 def destroy(dry_run: bool, **given: Any) -> None:
     """Remove everything that the plan deployed, last step first."""
     from deployer.cli.launch import launch
-    from deployer.engine import upkeep
+    from deployer.commands.destroy import destroy
 
-    launch("destroy", partial(upkeep.destroy, dry_run=dry_run), given)
+    launch("destroy", partial(destroy, dry_run=dry_run), given)
 
 
 @click.command(epilog=example("deployer unlock plan.yaml --yes"))
@@ -75,9 +75,34 @@ def destroy(dry_run: bool, **given: Any) -> None:
 def unlock(**given: Any) -> None:
     """Take the lock from a run that is stuck. A dead run's lock expires by itself."""
     from deployer.cli.launch import launch
-    from deployer.engine import upkeep
+    from deployer.commands.unlock import unlock
 
-    launch("unlock", upkeep.unlock, given)
+    launch("unlock", unlock, given)
 
 
-COMMANDS = (status, history, recover, prune, destroy, unlock)
+@click.command("list", epilog=example("deployer list --target helm --namespace shop"))
+@click.option("--target", metavar="KIND", required=True, help="The kind of target, such as nomad.")
+@click.option("--namespace", help="Only this namespace or tenant.")
+@options.context
+@options.output
+def list_deployed(**given: Any) -> None:
+    """List what deployer has deployed on a platform, with no plan."""
+    from deployer.cli.launch import launch
+    from deployer.commands.list_deployed import list_deployed
+
+    launch("list", list_deployed, {**given, "variables": {}, "var_files": ()})
+
+
+@click.command(epilog=example("deployer forget plan.yaml --name old-web"))
+@options.plan
+@options.writes
+@click.option("--name", "names", multiple=True, help="Only this job, release or step; may be repeated. Default: all.")
+def forget(names: tuple[str, ...], **given: Any) -> None:
+    """Stop naming what has left the plan, and leave it running."""
+    from deployer.cli.launch import launch
+    from deployer.commands.forget import forget
+
+    launch("forget", partial(forget, names=names), given)
+
+
+COMMANDS = (status, history, list_deployed, recover, prune, destroy, forget, unlock)

@@ -51,9 +51,11 @@ output = click.option(
     help="auto: a live view on a terminal, else lines. json: an event a line. markdown: for a pull request.",
 )
 steps = click.option("--step", "steps", multiple=True, metavar="NAME", help="Only this step; may be repeated.")
+context = click.option("--context", metavar="NAME", help="The kubeconfig's context, for steps that name none.")
 _common = _all(
     variables,
     steps,
+    context,
     output,
     click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Write the result as JUnit XML."),
     click.option(

@@ -58,6 +58,7 @@ def _address(context: click.Context, parameter: click.Parameter, value: str | No
 )
 @options.variables
 @options.steps
+@options.context
 @options.writes
 @options.output
 @click.option(

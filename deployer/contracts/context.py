@@ -1,6 +1,7 @@
 """What the engine lends to a target or a check: files, the record, retries, the wait loop, a voice."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -41,6 +42,9 @@ class Policy:
     allow: frozenset[str] = frozenset()
     local_state: bool = False  # the record is kept in the state directory, on request
     follows: bool = False  # other steps run first, and may bring what this one needs
+    has_plan: bool = True  # False for a target that is named on the command line
+    prunes: bool = True
+    keep: int | None = None  # `prune.keep`, if the plan sets it
 
 
 class Sources(Protocol):
@@ -105,8 +109,11 @@ class Journal(Protocol):
     @property
     def memo(self) -> Mapping[str, Any]: ...
 
-    def note(self, version: Version) -> None:
-        """Store the version being applied: as soon as it is known, or before the first of many writes."""
+    def note(self, version: Version | None) -> None:
+        """Store the version being applied: as soon as it is known, or before the first of many writes.
+
+        None takes that back, when the platform then refuses the only write.
+        """
 
     def own(self, ids: Iterable[str]) -> None:
         """Store that these things are the plan's, before making them. Only they can be pruned."""
@@ -139,6 +146,7 @@ class Context:
     reporter: Reporter
     stored_as: str  # the step's name when its record was made; renaming the step does not change it
     warnings: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # for the step's result
 
     def allows(self, guard: str) -> bool:
         return guard in self.policy.allow
@@ -158,3 +166,11 @@ class Context:
         if message not in self.warnings:
             self.warnings.append(message)
             self.reporter.emit("warning", self.step, message)
+
+    @contextmanager
+    def tolerating(self, what: str) -> Iterator[None]:
+        """For work whose failure must not change the outcome."""
+        try:
+            yield
+        except Exception as error:
+            self.warn(f"could not {what}: {error}")

@@ -163,6 +163,9 @@ class Target(ABC, Generic[S]):
         number = instance.ports.get(port) or (int(port) if port.isdecimal() else None)
         yield (instance.host, number) if instance.host and number else None
 
+    def after_failure(self, version: Version) -> None:
+        """The release has failed and its evidence is collected; any rollback comes next. An error is only a warning."""
+
     def commit(self, version: Version) -> None:
         """The version is verified, after a deploy or a rollback. An error here is only a warning."""
 

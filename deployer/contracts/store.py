@@ -4,13 +4,13 @@ import base64
 import json
 import os
 import re
-import tempfile
 import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -111,11 +111,15 @@ class FolderStore(Store):
         with self._exclusive():
             if self.read(slot) != replaces:
                 raise Conflict
-            with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=self.folder, delete=False) as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            Path(file.name).replace(self.folder / slot)
+            draft = self.folder / "draft"
+            try:
+                with open(draft, "w", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
+                    file.write(text)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(self.folder / slot)
+            finally:
+                draft.unlink(missing_ok=True)
         return Stored(text, digest(text))
 
     def delete(self, slot: Slot, stored: Stored) -> None:

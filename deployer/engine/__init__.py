@@ -1,1 +1,1 @@
-"""The run and the other commands. Nothing here names a platform."""
+"""The phases that commands are made of. They take values and return values, and name no platform."""

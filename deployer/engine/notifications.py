@@ -1,22 +1,24 @@
 """Webhooks on the start and the result of a release. Nothing that goes wrong here changes the outcome."""
 
-import threading
+from functools import partial
 from urllib.parse import unquote, urlsplit
 
-from deployer.engine.holder import ci_link, this_user
+from deployer.clock import Clock
 from deployer.engine.session import Session
-from deployer.errors import Transient
+from deployer.errors import Transient, Unreachable
+from deployer.parallel import Task
 from deployer.plan.schema import Webhook
 from deployer.report import slack
 from deployer.report.events import Event
 from deployer.report.result import Outcome, Result
+from deployer.retry import Retry
+from deployer.state.holder import ci_link, this_user
 from deployer.unset import unset_names
 
 _COMMANDS = ("run", "promote", "rollback")
 _TIMEOUT = 5.0
 _SECONDS_TO_DELIVER = 12.0
 _SECONDS_AFTER_SIGNAL = 0.5
-_PAUSES_WHEN_BUSY = (0.5, 2.0)
 
 
 class Notifier:
@@ -25,7 +27,7 @@ class Notifier:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._started = False
-        self._latest: dict[int, threading.Thread] = {}
+        self._latest: dict[int, Task[None]] = {}
         session.reporter.add(self._hear)
 
     def finish(self, result: Result) -> None:
@@ -36,13 +38,13 @@ class Notifier:
             return
         self._send({"result", "failure" if result.exit_code else "success"}, {"event": "result", **result.as_fields()})
         began = session.clock.monotonic()
-        for position, thread in self._latest.items():
-            while thread.is_alive() and session.clock.monotonic() - began < self._patience():
-                thread.join(0.05)
-            if thread.is_alive():
+        for position, task in self._latest.items():
+            while not task.done.is_set() and session.clock.monotonic() - began < self._seconds_to_wait():
+                task.done.wait(0.05)
+            if not task.done.is_set():
                 self._warn(self._webhooks()[position], "no answer in time")
 
-    def _patience(self) -> float:
+    def _seconds_to_wait(self) -> float:
         return _SECONDS_AFTER_SIGNAL if self._session.clock.halted_by else _SECONDS_TO_DELIVER
 
     def _hear(self, event: Event) -> None:
@@ -60,14 +62,13 @@ class Notifier:
             if unset_names(webhook):
                 self._warn(webhook, f"`{unset_names(webhook)[0]}` was not given")
             elif occasions.intersection(webhook.events):
-                about = {"commit": self._session.request.commit, "by": this_user(), "link": ci_link()}
+                about = {"commit": self._session.commit, "by": this_user(), "link": ci_link()}
                 arguments = (webhook, self._session.reporter.masked({**fields, **about}), self._latest.get(position))
-                self._latest[position] = threading.Thread(target=self._deliver, args=arguments, daemon=True)
-                self._latest[position].start()
+                self._latest[position] = Task(partial(self._deliver, *arguments))
 
-    def _deliver(self, webhook: Webhook, event: Event, earlier: threading.Thread | None) -> None:
+    def _deliver(self, webhook: Webhook, event: Event, earlier: Task[None] | None) -> None:
         if earlier:
-            earlier.join()
+            earlier.done.wait()
         try:
             trouble = _post(webhook, slack.message(event) if webhook.format == "slack" else event)
         except Exception as error:  # its text may hold the URL, which is a credential
@@ -85,16 +86,19 @@ def _post(webhook: Webhook, body: Event) -> str | None:
 
     address = urlsplit(webhook.url)
     auth = (unquote(address.username), unquote(address.password or "")) if address.username else None
-    pauses = list(_PAUSES_WHEN_BUSY)
+
+    def attempt() -> str | None:
+        try:
+            response = session.post(webhook.url, json=body, headers=webhook.headers, auth=auth, timeout=_TIMEOUT)
+        except Transient as error:
+            if error.__cause__ is None:  # it said that it is busy, so it has not taken the message
+                raise
+            return f"no answer ({type(web.root_cause(error)).__name__})"
+        return None if response.status_code < 300 else f"it answered {response.status_code}"
+
+    retry = Retry(Clock(), patience=0)  # a clock of its own, since an interrupted run notifies too
     with web.Session() as session:
-        while True:
-            try:
-                response = session.post(webhook.url, json=body, headers=webhook.headers, auth=auth, timeout=_TIMEOUT)
-            except Transient as error:
-                if error.__cause__:
-                    return f"no answer ({type(web.root_cause(error)).__name__})"
-                if not pauses:
-                    return "it is busy"
-                threading.Event().wait(max(pauses.pop(0), error.retry_after or 0))
-            else:
-                return None if response.status_code < 300 else f"it answered {response.status_code}"
+        try:
+            return retry.read(attempt)
+        except Unreachable:
+            return "it is busy"

@@ -1,172 +1,142 @@
-"""One step during one command: its target, record, lock and result, joined together."""
+"""One step during one command: its target, record and lock."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from dataclasses import dataclass, field
 from typing import Any
 
 from deployer.checks.base import Check
 from deployer.clock import Clock
 from deployer.contracts.context import Context, Policy
 from deployer.contracts.protocols import Target
-from deployer.contracts.store import LocalStore
-from deployer.contracts.values import Finding, Observation, Rendered, Version
-from deployer.engine.journal import RecordJournal
-from deployer.engine.lease import Lease
-from deployer.engine.record import RestorePoint, Status
+from deployer.contracts.store import Location
+from deployer.contracts.values import Rendered, digest
 from deployer.engine.request import Request
-from deployer.engine.waiting import Waiter
-from deployer.errors import DeployerError, Refused
+from deployer.engine.wait import Waiter
+from deployer.errors import DeployerError
 from deployer.plan.load import Plan
-from deployer.plan.steps import Step
+from deployer.plan.steps import Step as StepSpec
 from deployer.report.events import Reporter
-from deployer.report.result import Outcome, StepResult
-from deployer.retry import Retry
+from deployer.retry import PATIENCE_AFTER_CHANGE, Retry
+from deployer.state.journal import RecordJournal
+from deployer.state.lock import Lock
+from deployer.state.record import Record
+from deployer.state.release import StepAddress
+from deployer.state.transitions import Event
 from deployer.targets.registry import target_type
 
-GUARDS = {
-    "other-owner": "takes over a target that another plan owns",
-    "newer-change": "acts on top of a change that someone else made",
-    "not-owned": "destroys something that this plan did not deploy",
-    "start-stopped": "starts an instance that someone may have stopped on purpose",
-    "secret-in-arguments": "puts a secret in an argument list, where other users of the machine can read it",
-    "lose-data": "recreates an instance although its local data goes with it",
-}
+_NOT_RENDERED = Rendered({}, "")
+_NOT_LOCATED = Location("", "", None)
 
 
-class StepRun:
-    def __init__(self, plan: Plan, spec: Step, request: Request, clock: Clock, reporter: Reporter) -> None:
-        self.name = spec.name
-        self.spec = spec
-        self.result = StepResult(spec.name, target=spec.kind, file=str(spec.sources.plan_file), line=spec.sources.line)
-        self.lease: Lease | None = None
-        self.rendered = Rendered({}, "")
-        self.version: Version | None = None  # what this command last saw, or made, live
-        self.before: Observation | None = None  # of what was live when the command began
-        self.changes = False  # the step has something to apply
-        self.touched = False
-        self.given_up = False  # its failure is certain, and going back was tried
-        self.refusal: DeployerError | None = None
-        self.retry = Retry(clock, self._before_write)
-        self.journal = RecordJournal(self.retry)
-        self.waiter = Waiter(spec.name, spec.options.wait, clock, reporter, self.checkpoint)
-        self._local = plan.options.state == "local" or request.local_state
-        options = spec.options
-        policy = Policy(
-            wait=options.wait,
-            checked=bool(options.checks),
-            manual=options.promote == "manual",
-            when=options.when,
-            force=request.force,
-            allow=request.allow | set(options.allow),
-            local_state=self._local,
-            follows=bool(spec.needs),
+@dataclass(frozen=True, eq=False)
+class Step:
+    spec: StepSpec
+    context: Context
+    target: Target[Any]
+    journal: RecordJournal
+    lock: Lock
+    waiter: Waiter
+    rendered: Rendered = _NOT_RENDERED
+    location: Location = _NOT_LOCATED
+    _touched: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def record(self) -> Record:
+        return self.journal.record
+
+    @property
+    def touched(self) -> bool:
+        """This command may have changed the target, so no error can be called a refusal any more."""
+        return self._touched.is_set()
+
+    @property
+    def address(self) -> StepAddress:
+        return StepAddress(
+            step=self.name,
+            target=self.spec.kind,
+            label=self.location.label,
+            key=digest(self.location.key)[:12] if self.location.key else "",
+            name=self.location.name,
+            namespace=self.location.namespace,
+            context=getattr(self.spec.settings, "context", None),
+            stored_as=self.context.stored_as if self.target.keyed_by_step else None,
         )
-        self.context = Context(
-            plan.name,
-            spec.name,
-            spec.sources,
-            policy,
-            clock,
-            self.retry,
-            self.journal,
-            self.waiter,
-            self.checkpoint,
-            reporter,
-            spec.name,
-            self.result.warnings,
-        )
-        self.target: Target[Any] = target_type(spec.kind)(spec.settings, self.context)
 
-    def locate(self) -> None:
-        self.location = self.target.locate()
-        self.spec.sources.require_known(f"{self.location.key} {self.location.label}")
-        self.store = (not self._local and self.location.store) or LocalStore(self.location.key)
-        self.lease = Lease(self.store, self.location.label, self.context.clock)
+    def touch(self) -> None:
+        self._touched.set()
+        self.context.retry.patience = PATIENCE_AFTER_CHANGE
 
-    def read_record(self) -> None:
-        self.journal.open(self.store, self.location.label)
-
-    def advise(self) -> None:
-        """A missing file is no refusal, since the deploy itself may make it."""
-        for advice in [*self.rendered.advice, *(finding.message for finding in self.spec.findings)]:
-            self.context.warn(advice)
-        for name in (name for check in self.spec.checks for name in check.files()):
-            if not os.access(self.spec.sources.path(name), os.F_OK):
-                self.context.warn(f"a check needs {name}, and will fail unless the deploy makes it")
-
-    def checkpoint(self) -> None:
-        self.context.clock.check()
-        if self.lease:
-            self.lease.check()
-
-    def _before_write(self) -> None:
-        if self.lease:
-            self.lease.confirm()
+    def untouch(self) -> None:
+        """The platform refused the change, and made none of it."""
+        self._touched.clear()
 
     def phase(self, name: str, message: str) -> None:
-        self.checkpoint()
+        self.context.checkpoint()
         self.context.reporter.emit("phase", self.name, message, phase=name)
-        if name == "preflight":
-            self.enforce(self.spec.findings)
 
-    def enforce(self, findings: Sequence[Finding]) -> None:
-        """Refuse with every guard that objects, unless the plan waives it."""
-        waivable = {*GUARDS, *self.target.guards}
-        objections = []
-        for finding in findings:
-            if finding.warning:
-                self.context.warn(finding.message)
-            elif finding.guard in waivable and self.context.allows(finding.guard):
-                self.context.warn(f"{finding.guard} is waived: {finding.message}")
-            else:
-                objections.append(finding)
-        if objections:
-            lines = [finding.message for finding in objections]
-            if guards := dict.fromkeys(f"--allow {f.guard}" for f in objections if f.guard in waivable):
-                lines.append(f"To go ahead all the same: {' '.join(guards)}")
-            raise Refused(objections[0].guard, "\n".join(lines), retryable=all(f.retryable for f in objections))
-
-    def checks_of(self, point: RestorePoint | int | None) -> list[Check]:
-        """The checks that an earlier release passed; none for what was deployed by hand."""
-        release = self.journal.record.release(point.release if isinstance(point, RestorePoint) else point)
-        return self.spec.checks_from(release.checks, release.variables) if release else []
-
-    def mark(self, status: Status, error: DeployerError | None = None) -> None:
+    def mark(self, event: Event, error: DeployerError | None = None) -> None:
         cause = self.context.reporter.masker.text(error.cause) if error else None
-        self.journal.mark(status, error.reason if error else None, cause)
+        self.journal.mark(event, error.reason if error else None, cause)
 
-    def blame(self, error: DeployerError) -> None:
-        """The first error stays the reason; later ones are added to the cause."""
-        result = self.result
-        result.reason = result.reason or error.reason
-        if error.cause not in (result.cause or ""):
-            result.cause = "\n".join(filter(None, (result.cause, error.cause)))
-        result.evidence += [found for found in error.evidence if found not in result.evidence]
+    def checks_of(self, number: int | None) -> list[Check]:
+        """The checks that an earlier release passed; none for what was deployed by hand."""
+        release = self.record.release(number)
+        if release is None:
+            return []
+        if self.context.policy.has_plan:
+            return self.spec.checks_from(release.checks, release.variables)
+        checks = []
+        for written in release.checks:
+            with self.context.tolerating("run one of the release's checks with no plan"):
+                (check,) = self.spec.checks_from([written], release.variables)
+                if check.needs_plan:
+                    raise DeployerError("no-plan", f"`{check.describe()}` needs the plan's folder")
+                checks.append(check)
+        return checks
 
-    def conclude(self, outcome: Outcome, error: DeployerError | None = None) -> None:
-        self.result.outcome = outcome
-        if error:
-            self.blame(error)
-        self.context.reporter.emit("step", self.name, str(outcome), outcome=outcome, reason=self.result.reason)
 
-    def is_live(self, version: Version | None, verified: bool) -> None:
-        self.version = version
-        self.result.live = version.label if version else None
-        self.result.verified = verified
+def build_step(
+    plan: Plan, spec: StepSpec, request: Request, clock: Clock, reporter: Reporter, stored_as: str | None = None
+) -> Step:
+    """Does no I/O."""
+    lock = Lock(clock)
+    retry = Retry(clock, lock.confirm)
+    journal = RecordJournal(retry)
 
-    @contextmanager
-    def timed(self) -> Iterator[None]:
-        started = self.context.clock.monotonic()
-        try:
-            yield
-        finally:
-            self.result.seconds = round(self.result.seconds + self.context.clock.monotonic() - started, 2)
+    def checkpoint() -> None:
+        clock.check()
+        lock.check()
 
-    @contextmanager
-    def tolerating(self, what: str) -> Iterator[None]:
-        """For work whose failure must not change the outcome."""
-        try:
-            yield
-        except Exception as error:
-            self.context.warn(f"could not {what}: {error}")
+    options = spec.options
+    waiter = Waiter(spec.name, options.wait, clock, reporter, checkpoint)
+    policy = Policy(
+        wait=options.wait,
+        checked=bool(options.checks),
+        manual=options.promote == "manual",
+        when=options.when,
+        force=request.force,
+        allow=request.allow | set(options.allow),
+        local_state=plan.options.state == "local" or request.local_state,
+        follows=bool(spec.needs),
+        has_plan=request.has_plan,
+        prunes=options.prune is not None,
+        keep=options.prune.keep if options.prune and "keep" in options.prune.model_fields_set else None,
+    )
+    context = Context(
+        plan=plan.name,
+        step=spec.name,
+        stored_as=stored_as or spec.name,
+        sources=spec.sources,
+        policy=policy,
+        clock=clock,
+        retry=retry,
+        journal=journal,
+        wait=waiter,
+        checkpoint=checkpoint,
+        reporter=reporter,
+    )
+    return Step(spec, context, target_type(spec.kind)(spec.settings, context), journal, lock, waiter)

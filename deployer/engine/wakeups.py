@@ -4,9 +4,11 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from deployer.contracts.values import Signal
 from deployer.errors import Interrupted
+from deployer.parallel import Task
 
 _PAUSE_AFTER_ERROR = 1.0
 _LONGEST_PAUSE = 8.0
@@ -26,7 +28,7 @@ class Wakeups:
             self._wanted += signals
             for signal in set(signals) - self._running:
                 self._running.add(signal)
-                threading.Thread(target=self._listen, args=(signal,), daemon=True).start()
+                Task(partial(self._listen, signal))
         try:
             yield
         finally:

@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from deployer.engine.record import UNDER_WAY, Record, Release, Status
+from deployer.state.record import Record
+from deployer.state.release import Release
+from deployer.state.transitions import UNDER_WAY, Status
 
 
 class Action(Enum):
@@ -36,6 +38,26 @@ def decide(records: Sequence[Record], plan_digest: str, watched: Mapping[str, st
     return _held_by_hand(records, runs, plan_digest) or Decision(Action.DEPLOY)
 
 
+def held_by_a_person(records: Sequence[Record], spec_digests: Sequence[str], files: str) -> Decision | None:
+    """A rollback or a destroy holds until what would be deployed really differs, whatever its secrets and comments."""
+    holds = [record.hold for record in records if record.hold and record.hold.spec_digests]
+    if not holds:
+        return None
+    hold = max(holds, key=lambda hold: hold.release)
+    for record, now in zip(records, spec_digests, strict=True):
+        then = record.in_history(hold.release)
+        held = [*(record.hold.spec_digests if record.hold else ()), *([then.spec_digest] if then else ())]
+        if any(held) and now not in held:
+            return None
+    if all(hold.files) and files not in hold.files:
+        return None
+    if hold.because == "destroyed":
+        return Decision(
+            Action.HOLD_ROLLBACK, hold.release, f"someone destroyed release {hold.release}, which had this same spec"
+        )
+    return _rolled_back(hold.release)
+
+
 def is_attempt(release: Release) -> bool:
     return release.kind == "run" and release.status is not Status.REFUSED
 
@@ -53,7 +75,7 @@ def _newest(releases: Sequence[Release]) -> list[Release]:
 
 def _after_same_input(records: Sequence[Record], parts: Sequence[Release], same_rules: bool) -> Decision:
     number, statuses = parts[0].number, {part.status for part in parts}
-    holds = [record.hold for record in records if record.hold]
+    holds = [record.hold for record in records if record.hold and record.hold.because != "destroyed"]
     fault = next(filter(is_fault, parts), None)
     if Status.APPLYING in statuses and not fault:  # the run lost sight of a step, which is no failure
         holds = [hold for hold in holds if hold.because != "failed"]
@@ -76,9 +98,13 @@ def _after_same_input(records: Sequence[Record], parts: Sequence[Release], same_
 def _held_by_hand(records: Sequence[Record], runs: Sequence[Release], plan_digest: str) -> Decision | None:
     """A hold on a release that no poller made. Only its rendered input is known."""
     for hold in (record.hold for record in records):
-        if hold and hold.plan_digest == plan_digest:
+        if hold and hold.plan_digest == plan_digest and runs:
             parts = [release for release in runs if release.number == hold.release]
-            if not any(part.watched for part in parts) and hold.release >= _newest(runs)[0].number:
+            if (
+                hold.because != "destroyed"
+                and not any(part.watched for part in parts)
+                and hold.release >= _newest(runs)[0].number
+            ):
                 fault = next(filter(is_fault, parts), None)
                 return _failed(hold.release, fault) if hold.because == "failed" else _rolled_back(hold.release)
     return None

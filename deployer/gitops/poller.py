@@ -121,7 +121,9 @@ class Poller:
         self.repository.check_out(self._commit)
         var_files = [root / file for file in given.inputs.var_files]
         inputs = replace(given.inputs, var_files=var_files, provided={"commit": self._commit})
-        request = replace(given, plan=root / plan, inputs=inputs, commit=self._commit, polled=True)
+        request = replace(
+            given, plan=root / plan, inputs=inputs, commit=self._commit, remote=self.repository.url, polled=True
+        )
         reporter = self._reporter()
         reporter.emit("commit", None, f"{plan} at commit {self._commit[:12]}", plan=plan, commit=self._commit)
         command = partial(reconcile, repository=self.repository, retry=self._watch.retry)

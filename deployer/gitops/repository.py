@@ -33,13 +33,13 @@ class Repository:
         self.label = _USER_INFO.sub("", url)
         self.ref = ref
         self.checkout = folder / "checkout"
-        self._url = os.path.abspath(url) if os.path.exists(url) else url  # noqa: PTH100, PTH110 - a URL is no Path
+        self.url = os.path.abspath(url) if os.path.exists(url) else url  # noqa: PTH100, PTH110 - a URL is no Path
         self._folder = folder
         self._clock = clock
 
     @property
     def credentials(self) -> list[str]:
-        found = _USER_INFO.search(self._url) if self._url.startswith("http") else None
+        found = _USER_INFO.search(self.url) if self.url.startswith("http") else None
         secret = found[1].split(":", 1)[-1] if found else ""  # a token may stand alone, as the user's name
         return [secret, unquote(secret)]
 
@@ -153,7 +153,7 @@ class Repository:
             "GIT_INDEX_FILE": str(git_dir / "index"),
             "GIT_TERMINAL_PROMPT": "0",
             "LC_ALL": "C",
-            "DEPLOYER_GIT_URL": self._url,
+            "DEPLOYER_GIT_URL": self.url,
         }
         return process.capture(
             ["git", *_SETTINGS, *arguments], self._clock, timeout=seconds, cwd=self.checkout, env=env

@@ -18,5 +18,6 @@ def plan_for_name(kind: str, name: str, namespace: str | None) -> Plan:
     if settings is None:
         raise Invalid(f"the {kind} target cannot be found by name; give its plan")
     sources = StepSources(Path("-"), {})
+    name = name or kind  # `list` names none
     step = Step(name, name, kind, settings, StepOptions(), sources)
     return Plan(name, PlanFile.model_construct(name=name, steps=[]), sources, [step])

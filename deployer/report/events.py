@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,6 +21,7 @@ _STABLE_WORDS = frozenset({"event", "time", "reason", "phase", "command", "state
 class Reporter:
     def __init__(self, sinks: Sequence[Sink] = ()) -> None:
         self.masker = Masker()
+        self.lost_result = False  # an output or a report file could not be written
         self._sinks = list(sinks)
         self._lock = threading.RLock()
         self._finished = False
@@ -47,7 +49,8 @@ class Reporter:
                     try:
                         sink(event)
                     except Exception as error:  # a broken report must not change the outcome
-                        print(f"deployer: could not report an event: {type(error).__name__}", file=sys.stderr)
+                        self.lost_result |= kind == "result"
+                        _complain(error)
 
     def masked(self, fields: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -56,3 +59,14 @@ class Reporter:
             else (value if key in _STABLE_WORDS else self.masker.value(value))
             for key, value in fields.items()
         }
+
+
+def _complain(error: Exception) -> None:
+    """Only an `OSError`'s own words are sure to hold no secret."""
+    if isinstance(error, OSError):
+        text = f"could not write {error.filename or 'the output'}: {error.strerror}"
+    else:
+        text = f"could not report an event: {type(error).__name__}"
+    with suppress(OSError, ValueError):
+        if sys.stderr:
+            print(f"deployer: {text}", file=sys.stderr)

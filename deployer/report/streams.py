@@ -1,5 +1,6 @@
 """Events as timestamped lines, as JSON lines, and as the closing summary."""
 
+import errno
 import json
 from contextlib import suppress
 from typing import TextIO
@@ -12,9 +13,17 @@ from deployer.report.summary import summarise
 _PREFIXES = {"warning": "warning: ", "log": "| "}
 
 
-def write(stream: TextIO, text: str) -> None:
-    # A reader that went away must not stop a deploy halfway.
-    with suppress(OSError, ValueError):
+def write(stream: TextIO | None, text: str) -> None:
+    """For progress, whose loss must not stop a deploy halfway."""
+    with suppress(OSError):
+        deliver(stream, text)
+
+
+def deliver(stream: TextIO | None, text: str) -> None:
+    """Raises `OSError` if the text is lost, unless its reader has left, as `head` does."""
+    if stream is None or stream.closed:
+        raise OSError(errno.EBADF, "the output is closed")
+    with suppress(BrokenPipeError):
         stream.write(text + "\n")
         stream.flush()
 
@@ -59,7 +68,7 @@ class MarkdownSummary:
 
     def __call__(self, event: Event) -> None:
         if event["event"] == "result":
-            write(self._stream, to_markdown(event))
+            deliver(self._stream, to_markdown(event))
 
 
 class Summary:
@@ -69,7 +78,7 @@ class Summary:
     def __call__(self, event: Event) -> None:
         if event["event"] == "result":
             rendered = event["command"] == "render" and not event["exit_code"]
-            write(self._stream, _rendered_files(event) if rendered else inert(summarise(event)))
+            deliver(self._stream, _rendered_files(event) if rendered else inert(summarise(event)))
 
 
 def _rendered_files(result: Event) -> str:
@@ -85,4 +94,5 @@ class JsonLines:
         self._stream = stream
 
     def __call__(self, event: Event) -> None:
-        write(self._stream, json.dumps(event).replace("##", "#\\u0023"))  # see masking.inert
+        send = deliver if event["event"] == "result" else write
+        send(self._stream, json.dumps(event).replace("##", "#\\u0023"))  # see masking.inert

@@ -26,20 +26,40 @@ def own_cause(result: Event) -> str | None:
 
 
 def summarise(result: Event) -> str:
+    if result["command"] in ("history", "list") and not result["exit_code"]:
+        return "\n\n".join(_listing(step, titled=result["command"] == "history") for step in result["steps"])
     lines = [headline(result)]
     lines += [f"  {Problem(**problem)}" for problem in result["problems"]]
     if cause := own_cause(result):
         lines += _labelled("cause", cause)
     if not result["problems"]:
         for step in result["steps"]:
-            lines += ["", *step_lines(step, with_diff=result["command"] == "diff")]
+            lines += [
+                "",
+                *step_lines(
+                    step, with_diff=result["outcome"] == "would-change", live_first=result["command"] == "status"
+                ),
+            ]
     if result["next"]:
-        lines += ["", f"next: {result['next']}"]
+        lines += ["", f"next: {next_step(result)}"]
     return "\n".join(lines)
 
 
-def step_lines(step: dict[str, Any], with_diff: bool) -> Iterator[str]:
+def next_step(result: Event) -> str:
+    undone = result["outcome"] in ("rolled-back", "failed")
+    return f"mend the cause above, then {result['next']}" if undone else str(result["next"])
+
+
+def _listing(step: dict[str, Any], titled: bool) -> str:
+    lines = [*step["findings"], *(f"warning: {warning}" for warning in step["warnings"])]
+    return "\n  ".join([f"{step['name']}:", *lines]) if titled else "\n".join(lines)
+
+
+def step_lines(step: dict[str, Any], with_diff: bool, live_first: bool = False) -> Iterator[str]:
     yield f"{step['name']}: {step['outcome']}" + (f" ({step['reason']})" if step["reason"] else "")
+    live = [f"  live: {step['live']} ({'verified' if step['verified'] else 'not verified'})"] if step["live"] else []
+    if live_first:
+        yield from live
     if step["cause"]:
         yield from _labelled("cause", step["cause"])
     for evidence in step["evidence"]:
@@ -50,8 +70,8 @@ def step_lines(step: dict[str, Any], with_diff: bool) -> Iterator[str]:
     for key, label in NOTES.items():
         for item in step[key]:
             yield from _labelled(label, item)
-    if step["live"]:
-        yield f"  live: {step['live']} ({'verified' if step['verified'] else 'not verified'})"
+    if not live_first:
+        yield from live
 
 
 def _labelled(label: str, text: str) -> list[str]:

@@ -6,10 +6,10 @@ import pytest
 
 from deployer.clock import Clock
 from deployer.contracts.store import LocalStore
-from deployer.engine.lease import Lease
 from deployer.engine.request import Request
 from deployer.gitops.poller import Poller, Watch
 from deployer.report.events import Reporter
+from deployer.state.lock import Lock
 from integration.pipelines.servers import Remote
 from tests.cli.in_process import shell
 
@@ -49,7 +49,8 @@ def test_a_ref_that_has_not_moved_costs_one_question(watching, tmp_path, monkeyp
 def test_a_held_lock_is_tried_again_with_backoff(watching, monkeypatch):
     monkeypatch.setattr("deployer.gitops.poller._FIRST_BACKOFF", 70)
     poll, _, _ = watching
-    other = Lease(LocalStore("command 'shop' 'web'"), "", Clock())
+    other = Lock(Clock())
+    other.bind(LocalStore("command 'shop' 'web'"), "")
     other.acquire("run", 0, print)
     assert [poll(), poll(), poll(after=70), poll(after=70), poll(after=70)] == [
         ["locked"],

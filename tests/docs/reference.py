@@ -2,7 +2,7 @@
 
 import json
 
-from deployer.engine.step import GUARDS
+from deployer.engine.guards import GUARDS
 from deployer.plan.json_schema import plan_schema
 from deployer.targets.registry import target_names, target_type
 from integration.harness import ROOT

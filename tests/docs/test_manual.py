@@ -10,8 +10,9 @@ import deployer as package
 from deployer import sdk
 from deployer.cli import main
 from deployer.documents import parse_yaml
-from deployer.engine.record import Record, Status
 from deployer.plan.json_schema import plan_schema
+from deployer.state.record import Record
+from deployer.state.transitions import Status
 from integration.harness import ROOT
 from tests.docs import reference
 

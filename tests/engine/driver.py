@@ -2,30 +2,13 @@
 
 import json
 from functools import partial
+from importlib import import_module
 
-from deployer.engine import inspection, upkeep
 from deployer.engine.execute import execute
-from deployer.engine.promote import promote
-from deployer.engine.recover import recover
-from deployer.engine.request import Request
-from deployer.engine.rollback import rollback
-from deployer.engine.run import run
+from deployer.engine.request import Named, Request
 from deployer.plan.variables import Inputs
 from deployer.report.events import Reporter
 from tests.engine.world import World
-
-COMMANDS = {
-    "run": run,
-    "promote": promote,
-    "rollback": rollback,
-    "recover": recover,
-    "status": inspection.status,
-    "history": inspection.history,
-    "diff": inspection.diff,
-    "prune": upkeep.prune,
-    "destroy": upkeep.destroy,
-    "unlock": upkeep.unlock,
-}
 
 
 def step(service="web", tag="{{ tag }}", canary=False, once=False, **options):
@@ -42,11 +25,13 @@ class Driver:
     def plan(self, *steps, **keys):
         self.file.write_text(json.dumps({"name": "shop", "vars": {"tag": None}, **keys, "steps": list(steps)}))
 
-    def do(self, command, tag=None, *, faults=None, request=None, **arguments):
+    def do(self, command, tag=None, *, faults=None, request=None, name=None, **arguments):
         self.world.begin(**(faults or {}))
         self.events = []
-        asked = Request(self.file, Inputs({"tag": tag} if tag else {}), **(request or {}))
-        work = partial(COMMANDS[command], **arguments)
+        asked = Request(
+            Named("fake", name) if name else self.file, Inputs({"tag": tag} if tag else {}), **(request or {})
+        )
+        work = partial(getattr(import_module(f"deployer.commands.{command}"), command), **arguments)
         result = execute(command, work, asked, Reporter([self.events.append]), self.world.clock)
         assert "a bug in deployer" not in str(self.events[-1]), "\n".join(str(event) for event in self.events[-3:])
         return result

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from deployer.engine import deploying, execute, fences, preparation, pruning, session
-from deployer.engine.patience import Stability
-from deployer.engine.record import RestorePoint
+from deployer.contracts.values import Observation, State
+from deployer.engine import deploy, execute, fences, locking, prune
+from deployer.engine.verify import Verified
+from deployer.engine.wait_rules import Stability
+from deployer.state.release import RestorePoint
 from tests.engine.driver import Driver, step
 
 SEEDS = range(40)
@@ -89,17 +91,16 @@ def test_the_promises_hold(seed, tmp_path):
     play(seed, tmp_path)
 
 
-def select_without_liveness(leftovers, owned, allows, select=pruning.select):
+def select_without_liveness(leftovers, owned, allows, select=prune.select):
     return select([replace(item, needed_by_live=False) for item in leftovers], owned, allows)
 
 
-def select_without_ownership(leftovers, owned, allows, select=pruning.select):
+def select_without_ownership(leftovers, owned, allows, select=prune.select):
     return select(leftovers, [item.id for item in leftovers], allows)
 
 
 def trusting(step, version, checks, **options):
-    step.is_live(version, verified=True)
-    return True
+    return Verified(version, Observation(State.HEALTHY, "trusted"), proven=True)
 
 
 def never_lift(step, forget=True):
@@ -107,18 +108,18 @@ def never_lift(step, forget=True):
 
 
 REMOVED_RULES = {
-    "liveness": ("pruned the live", [(pruning, "select", select_without_liveness)]),
-    "ownership": ("not the plan's", [(pruning, "select", select_without_ownership)]),
-    "observed health": ("exit 0 without health", [(deploying, "verify", trusting)]),
+    "liveness": ("pruned the live", [(prune, "select", select_without_liveness)]),
+    "ownership": ("not the plan's", [(prune, "select", select_without_ownership)]),
+    "observed health": ("exit 0 without health", [(deploy, "verify", trusting)]),
     "stability": ("exit 0 without health", [(Stability, "left", lambda *_: 0)]),
     "lifting fences": ("fence", [(fences, "lift_fences", never_lift), (execute, "lift_fences", never_lift)]),
     "lifting a dead run's fences": (
         "fence",
-        [(session, "lift_abandoned_fences", never_lift), (execute, "lift_fences", never_lift)],
+        [(locking, "lift_abandoned_fences", never_lift), (execute, "lift_fences", never_lift)],
     ),
     "last known good": (
         "rolled back to a bad",
-        [(preparation, "_restore_point", lambda step: step.version and RestorePoint(version=step.version))],
+        [(deploy, "restore_point", lambda step, live: live and RestorePoint(version=live.version))],
     ),
 }
 

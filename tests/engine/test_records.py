@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from deployer.contracts.store import Stored, unpack
-from deployer.engine.holder import Holder
-from deployer.engine.record import KEPT_RELEASES, Record, decode, encode
+from deployer.state.holder import Holder
+from deployer.state.record import KEPT_RELEASES, Record, decode, encode
 from tests.cli.in_process import deployer  # noqa: F401
 
 RECORDS = Path(__file__).parent / "records"

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from deployer.contracts.values import Instance, InstanceState, Observation, State
-from deployer.engine.recreation import choose, objections
+from deployer.engine.recreate import choose, objections
 from deployer.errors import Refused
 from tests.engine.driver import Driver, step
 

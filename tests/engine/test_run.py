@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from deployer.contracts.values import State
-from deployer.engine.record import decode
 from deployer.errors import Refused
+from deployer.state.record import decode
 from tests.engine.driver import step
 from tests.engine.world import FakeTarget
 

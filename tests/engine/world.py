@@ -15,6 +15,7 @@ from deployer.contracts.values import (
     InstanceState,
     Leftover,
     Observation,
+    Recorded,
     Rendered,
     State,
     Version,
@@ -167,6 +168,9 @@ class FakeStore(Store):
 
         self.world.write(slot, change)
 
+    def sibling(self, name):
+        return FakeStore(self.world, f"beside {name}")
+
     def now(self):
         return self.world.now
 
@@ -204,7 +208,18 @@ class FakeTarget(Target, Canaries, Prunes, Recreates, Destroys):
 
     def locate(self):
         name = self.settings.service
-        return Location(name, name, FakeStore(self.world, name))
+        return Location(name, name, FakeStore(self.world, name), name)
+
+    @classmethod
+    def settings_for_name(cls, name, namespace):
+        return FakeSettings(tag="", service=name)
+
+    def records(self):
+        slots = [(name, stored) for (name, slot), stored in self.world.slots.items() if slot == "record"]
+        return [Recorded(name, None, stored.text) for name, stored in slots if not name.startswith("beside")]
+
+    def diff_rollback(self, to):
+        return [f"~ {self.service.tag} -> {to.id}"]
 
     def settle(self):
         self.world.now = max(self.world.now, self.service.busy_until)
@@ -243,7 +258,9 @@ class FakeTarget(Target, Canaries, Prunes, Recreates, Destroys):
             return Observation(State.FAILED if version.id.startswith("crash") else State.HEALTHY, "ran", "crashed")
         now, service = self.world.now, self.service
         instances = [
-            Instance(m.id, m.id, m.state(now), "all", m.tag == version.id, m.canary, m.crashes(now))
+            Instance(
+                m.id, m.id, m.state(now), "all", m.tag == version.id, m.canary, m.crashes(now), image=f"app:{m.tag}"
+            )
             for m in service.machines
         ]
         new = [instance for instance in instances if instance.current]

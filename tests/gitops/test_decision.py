@@ -2,8 +2,9 @@
 
 import pytest
 
-from deployer.engine.record import Hold, Record, Release
 from deployer.gitops.decision import Action, decide
+from deployer.state.record import Hold, Record
+from deployer.state.release import Release
 
 NOW = {"input": "new", "rules": "same"}
 

@@ -2,21 +2,14 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 
-from deployer.engine import inspection, rollback, run, upkeep
 from deployer.engine.execute import execute
 from deployer.engine.request import Request
 from deployer.plan.variables import Inputs
 from deployer.report.events import Reporter
 from deployer.report.result import Result
-
-_COMMANDS = {
-    "run": run.run,
-    "rollback": rollback.rollback,
-    "prune": upkeep.prune,
-    "destroy": upkeep.destroy,
-    **{name: getattr(inspection, name) for name in ("validate", "render", "diff", "status", "history")},
-}
 
 
 @dataclass
@@ -43,6 +36,6 @@ class Ended:
 
 def invoke(command, plan, variables=None, var_files=(), *, to=None, **request):
     events = []
-    work = (lambda session: rollback.rollback(session, to)) if to else _COMMANDS[command]
+    work = partial(getattr(import_module(f"deployer.commands.{command}"), command), **({"to": to} if to else {}))
     asked = Request(plan, Inputs(variables or {}, var_files), **request)
     return Ended(execute(command, work, asked, Reporter([events.append])), events)

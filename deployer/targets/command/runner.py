@@ -1,11 +1,10 @@
 """Running a step's command: one watched attempt, repairs, and retries with backoff."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-import tenacity
 
 from deployer import process
 from deployer.clock import describe
@@ -13,6 +12,7 @@ from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, State
 from deployer.errors import Evidence, Failed, Refused
 from deployer.report.masking import without_escapes
+from deployer.retry import backoff
 from deployer.targets.command.settings import CommandSettings, Repair
 
 
@@ -37,27 +37,28 @@ class Runner:
         policy, clock = self._settings.retry, self._context.clock
         deadline = self._context.policy.wait.deadline
         end = clock.monotonic() + (float("inf") if deadline is None else deadline)
-        backoff = tenacity.wait_exponential(multiplier=policy.delay, max=policy.max_delay)
-        retrying = tenacity.Retrying(
-            retry=self._should_retry,
-            wait=lambda state: max(0, min(backoff(state), end - clock.monotonic())),
-            before_sleep=lambda state: self._context.say(f"trying again in {describe(state.upcoming_sleep)}"),
-            sleep=clock.sleep,
-        )
+        pauses = backoff(policy.delay, policy.max_delay)
         try:
-            retrying(self._attempt, argv, end)
+            for number in itertools.count(1):
+                try:
+                    return self._attempt(argv, end)
+                except AttemptFailed as failure:
+                    if not self._should_retry(failure, number):
+                        raise
+                pause = max(0, min(next(pauses), end - clock.monotonic()))
+                self._context.say(f"trying again in {describe(pause)}")
+                clock.sleep(pause)
         except Refused as error:
             if self._last_failure is None:
                 raise
             # A refusal would say that nothing was touched, but an earlier attempt ran.
             raise Failed(error.reason, error.cause, self._last_failure.evidence) from error
 
-    def _should_retry(self, state: tenacity.RetryCallState) -> bool:
-        failure = state.outcome.exception() if state.outcome else None
-        if not isinstance(failure, AttemptFailed) or failure.reason == "deadline":
+    def _should_retry(self, failure: AttemptFailed, attempt: int) -> bool:
+        if failure.reason == "deadline":
             return False
         policy, self._last_failure = self._settings.retry, failure
-        self._context.say(f"attempt {state.attempt_number}: {failure.cause}")
+        self._context.say(f"attempt {attempt}: {failure.cause}")
         for repair in policy.repairs:
             if repair not in self._repaired and re.search(repair.match, failure.output, re.MULTILINE):
                 self._repaired.append(repair)
@@ -65,7 +66,7 @@ class Runner:
                 self._repair(repair, failure)
                 return True
         worthwhile = policy.match is None or re.search(policy.match, failure.output, re.MULTILINE)
-        return bool(worthwhile) and state.attempt_number - len(self._repaired) < policy.attempts
+        return bool(worthwhile) and attempt - len(self._repaired) < policy.attempts
 
     def _repair(self, repair: Repair, failure: Failed) -> None:
         try:

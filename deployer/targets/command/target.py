@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from deployer.contracts.protocols import Destroys, Target
-from deployer.contracts.store import Location
-from deployer.contracts.values import Diff, Finding, Observation, Rendered, State, Version, digest
+from deployer.contracts.store import FolderStore, Location, state_directory
+from deployer.contracts.values import Diff, Finding, Observation, Recorded, Rendered, State, Version, digest
 from deployer.errors import Invalid
 from deployer.fields import as_text
 from deployer.quoting import to_json
@@ -23,6 +23,7 @@ class CommandTarget(Target[CommandSettings], Destroys):
     has_instances = False
     observable = False
     repairs_itself = True
+    keyed_by_step = True
     default_when = "always"
 
     @property
@@ -40,7 +41,12 @@ class CommandTarget(Target[CommandSettings], Destroys):
 
     def locate(self) -> Location:
         plan, step = self.context.plan, self.context.step
-        return Location(f"command {plan!r} {step!r}", f"the command step `{step}` of {plan}", None)
+        return Location(f"command {plan!r} {self.context.stored_as!r}", f"the command step `{step}` of {plan}", None)
+
+    def records(self) -> Sequence[Recorded]:
+        """Those in the state directory. The engine knows the ones that are kept in a platform."""
+        stores = (FolderStore(file.parent) for file in state_directory().glob("*/record"))
+        return [Recorded(store.folder.name, None, stored.text) for store in stores if (stored := store.read("record"))]
 
     def live(self) -> Version:
         return self.context.journal.last_good or _UNKNOWN

@@ -1,0 +1,140 @@
+"""`status`: what is live, read from the platform, and whether it is healthy."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from deployer.contracts.values import Instance, State, Version
+from deployer.engine.check import run_checks
+from deployer.engine.conclusion import Conclusion, Ending
+from deployer.engine.drift import outside_changes
+from deployer.engine.live import Live, version_of
+from deployer.engine.locate import open_recorded
+from deployer.engine.removed_steps import announce, find_removed
+from deployer.engine.session import Session
+from deployer.engine.state_report import (
+    StepState,
+    origin,
+    release_fields,
+    release_line,
+    remedy,
+    state_of,
+    variables_text,
+)
+from deployer.engine.step import Step
+from deployer.engine.verify import images_of
+from deployer.engine.wait_rules import READY
+from deployer.errors import Failed
+from deployer.report.result import Outcome
+from deployer.state.release import Release
+from deployer.state.rollback_targets import undo_newest
+from deployer.state.transitions import UNSETTLED, Status
+
+
+def status(session: Session) -> Ending:
+    loaded = open_recorded(session)
+    announce(session, find_removed(session, loaded))
+    states = session.each(state_of)
+
+    def report(step: Step) -> None:
+        conclusion = _described(step, states[step.name], _judged(step, states[step.name]))
+        session.conclude(step, conclusion, announce=conclusion.outcome is Outcome.NEEDS_ATTENTION)
+
+    session.each(report)
+    lasting = [step for step in loaded.steps if step.target.can_undo] or loaded.steps
+    live = [release["number"] for step in lasting if (release := session.concluded(step).details["live_release"])]
+    if sick := session.having(Outcome.NEEDS_ATTENTION):
+        cures = [remedy(step, states[step.name].live) for step in sick if not states[step.name].holder]
+        next = session.request.command_line(cures[-1]) if cures else None
+        return Ending(Outcome.NEEDS_ATTENTION, max(live, default=None), next)
+    if waiting := session.having(Outcome.AWAITING_PROMOTION):
+        number = max((step.record.last.number for step in waiting if step.record.last), default=None)
+        return Ending(Outcome.AWAITING_PROMOTION, number, session.request.command_line("promote"))
+    return Ending(Outcome.HEALTHY, max(live, default=None))
+
+
+def _judged(step: Step, state: StepState) -> Conclusion:
+    try:
+        conclusion = _health(step, state.live)
+    except Failed as failure:
+        missing = failure.reason == "not-deployed"
+        return Conclusion(Outcome.NEEDS_ATTENTION, [failure], None if missing else version_of(state.live))
+    if state.left:
+        return replace(conclusion, outcome=Outcome.NEEDS_ATTENTION, errors=[Failed("unfinished", state.left[0])])
+    return conclusion
+
+
+def _health(step: Step, live: Live | None) -> Conclusion:
+    target, last = step.target, step.record.last
+    if target.runs_to_completion and last:  # the platform may have forgotten it, the record has not
+        if last.status in (Status.FAILED, Status.NEEDS_ATTENTION):
+            raise Failed(last.reason or "failed", f"release {last.number} failed: {last.cause}")
+        if target.observable and last.status not in UNSETTLED:
+            return Conclusion(Outcome.HEALTHY, live=step.journal.last_good, verified=True)
+    if live is None or not (target.observable or last):
+        raise Failed("not-deployed", f"{step.location.label} is not deployed")
+    if live.seen.state not in READY:
+        raise Failed(live.seen.reason or "unhealthy", live.seen.summary)
+    good = step.record.good
+    checks = step.checks_of(good[0].number) if good and not target.observable else []
+    run_checks(step, checks, live.version, live.seen)
+    outcome = Outcome.AWAITING_PROMOTION if live.seen.state is State.CANARIES_READY else Outcome.HEALTHY
+    return Conclusion(outcome, live=live.version, verified=target.observable or bool(checks))
+
+
+def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
+    """Lead with what serves; then canaries, changes by others, and the record."""
+    last, serving, lines = step.record.last, judged.live, []
+    instances = state.live.seen.instances if state.live and not step.target.runs_to_completion else ()
+    waiting = last if last and last.status is Status.AWAITING_PROMOTION else None
+    if waiting and waiting.previous and serving:
+        serving = waiting.previous.version
+    canaries = [i for i in instances if i.canary or (waiting and i.current)]
+    images = _images([i for i in instances if i not in canaries])
+    changes = outside_changes(step, state.live)
+    release = _release_of(step, serving)
+    if images:
+        lines.append(f"image: {', '.join(images)}")
+    if release:
+        lines.append(f"release {release.number}, deployed {origin(release)}")
+        lines += [f"variables: {variables_text(release)}"] if release.variables else []
+    if waiting and state.live:
+        share = state.live.seen.canary_traffic
+        remarks = [*_images(canaries), *([] if share is None else [f"{share}% of requests"])]
+        label = f"release {waiting.number}, {state.live.version.label}" if canaries else f"release {waiting.number}"
+        lines.append(f"{'canaries' if canaries else 'waiting'}: {', '.join([label, *remarks])}")
+        lines += [f"  {text}" for text in (variables_text(waiting), origin(waiting)) if text]
+    lines += [f"changed outside deployer: {change}" for change in changes]
+    if last and last is not release and last is not waiting:
+        lines.append(f"latest: {release_line(last)}")
+    if serving and changes and release:
+        serving = replace(serving, label=f"{', '.join(images) or step.location.label}, changed outside deployer")
+    details = {
+        "live_release": release_fields(release) if release else None,
+        "images": images,
+        "canary_images": _images(canaries),
+        "outside_changes": changes,
+    }
+    findings = [*lines, *_way_back(step), *state.lines]
+    verified = judged.verified and not changes
+    return replace(judged, live=serving, verified=verified, findings=findings, details=state.details | details)
+
+
+def _release_of(step: Step, version: Version | None) -> Release | None:
+    releases = [*step.record.good, *step.record.standing]
+    return next((r for r in releases if version and r.version and r.version.id == version.id), None)
+
+
+def _way_back(step: Step) -> list[str]:
+    target = undo_newest({step.name: step.record}, ()).get(step.name) if step.target.can_undo else None
+    if target is None or target.to is None:
+        return []
+    number = f"release {target.to.release}, " if target.to.release else ""
+    with step.context.tolerating("tell whether it can be rolled back"):
+        if obstacles := [f.message for f in step.target.preflight_rollback(target.to.version) if not f.warning]:
+            return [f"cannot be rolled back: {obstacles[0]}"]
+        return [f"can be rolled back to: {number}{target.to.version.label}"]
+    return []
+
+
+def _images(instances: Sequence[Instance]) -> list[str]:
+    return sorted({image for instance in instances for image in images_of(instance.image)})

@@ -1,0 +1,50 @@
+"""What runs now and how well, as a command finds it."""
+
+from dataclasses import dataclass, replace
+
+from deployer.contracts.values import InstanceState, Observation, State, Version
+from deployer.engine.step import Step
+from deployer.engine.wait_rules import WELL
+from deployer.state.release import Release
+from deployer.state.transitions import Status
+
+
+@dataclass(frozen=True)
+class Live:
+    version: Version
+    seen: Observation
+
+    @property
+    def faults(self) -> list[str]:
+        seen = self.seen
+        unwell = [i for i in seen.instances if i.state not in WELL]
+        unwell = [i for i in unwell if i.state is not InstanceState.STARTING or i.detail]
+        if seen.state in (State.FAILED, State.BLOCKED) and not unwell:
+            return [seen.summary]
+        return [": ".join(filter(None, (f"{i.label} was {i.state}", i.detail))) for i in unwell]
+
+
+def look(step: Step) -> Live | None:
+    """Also tells the step's waits which crashes came before this command."""
+    version = step.target.live()
+    if version is None:
+        return None
+    seen = step.target.observe(version)
+    step.waiter.forgive(_not_of_our_making(seen, version, step.record.last))
+    return Live(version, seen)
+
+
+def version_of(live: Live | None) -> Version | None:
+    return live.version if live else None
+
+
+def is_foreign(step: Step, version: Version) -> bool:
+    return step.target.observable and all(known.id != version.id for known in step.journal.versions)
+
+
+def _not_of_our_making(seen: Observation, live: Version, last: Release | None) -> Observation:
+    """What a killed release left crashing counts against it, as if that run had gone on."""
+    killed = last and last.status in (Status.APPLYING, Status.ROLLING_BACK) and last.kind == "run"
+    if not (last and killed) or (last.previous and last.previous.version.id == live.id):
+        return seen
+    return replace(seen, instances=[i for i in seen.instances if i.state in WELL or not i.current])

@@ -1,0 +1,184 @@
+"""Working out what `rollback` would do to each step, and refusing what is not safe. Writes nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from deployer.contracts.values import Finding, Version
+from deployer.engine.guards import enforce, retired_secret
+from deployer.engine.live import look, version_of
+from deployer.engine.load import Loaded
+from deployer.engine.removed_steps import RemovedStep, command_by_name, pair
+from deployer.engine.session import Session
+from deployer.engine.step import Step
+from deployer.errors import Refused
+from deployer.state.release import Release, StepAddress
+from deployer.state.rollback_targets import RollbackTarget, accounted_for, back_to, good_release, undo_newest
+from deployer.state.transitions import ONCE_GOOD, UNSETTLED, Status
+
+
+@dataclass(frozen=True)
+class RollbackPlan:
+    to: int | None
+    targets: Mapping[str, RollbackTarget]
+    live: Mapping[str, Version | None]
+    steps: Sequence[Step]  # that are not where they should be
+    moving: Sequence[Step]  # those of them that can go back
+
+
+def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedStep], to: int | None) -> RollbackPlan:
+    lasts = [last for step in loaded.steps if (last := step.record.last)]
+    to = to or next((last.to for last in lasts if last.kind == "rollback" and last.status is Status.ROLLING_BACK), None)
+    # With `--step`, the other steps are left as they are on purpose.
+    removed = () if session.request.steps else removed
+    targets = _unreported(loaded.steps, to) or (
+        _to_release(session, loaded, removed, to) if to else _newest(loaded, removed)
+    )
+    concerned = [step for step in loaded.steps if step.name in targets]
+    live = session.each(lambda step: _preflight(session, step, targets[step.name]), concerned)
+    steps = [step for step in concerned if not _is_there(step, targets[step.name], live[step.name])]
+    moving = [step for step in steps if _can_move(step, targets[step.name])]
+    for step in steps:
+        undone = targets[step.name].undone
+        stays = [line for release in undone for line in step.target.irreversible(release.version)]
+        if step not in moving and not stays:
+            stays = [f"{step.location.label} has no earlier version"]
+        if step in moving[:1] and not session.request.steps:
+            stays += _out_of_reach(loaded, step, undone, to)
+        session.amend(step, not_undone=list(dict.fromkeys(stays)))
+    if not moving:
+        raise Refused("nothing-to-roll-back", _why_not(steps, targets, to))
+    return RollbackPlan(to, targets, live, steps, moving)
+
+
+def _unreported(steps: Sequence[Step], to: int | None) -> dict[str, RollbackTarget]:
+    """A rollback that was killed after its last write is confirmed, not taken for a wish to go further back."""
+    targets = {}
+    for step in steps:
+        last = step.record.last
+        if last and last.status in UNSETTLED:
+            return {}
+        if last and last.kind == "rollback" and last.to == to and last.attempt == step.lock.predecessor:
+            targets[step.name] = RollbackTarget([], last.previous)
+    return targets
+
+
+def _newest(loaded: Loaded, removed: Sequence[RemovedStep]) -> dict[str, RollbackTarget]:
+    one_off = {step.name for step in loaded.steps if not step.target.can_undo}
+    targets = undo_newest({step.name: step.record for step in loaded.steps}, one_off)
+    number = min((target.undone[0].number for target in targets.values()), default=0)
+    for step in removed:
+        if (top := next(iter(step.record.standing), None)) and top.number > number and top.previous:
+            cause = f"release {top.number} changed {step.address.label}, which is no longer in the plan"
+            raise Refused("other-steps", f"{cause}. Roll that back by its name", next=step.command_line("rollback"))
+    return targets
+
+
+def _to_release(session: Session, loaded: Loaded, removed: Sequence[RemovedStep], to: int) -> dict[str, RollbackTarget]:
+    """Release `to` as it ran, or a refusal. Steps are paired by their targets, never by name or position."""
+    release = good_release([*(step.record for step in loaded.all_steps), *(step.record for step in removed)], to)
+    paired, gone = pair(release.steps, loaded.all_steps)
+    whole = session.request.has_plan and not session.request.steps
+    if whole and (obstacles := _obstacles(loaded, removed, release, gone)):
+        advice = "To roll back only some steps, name them with --step"
+        raise Refused("other-steps", "\n".join([f"release {to} cannot be restored as it ran:", *obstacles, advice]))
+    targets = {}
+    for step in loaded.steps:
+        version_id = paired[step.name].version_id if step.name in paired and step.target.can_undo else None
+        if (target := back_to(to, step.record, version_id)) is None:
+            raise Refused("unknown-release", f"the history of `{step.name}` no longer reaches back to release {to}")
+        if target.undone or target.to:
+            targets[step.name] = target
+    return targets
+
+
+def _obstacles(
+    loaded: Loaded, removed: Sequence[RemovedStep], release: Release, gone: Sequence[StepAddress]
+) -> list[str]:
+    number, names = release.number, {step.name: step for step in loaded.steps}
+    obstacles = []
+    for address in (address for address in gone if not address.one_off):
+        if address.step in names:
+            obstacles.append(
+                f"its step `{address.step}` was {address.label}, and is now {names[address.step].location.label}"
+            )
+    for step in removed:
+        if any(r.number > number for r in step.record.standing) and any(
+            r.number <= number for r in step.record.releases
+        ):
+            obstacles.append(f"{step.address.label} has changed since, and is no longer in the plan")
+    if not release.steps:  # format 1 knows only how many steps a release changed
+        records = [*(step.record for step in loaded.steps), *(step.record for step in removed)]
+        newer = [step.name for step in loaded.steps if all(r.number > number for r in step.record.releases)]
+        changed_in_plan = sum(step.record.release(number) is not None for step in loaded.steps)
+        parts = min(entry.parts for record in records if (entry := record.release(number)))
+        if newer and changed_in_plan < parts:
+            obstacles.append(f"it changed a step that the plan no longer has, and `{newer[0]}` has no record of it")
+    return obstacles
+
+
+def _out_of_reach(loaded: Loaded, step: Step, undone: Sequence[Release], to: int | None) -> list[str]:
+    """What the undone releases did to steps that this command does not have."""
+    oldest = to + 1 if to else min((release.number for release in undone), default=None)
+    newest = max((release.number for release in (step.record.history if to else undone)), default=0)
+    lines = []
+    for release in step.record.history if oldest else ():
+        if oldest and oldest <= release.number <= newest and release.kind == "run":
+            if release.status in (*ONCE_GOOD, *UNSETTLED):
+                _, others = pair([other for other in release.steps if other.changed], loaded.all_steps)
+                for other in others:
+                    how = (
+                        None
+                        if other.one_off
+                        else command_by_name(other, "rollback", *(["--to", str(to)] if to else []))
+                    )
+                    lines.append(
+                        f"the step `{other.step}`: {other.label}" + (f". To undo it too: {how}" if how else "")
+                    )
+            if not release.steps and release.parts > 1 and not step.context.policy.has_plan:
+                lines.append(f"the other steps that release {release.number} changed")
+    return lines
+
+
+def _preflight(session: Session, step: Step, target: RollbackTarget) -> Version | None:
+    if not _can_move(step, target):
+        return None
+    record = step.record
+    if session.locked:
+        step.target.settle()
+    found = look(step)
+    live = version_of(found)
+    session.amend(step, live=live, earlier_faults=found.faults if found else [])
+    if _is_there(step, target, live):
+        return live
+    blind = any(release.version is None for release in target.undone)
+    if live and live.id not in accounted_for(record, target) and not blind and step.target.observable:
+        message = f"{live.label} was deployed outside this plan"
+        if target.undone and target.undone[0].status is Status.DEPLOYED and target.undone[0] is record.good[0]:
+            message += f". To undo only that, and keep the last good release, add --to {record.good[0].number}"
+        enforce(step, [Finding("newer-change", message)])
+    if target.to:
+        step.checks_of(target.to.release)  # a missing secret must stop us now, not after the change
+        enforce(step, [*step.target.preflight_rollback(target.to.version), *retired_secret(step, target.to.release)])
+    return live
+
+
+def _can_move(step: Step, target: RollbackTarget) -> bool:
+    unfinished = bool(target.undone) and target.undone[0].status in (*UNSETTLED, Status.HEALTHY)
+    return step.target.can_undo and (target.to is not None or unfinished)
+
+
+def _is_there(step: Step, target: RollbackTarget, live: Version | None) -> bool:
+    if target.by_the_record:
+        return False
+    if not (target.to and step.target.observable and step.target.can_undo):
+        return True
+    return live is not None and live.id == target.to.version.id
+
+
+def _why_not(steps: Sequence[Step], targets: Mapping[str, RollbackTarget], to: int | None) -> str:
+    for step in steps:
+        undone = targets[step.name].undone
+        if not step.target.can_undo and undone and undone[0].status is not Status.DEPLOYED:
+            cause = f"release {undone[0].number} changed only `{step.name}`, which cannot be undone"
+            return f"{cause}. Run it again to finish it, or name an earlier release with --to N"
+    return "there is no earlier version that can be put back" if steps or to is None else f"release {to} is live"

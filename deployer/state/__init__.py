@@ -1,0 +1,1 @@
+"""What deployer stores about each step: its releases, its record and its lock."""
