@@ -25,7 +25,10 @@ def roll_back_release(session: Session, loaded: Loaded, removed: Sequence[Remove
     def take_back(step: Step) -> Conclusion:
         target, live = plan.targets[step.name], plan.live[step.name]
         try:
-            if target.undone:
+            if target.undone and session.request.polled:  # it only finishes what a failure began
+                failure = target.undone[0]
+                step.record.hold = Hold(plan_digest=failure.plan_digest, release=failure.number, because="failed")
+            elif target.undone:
                 step.record.hold = Hold.on(target.undone, "rolled-back", step.record.hold)
             restored = step.record.release(target.to.release) if target.to else None
             images = restored.images if restored else []

@@ -111,7 +111,7 @@ def test_the_summary_says_what_broke_the_evidence_what_is_live_and_what_is_next(
         *("migrate: deployed", "  not undone: the migration", ""),
         *("web: rolled-back (crashed)", "  cause: web/0 crashed"),
         *("  log of web/0:", "    | starting", "    | no database"),
-        *("  live: version 4 (verified)", "", "next: deployer diff"),
+        *("  live: version 4 (verified)", "", "next: mend the cause above, then deployer diff"),
     ]
 
 
