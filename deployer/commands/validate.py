@@ -10,5 +10,7 @@ def validate(session: Session) -> Ending:
     loaded = load(session, render=True)
     advise(loaded)
     for step in loaded.steps:
+        for finding in step.spec.findings:
+            step.context.warn(finding.message)
         session.amend(step, outcome=Outcome.OK)
     return Ending(Outcome.OK)

@@ -26,6 +26,7 @@ def prepare_plan(session: Session, loaded: Loaded) -> dict[str, Prepared]:
 
     def guarded(step: Step) -> Prepared:
         step.phase("preflight", f"looking at {step.location.label}")
+        guards.enforce(step, step.spec.findings)
         live = look(step)
         faults = live.faults if live and not step.target.runs_to_completion else []
         session.amend(step, live=version_of(live), earlier_faults=faults)
