@@ -1,8 +1,9 @@
 """Finding the names of other objects in fields whose meaning is not known, such as those of a custom resource."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from deployer.kube.objects.model import Object, Ref, dig, is_built_in
@@ -66,9 +67,17 @@ class Users:
         return [user for user in dict.fromkeys(found) if user != ref]
 
 
+def containing(names: Collection[str], items: Iterable[Object]) -> Iterator[Object]:
+    """Those whose text has one of the names: a quick way to drop most of a long list before `Users` reads it."""
+    for item in items:
+        text = json.dumps(item, ensure_ascii=False, default=str)
+        if any(name in text for name in names):
+            yield item
+
+
 def _mentions(item: Object) -> Iterator[tuple[str, Mention]]:
     user = Ref.of(item)
-    if user.type in CONFIG:
+    if user.type in CONFIG or user.kind == "CustomResourceDefinition":
         return
     notes = dig(item, "metadata", "annotations", default={})
     fields = {key: value for key, value in item.items() if key not in ("apiVersion", "kind", "metadata")}

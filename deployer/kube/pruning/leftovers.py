@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from deployer.contracts.values import Leftover
 from deployer.errors import Refused
@@ -11,7 +10,7 @@ from deployer.kube.delivery.bundles import Bundle
 from deployer.kube.health import pods
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.kinds import jobs
-from deployer.kube.objects.mentions import Users
+from deployer.kube.objects.mentions import Users, containing
 from deployer.kube.objects.model import (
     Object,
     Ref,
@@ -43,6 +42,7 @@ class Inspection:
     release: str | None = None  # the step's Helm release, whose objects count as ours
     objects: dict[str, Object] = field(default_factory=dict)  # each leftover as it was seen, by ID
     _staying: set[Ref] = field(default_factory=set)  # those of `going` that turn out to be kept
+    _live_users: LiveUsers = field(init=False)
     _controllers: dict[Ref, Object | None] = field(default_factory=dict)
     _claim_owners: dict[str, set[str]] = field(default_factory=dict)
 
@@ -52,8 +52,8 @@ class Inspection:
         if not refs:
             return []
         found, failures = self._fetch(refs)
-        earlier = list(earlier)
-        earlier_users = Users(manifest for bundle in earlier for manifest in bundle.values())
+        earlier, names = list(earlier), {ref.name for ref in found}
+        earlier_users = Users(containing(names, (manifest for bundle in earlier for manifest in bundle.values())))
         settled, candidates = {}, {}
         for ref in refs:
             item, label = found.get(ref), str(ref)
@@ -68,7 +68,10 @@ class Inspection:
         # What runs is deleted first, and so is no reason to keep what it uses.
         self.going = {*self.going, *filter(is_active, candidates)}
         self._staying |= settled.keys() & self.going
-        settled |= self._inspect_all(candidates, Users(live.values())) if candidates else {}
+        if candidates:
+            # A person confirms what `destroy` deletes, so a custom kind that cannot be listed does not stop that.
+            self._live_users = LiveUsers(self.cluster, names, strict=not self.destroying)
+            settled |= self._inspect_all(candidates, Users(containing(names, live.values())))
         return [settled[ref] for ref in sorted(refs, key=lambda ref: -tier(ref))]
 
     def _fetch(self, refs: Collection[Ref]) -> tuple[dict[Ref, Object], dict[Ref, str]]:
@@ -90,10 +93,10 @@ class Inspection:
         marked = Owner.of(item)
         return (marked == self.owner or (marked is None and self.unmarked_too)) and not went_to_helm(item)
 
-    def _inspect_all(self, items: dict[Ref, Object], live_users: Users) -> dict[Ref, Leftover]:
+    def _inspect_all(self, items: dict[Ref, Object], manifests: Users) -> dict[Ref, Leftover]:
         """An object that is kept still needs what it names, so each such finding calls for another pass."""
         while True:
-            found = {ref: self._inspect(ref, item, bool(live_users.of(ref))) for ref, item in items.items()}
+            found = {ref: self._inspect(ref, item, bool(manifests.of(ref))) for ref, item in items.items()}
             kept = {ref for ref, leftover in found.items() if ref in self.going and self._stays(leftover)}
             if kept <= self._staying:
                 return found
@@ -129,10 +132,6 @@ class Inspection:
                 return f"{Ref.of(member)} is of its kind"
         user = next((user for user in self._live_users.of(ref) if self._counts(user, item)), None)
         return f"{Ref.of(user)} uses it" if user else None
-
-    @cached_property
-    def _live_users(self) -> LiveUsers:
-        return LiveUsers(self.cluster, strict=not self.destroying)  # a person confirms what `destroy` deletes
 
     def _is_running(self, item: Object) -> bool:
         own = [item] if item["kind"] == "Pod" else Survey(self.cluster).scene(item).pods

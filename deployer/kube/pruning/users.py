@@ -1,6 +1,6 @@
 """Listing the live objects that might use a given one. Each kind is listed once, and only when it is asked about."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property, partial
 
 from deployer import parallel
@@ -50,15 +50,19 @@ _NOT_USERS = (*_VIEWS, "image.openshift.io", "oauth.openshift.io", "user.openshi
 class Listing:
     """The objects of one kind, or the error that listing them gave."""
 
-    def __init__(self, items: list[Object], error: str | None = None) -> None:
+    def __init__(self, items: list[Object], error: Refused | None = None) -> None:
         self.items = {Ref.of(item): item for item in items}
         self.users = Users(items)
         self.error = error
 
 
 class LiveUsers:
-    def __init__(self, cluster: Cluster, *, strict: bool) -> None:
-        """With `strict`, a custom kind that cannot be listed might use any ConfigMap or Secret."""
+    def __init__(self, cluster: Cluster, names: Collection[str], *, strict: bool) -> None:
+        """`names` are those of all the objects that will be asked about.
+
+        With `strict`, a custom kind that cannot be listed might use any ConfigMap or Secret.
+        """
+        self._names = names
         self._cluster = cluster
         self._strict = strict
         self._listings: dict[tuple[Resource, str], Listing] = {}
@@ -72,7 +76,7 @@ class LiveUsers:
             yield from (listing.items[user] for user in listing.users.of(ref))
             errors += [listing.error] if listing.error and required else []
         if errors:
-            raise Refused("unreadable", errors[0])
+            raise errors[0]
 
     def _listings_for(self, ref: Ref, namespace: str) -> Iterator[tuple[Listing, bool]]:
         for table, required in ((_USERS, True), (_RARE_USERS, False)):
@@ -87,27 +91,28 @@ class LiveUsers:
     def _widest_listing(self, namespace: str, resource: Resource) -> Listing:
         """A custom resource may name something in another namespace."""
         everywhere = self._listing(resource, "")
-        return self._listing(resource, namespace) if everywhere.error and resource.namespaced else everywhere
+        forbidden = everywhere.error is not None and everywhere.error.reason == "forbidden"
+        return self._listing(resource, namespace) if forbidden and resource.namespaced else everywhere
 
     def _listing(self, resource: Resource, namespace: str) -> Listing:
         if (resource, namespace) not in self._listings:
             try:
-                found = Listing(list(self._cluster.items(resource, namespace)))
+                found = Listing(list(mentions.containing(self._names, self._cluster.items(resource, namespace))))
             except Refused as error:
                 gone = isinstance(error, ApiError) and error.code == 404  # its definition was deleted just now
-                found = Listing([], None if gone else error.cause)
+                found = Listing([], None if gone else error)
             self._listings[resource, namespace] = found
         return self._listings[resource, namespace]
 
     @cached_property
-    def _custom_resources(self) -> tuple[list[Resource], str | None]:
+    def _custom_resources(self) -> tuple[list[Resource], Refused | None]:
         """Every custom kind that can be listed, and why there may be more."""
         groups = entries(self._cluster.read("/apis"), "groups")
         custom = [group for group in groups if not (is_built_in(group["name"]) or group["name"].endswith(_NOT_USERS))]
         try:
             return [resource for found in parallel.each(self._kinds_in, custom) for resource in found], None
         except Refused as error:
-            return [], error.cause
+            return [], error
 
     def _kinds_in(self, group: Object) -> list[Resource]:
         found: dict[str, Resource] = {}
