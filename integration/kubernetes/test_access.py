@@ -43,8 +43,9 @@ def revoke(kube, resource, verb):
 def test_the_shipped_role_is_enough(kube, project, token):
     step = {"checks": [{"http": {"port": "http"}}], "prune": {"keep": 0}}
     settings = {"step": step, "canary": {"drain": "0s"}}
+    old = {**service(), "metadata": {"name": "old"}}
     runs = [
-        kube.deploy(deployment(1), service(), service("old"), config_map(), job(), **settings).expect(0),
+        kube.deploy(deployment(1), service(), old, config_map(), job(), **settings).expect(0),
         kube.deploy(deployment(2), service(), **settings).expect(0),
         kube.deploy(deployment(3, CRASH), service(), **settings).expect(1, "rolled-back"),
         project.deployer("destroy", "plan.yaml", "--yes").expect(0),
