@@ -23,6 +23,7 @@ class Prepared:
 
 def prepare_plan(session: Session, loaded: Loaded) -> dict[str, Prepared]:
     advise(loaded)
+    _infer_done_work(loaded)
 
     def guarded(step: Step) -> Prepared:
         step.phase("preflight", f"looking at {step.location.label}")
@@ -52,6 +53,15 @@ def prepare(step: Step, live: Live | None) -> Prepared:
     return Prepared(live, changes, list(diff.lines))
 
 
+def _infer_done_work(loaded: Loaded) -> None:
+    """Format 1 left a command's record on the machine that ran it. A good release of this very input shows it done."""
+    digest, newest = loaded.digest, [release for step in loaded.steps for release in step.record.good[:1]]
+    if any(r.plan_digest == digest and r.status is Status.DEPLOYED and not r.steps for r in newest):
+        for step in loaded.steps:
+            if not step.target.observable and not step.journal.exists:
+                step.record.done = [step.rendered.digest]
+
+
 def _already_done(step: Step) -> bool:
     target, record = step.target, step.record
     when = step.spec.options.when or target.default_when
@@ -60,7 +70,9 @@ def _already_done(step: Step) -> bool:
     last = record.last
     if last and target.can_undo and last.status in (*GOOD, Status.ROLLED_BACK) and record.good:
         last = record.good[0]  # what a rollback put back
-    if last and last.digest == step.rendered.digest:
+    if last is None:
+        return step.rendered.digest in record.done
+    if last.digest == step.rendered.digest:
         return last.status in GOOD
     # A command may switch something from one input to another and back. A platform's batch work only adds up.
     return target.observable and step.rendered.digest in {*record.done, *(r.digest for r in record.good)}

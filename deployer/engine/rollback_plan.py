@@ -45,6 +45,11 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
         if step in moving[:1] and not session.request.steps:
             stays += _out_of_reach(loaded, step, undone, to)
         session.amend(step, not_undone=list(dict.fromkeys(stays)))
+    for step in loaded.steps:
+        if not (step.target.observable or step.record.releases) and any(
+            not release.steps and release.parts > len(targets) for t in targets.values() for release in t.undone
+        ):
+            session.amend(step, not_undone=[f"{step.location.label}: only the machine that ran it has its record"])
     if not moving:
         raise Refused("nothing-to-roll-back", _why_not(steps, targets, to))
     return RollbackPlan(to, targets, live, steps, moving)

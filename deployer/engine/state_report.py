@@ -18,6 +18,7 @@ from deployer.state.release import Release
 from deployer.state.transitions import UNSETTLED, Status
 
 _PUBLIC = {"number", "kind", "status", "started", "finished", "by", "commit", "variables", "images", "reason", "cause"}
+_PUBLIC_OF_A_STEP = {"step", "target", "name", "namespace", "label", "changed", "version"}
 _LONGEST_VALUE = 60
 
 
@@ -83,7 +84,7 @@ def release_fields(release: Release) -> dict[str, Any]:
         "version": release.version.label if release.version else None,
         "author": release.checkout.author if release.checkout else None,
         "plan_file": release.checkout.plan_file if release.checkout else None,
-        "steps": [step.model_dump(include={"step", "target", "label", "changed", "version"}) for step in release.steps],
+        "steps": [step.model_dump(include=_PUBLIC_OF_A_STEP) for step in release.steps],
     }
 
 

@@ -1,0 +1,1 @@
+from tests.cli.in_process import deployer  # noqa: F401
