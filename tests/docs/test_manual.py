@@ -14,7 +14,7 @@ from deployer.plan.json_schema import plan_schema
 from deployer.state.record import Record
 from deployer.state.transitions import Status
 from integration.harness import ROOT
-from tests.docs import reference
+from tests.docs import diagram, reference
 
 PAGES = {str(file.relative_to(ROOT)): file.read_text() for file in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 
@@ -30,6 +30,10 @@ def anchors(text):
 
 def test_the_reference_is_current():
     assert reference.FILE.read_text() == reference.Page().text(), "run: python -m tests.docs.reference"
+
+
+def test_the_state_diagram_is_current():
+    assert diagram.diagram() in diagram.FILE.read_text(), "run: python -m tests.docs.diagram"
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
