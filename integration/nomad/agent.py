@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 import requests
 
+from integration.harness import eventually
 from integration.tools import Unavailable
 
 CONFIG = """
@@ -151,6 +152,22 @@ class Agent:
         ]:
             assert time.monotonic() < end, f"{job} did not become healthy"
             time.sleep(0.2)
+
+    def scale(self, job, count, group="app"):
+        """As an autoscaler does it: Nomad refuses while a deployment runs, so it tries again."""
+
+        def accepted():
+            try:
+                return self.call("POST", f"job/{job}/scale", {"Count": count, "Target": {"Group": group}})
+            except requests.HTTPError as error:
+                if "active deployment" not in str(error):
+                    raise
+                return None
+
+        eventually(accepted)
+
+    def counts(self, job):
+        return [group["Count"] for group in self.get(f"job/{job}")["TaskGroups"]]
 
     def token_for(self, name, rules):
         self.call("POST", f"acl/policy/{name}", {"Name": name, "Rules": rules})

@@ -1,5 +1,6 @@
 import secrets
 from contextlib import ExitStack
+from urllib.parse import quote
 
 import pytest
 
@@ -34,7 +35,7 @@ def use_nomad(nomad_agents, project):
     yield use
     for agent in used:
         for job in agent.get("jobs", namespace="*"):
-            agent.call("DELETE", f"job/{job['ID']}", purge="true", namespace=job["Namespace"])
+            agent.call("DELETE", f"job/{quote(job['ID'], safe='')}", purge="true", namespace=job["Namespace"])
         for variable in agent.get("vars", namespace="*") or []:
             agent.call("DELETE", f"var/{variable['Path']}", namespace=variable["Namespace"])
 

@@ -11,6 +11,7 @@ SERVE = (
     f"exec {sys.executable} -S -m http.server $NOMAD_PORT_http --bind 127.0.0.1 --directory local"
 )
 NO_NODE = 'constraint {\n attribute = "${attr.kernel.name}"\n value = "plan9"\n}'
+NO_LOGS = "logs {\n disabled = true\n}"
 PORT = 'network {\n port "http" {}\n}'
 QUICK_RESTARTS = 'restart {\n attempts = 5\n delay = "1s"\n interval = "10m"\n}'
 
@@ -52,6 +53,24 @@ job "{name}" {{
   }}
 }}
 """
+
+
+def quick(name, update=None, **keys):
+    """A job that rolls out at once, and has no log processes."""
+    update = {"min_healthy_time": "100ms", "max_parallel": 9, **(update or {})}
+    update = None if keys.get("kind") == "batch" else update
+    return jobspec(name, **{"count": 1, "update": update, "extra": NO_LOGS, **keys})
+
+
+def other_group(name, version="1", count=1, extra=""):
+    """For the `top` of a jobspec."""
+    return f'group "{name}" {{\n count = {count}\n {extra}\n {task(version=version, extra=NO_LOGS)}\n}}'
+
+
+def gate(project, passes=True):
+    """A check that waits until `project.write("go", "")`."""
+    script = f"until [ -e {project.path}/go ]; do sleep 0.1; done; exit {int(not passes)}"
+    return {"command": ["sh", "-c", script]}
 
 
 def deploy(project, spec, **step):

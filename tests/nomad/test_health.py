@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import pytest
 
 from deployer.targets.nomad.health import judge
-from deployer.targets.nomad.job import fingerprint, version_of
+from deployer.targets.nomad.job import fingerprint
 from deployer.targets.nomad.preflight import denies_stopped_allocations
-from deployer.targets.nomad.restoring import last_that_served
+from deployer.targets.nomad.rollback import last_that_served
 from deployer.targets.nomad.snapshot import Snapshot
+from deployer.targets.nomad.version import JobVersion
 
 STARTED = "2026-01-01T00:00:00.123456789Z"
 FILTERED = {"app": {"ConstraintFiltered": {"os = plan9": 1}}}
@@ -51,6 +52,7 @@ def case(state, current=None, evaluations=(), deployments=(), allocations=(), **
     return Snapshot(current or job(), evaluations, deployments, allocations, checks), state
 
 
+OTHER = {"Meta": {"spec": "another"}}
 WELL = [allocation(healthy=True)]
 CANARY = [allocation("old", 1), allocation(healthy=True, canary=True)]
 WITH_ROLLING_GROUP = deployment("running", DesiredCanaries=1)
@@ -115,7 +117,18 @@ CASES = {
     "reverted by Nomad": case(
         "failed", job(Version=3), deployments=[deployment("failed", text="x - rolling back to job version 1")]
     ),
-    "failed, then replaced by someone": case("superseded", job(Version=3), deployments=[deployment("failed")]),
+    "reverted by Nomad, then scaled": case(
+        "failed", job(Version=4, **OTHER), deployments=[deployment("failed", text="x - rolling back to job version 1")]
+    ),
+    "failed, then replaced by someone": case("superseded", job(Version=3, **OTHER), deployments=[deployment("failed")]),
+    "scaled, and not there yet": case("progressing", job(count=2, Version=3), allocations=[allocation(version=3)]),
+    "scaled to more than fits": case(
+        "healthy", job(count=9, Version=3), [evaluation("blocked", EXHAUSTED)], allocations=[allocation(version=3)]
+    ),
+    "scaled, with no room even for its own count": case(
+        "blocked", job(count=9, Version=3), [evaluation("blocked", EXHAUSTED)]
+    ),
+    "stopped by someone": case("superseded", job(Version=3, Stop=True)),
     "purged and registered again": case("superseded", job(CreateIndex=99), allocations=WELL),
     "a system job on the nodes that fit": case(
         "healthy", job("system"), [evaluation("complete", FILTERED)], allocations=WELL
@@ -143,21 +156,30 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_verdict(name):
     snapshot, state = CASES[name]
-    assert judge(snapshot, version_of(job())).state == state
+    assert judge(snapshot, JobVersion.from_job(job())).state == state
 
 
 def test_crashes_add_up_along_a_reschedule_chain_and_leave_out_restarts_that_were_asked_for():
     earlier = allocation("first", status="failed")
     tracker = {"Events": [{"PrevAllocID": "first"}]}
     later = allocation("second", restarts=2, events=["Restart Signaled"], RescheduleTracker=tracker)
-    (instance,) = judge(Snapshot(job(), allocations=[earlier, later]), version_of(job())).instances
+    (instance,) = judge(Snapshot(job(), allocations=[earlier, later]), JobVersion.from_job(job())).instances
     assert (instance.id, instance.crashes) == ("second", 2)
 
 
-def test_a_scaled_job_is_followed_only_on_request():
-    scaled = Snapshot(job(count=0, Version=3))
-    assert judge(scaled, version_of(job())).state == "superseded"
-    assert judge(scaled, version_of(job()), follow_scaling=True).state == "healthy"
+def test_a_change_by_hand_after_an_auto_revert_is_someone_elses():
+    versions = [job(Version=4, Meta={"spec": "hotfix"}), job(Version=3, **OTHER)]
+    reverted = deployment("failed", text="x - rolling back to job version 1")
+    snapshot = Snapshot(versions[0], deployments=[reverted], versions=versions)
+    assert judge(snapshot, JobVersion.from_job(job())).state == "superseded"
+
+
+def test_each_instance_has_the_images_of_its_own_version():
+    new, old = job(), job(Version=1)
+    new["TaskGroups"][0]["Tasks"] = [{"Name": "app", "Config": {"image": name}} for name in ("web:2", "proxy:1")]
+    old["TaskGroups"][0]["Tasks"][0]["Config"] = {"image": "web:1"}
+    seen = judge(Snapshot(new, allocations=CANARY, versions=[new, old]), JobVersion.from_job(new))
+    assert {i.id: i.image for i in seen.instances} == {"old": "web:1", "a": "web:2,proxy:1"}
 
 
 def test_a_fingerprint_ignores_bookkeeping_and_blank_new_fields():
@@ -194,4 +216,4 @@ def test_the_way_back_is_the_last_version_that_served(deployments, running, way_
     versions = [job(Version=number, Stable=number == 0, Meta={"tag": f"v{number}"}) for number in (2, 1, 0)]
     snapshot = Snapshot(versions[0], (), deployments, [allocation(f"a{number}", number) for number in running])
     jobs = SimpleNamespace(snapshot=lambda job_id: snapshot, versions=lambda job_id: versions)
-    assert last_that_served(jobs, version_of(versions[0])).data["version"] == way_back
+    assert last_that_served(jobs, JobVersion.from_job(versions[0]))["Version"] == way_back

@@ -10,6 +10,7 @@ from deployer.targets.nomad.job import NANOSECONDS, lasting_tasks
 _CAUSES = ("Driver Failure", "Failed Artifact Download", "Task hook failed", "Setup Failure", "Failed Validation")
 _UNRECOVERABLE = ("Error was unrecoverable", "Failed Validation", "Setup Failure")
 _BAD_TEMPLATE = re.compile(r"Template failed: .*\bparse: ")
+_DEFAULT_HEALTHY_DEADLINE = 300.0
 ENDED = ("complete", "failed", "lost")
 
 
@@ -105,6 +106,12 @@ def healthy_for(allocation: Json, group: Json, now: float) -> float:
     if verdict.get("Healthy") and judged >= started:
         return float(max(0.0, now - judged) + (group.get("Update") or {}).get("MinHealthyTime", 0) / NANOSECONDS)
     return max(0.0, now - started)
+
+
+def is_past_deadline(allocation: Json, group: Json, now: float) -> bool:
+    """Whether its tasks have run for longer than the group's `healthy_deadline`."""
+    deadline = (group.get("Update") or {}).get("HealthyDeadline", 0) / NANOSECONDS or _DEFAULT_HEALTHY_DEADLINE
+    return now - last_start(allocation) > deadline
 
 
 def is_hopeless(allocation: Json) -> bool:

@@ -1,12 +1,13 @@
-"""Calls to Nomad's HTTP API, with its errors translated into ours."""
+"""python-nomad's endpoints, with the one retry policy and with its errors translated into ours."""
 
+import copy
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
+import nomad.api
 import requests
-from nomad.api.base import Requester
 from nomad.api.exceptions import BaseNomadException
 
 from deployer.errors import Refused, Transient
@@ -14,6 +15,7 @@ from deployer.retry import Retry
 from deployer.web import TIMEOUT, Session
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 # Nomad answers 500 to nearly everything, so only the text tells a passing fault from a lasting one.
 _PASSING = re.compile(
@@ -25,6 +27,7 @@ _PASSING = re.compile(
 _LASTING = re.compile(r"No path to region|ACL token|Permission denied|namespace")
 _RIGHTS = {
     "var": 'read, write and destroy on the variables "deployer/*" (or put `state: local` in the plan)',
+    "vars": 'list on the variables "deployer/*"',
     "client": "read-logs",
     "node": 'node { policy = "write" }',
     "allocation": "read-job, and alloc-lifecycle to stop one",
@@ -45,11 +48,12 @@ def is_about_the_job(text: str) -> bool:
 
 
 def segment(name: str) -> str:
+    """python-nomad puts IDs into paths as they are."""
     return quote(name, safe="")
 
 
 class Api:
-    """Bound to one namespace and region, which every call carries."""
+    """Bound to one namespace and region. `nomad.Nomad` is not used, since it would fill gaps from the environment."""
 
     def __init__(self, session: Session, url: str, retry: Retry, namespace: str, region: str | None) -> None:
         self.session = session
@@ -57,59 +61,63 @@ class Api:
         self.retry = retry
         self.namespace = namespace
         self.region = region
-        self._nomad = Requester(address=url, session=session, verify=session.verify, cert=session.cert)
+        session.hooks["response"] = [_refuse_redirect]
+        shared = {"address": url, "session": session, "verify": session.verify, "cert": session.cert}
+        shared |= {"namespace": namespace, "region": region, "timeout": TIMEOUT}
+        self.agent = nomad.api.Agent(**shared)
+        self.allocation = nomad.api.Allocation(**shared)
+        self.client = nomad.api.Client(**shared)
+        self.deployment = nomad.api.Deployment(**shared)
+        self.job = nomad.api.Job(**shared)
+        self.jobs = nomad.api.Jobs(**shared)
+        self.node = nomad.api.Node(**shared)
+        self.variable = nomad.api.Variable(**shared)
+        self.variables = nomad.api.Variables(**shared)
 
     def within(self, namespace: str, region: str | None) -> "Api":
         return Api(self.session, self.url, self.retry, namespace, region)
 
-    def call(self, method: str, path: str, body: Any = None, timeout: Any = TIMEOUT, **query: Any) -> requests.Response:
-        """One attempt."""
-        query = {"namespace": self.namespace, "region": self.region, **query}
+    def once(self, call: Callable[[], T]) -> T:
+        """Make one attempt."""
         try:
-            response: requests.Response = self._nomad._request(
-                method, f"v1/{path}", query, json=body, timeout=timeout, allow_redirects=False
-            )
+            return call()
         except BaseNomadException as error:
-            raise self._translate(error.nomad_resp, method, path) from None
-        if response.status_code >= 300:
-            raise self._translate(response, method, path)
-        return response
+            raise self._translate(error.nomad_resp) from None
+        except requests.JSONDecodeError:
+            raise Transient(f"{self.url} did not answer with JSON; is it Nomad?") from None
 
-    def send(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
-        """One attempt, giving the answer's JSON."""
-        response = self.call(method, path, body, **query)
+    def find(self, call: Callable[[], Any]) -> Any:
+        """Make one attempt. None if Nomad itself says that there is no such thing."""
         try:
-            return response.json() if response.content else None
-        except ValueError:
-            raise Transient(f"{self.url} did not answer /v1/{path} with JSON; is it Nomad?") from None
-
-    def find(self, path: str, **query: Any) -> Any:
-        """One attempt. None if Nomad itself says that there is no such thing."""
-        try:
-            return self.send("GET", path, **query)
+            return self.once(call)
         except Rejected as error:
             if error.status == 404 and re.search(r"(job|versions|alloc|variable|node) not found", error.text):
                 return None
             raise
 
-    def get(self, path: str, **query: Any) -> Any:
-        return self.retry.read(lambda: self.find(path, **query))
+    def read(self, call: Callable[[], Any]) -> Any:
+        """`find`, with retries. For calls that change nothing."""
+        return self.retry.read(lambda: self.find(call))
 
-    def ask(self, path: str, body: Any) -> Any:
-        """A POST that changes nothing."""
-        return self.retry.read(lambda: self.send("POST", path, body))
+    def read_briefly(self, call: Callable[[], T]) -> T:
+        """With the fewest retries, for what a run can do without."""
+        retry = copy.copy(self.retry)
+        retry.patience = 0
+        return retry.read(lambda: self.once(call))
 
-    def change(self, method: str, path: str, body: Any, landed: Callable[[], Any] | None, **query: Any) -> Any:
+    def write(self, call: Callable[[], Any], landed: Callable[[], Any] | None = None) -> Any:
+        """Make a change once. `landed` looks it up after a lost answer."""
         try:
-            return self.retry.write(lambda: self.send(method, path, body, **query) or {}, landed)
+            return self.retry.write(lambda: self.once(call), landed)
         except Rejected as error:
             # A 500 that we do not know may still have come after the write.
             if error.status >= 500 and landed and (found := self.retry.read(landed)) is not None:
                 return found
             raise
 
-    def _translate(self, response: requests.Response, method: str, path: str) -> Exception:
+    def _translate(self, response: requests.Response) -> Exception:
         status, text = response.status_code, response.text.strip().replace("rpc error: ", "")
+        method, path = response.request.method, response.request.path_url.partition("?")[0].partition("/v1/")[2]
         unexplained = status > 500 or (_PASSING.search(text) and not is_about_the_job(text))
         if status >= 500 and (unexplained or (method == "GET" and not _LASTING.search(text))):
             return Transient(f"Nomad answered {status} to {method} /v1/{path}: {text[:300]}")
@@ -118,3 +126,13 @@ class Api:
             cause = f'Nomad refused {method} /v1/{path}. In the namespace "{self.namespace}" the token needs {right}'
             return Rejected(status, text, cause)
         return Rejected(status, text, f"Nomad answered {status} to {method} /v1/{path}: {text[:2000]}")
+
+
+def _refuse_redirect(response: requests.Response, **_: Any) -> None:
+    """python-nomad takes any status below 400 for success."""
+    if 300 <= response.status_code < 400:
+        where = response.headers.get("Location", "").partition("?")[0]
+        cause = (
+            f"Nomad's address answered {response.status_code}, a redirect to {where}, which the token must not follow"
+        )
+        raise Refused("redirect", f"{cause}. Give the address of the API itself")

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from deployer.targets.nomad.api import Api
+from deployer.targets.nomad.api import Api, segment
 from deployer.web import TIMEOUT
 
 _LONGEST = 55.0  # under the usual 60 s idle limit of a proxy
@@ -27,9 +27,9 @@ class BlockingQuery:
     The index that comes with an answer is its whole table's, so on a busy cluster it moves when the answer has not.
     """
 
-    def __init__(self, api: Api, path: str) -> None:
+    def __init__(self, api: Api, job_id: str, what: str) -> None:
         self._api = api
-        self._path = path
+        self._path = (segment(job_id), what)
         self._index = 0
         self._answer: int | None = None
         self._changed = time.monotonic()
@@ -49,7 +49,11 @@ class BlockingQuery:
 
     def _ask(self, seconds: float) -> None:
         timeout, wait = (TIMEOUT[0], seconds + 15), f"{max(1, round(seconds * 1000))}ms"
-        response = self._api.call("GET", self._path, timeout=timeout, index=self._index, wait=wait)
+        # python-nomad's named calls take no index, and give no headers.
+        query = {"index": self._index, "wait": wait}
+        response = self._api.once(
+            lambda: self._api.job.request(*self._path, method="get", params=query, timeout=timeout)
+        )
         self._index, self._answer = max(1, int(response.headers["X-Nomad-Index"])), hash(response.content)
 
 

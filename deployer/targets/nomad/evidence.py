@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 
 from deployer import process
-from deployer.errors import Evidence, Refused, Transient
+from deployer.errors import Evidence, Refused
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json, Rejected
 from deployer.targets.nomad.job import NANOSECONDS
@@ -16,7 +16,7 @@ _ROUTINE = ("Received", "Task Setup")
 
 def most_telling(placed: Sequence[Json], version: int, suspects: Collection[str]) -> list[Json]:
     """One allocation for each kind of trouble. A fresh replacement may have none yet, while its predecessor has."""
-    own = [a for a in placed if a["JobVersion"] == version or a["ID"] in suspects]
+    own = [a for a in placed if a["JobVersion"] >= version or a["ID"] in suspects]
     kinds = {(a["TaskGroup"], allocations.trouble(a)): a for a in sorted(own, key=lambda a: a["ID"] in suspects)}
     troubled = [allocation for (_, trouble), allocation in kinds.items() if trouble]
     chosen = troubled or [a for a in kinds.values() if a["ID"] in suspects] or list(kinds.values())[:1]
@@ -43,15 +43,15 @@ def _event_line(event: Json) -> str:
 
 def _log(api: Api, allocation_id: str, task: str, stream: str) -> str:
     query = {"task": task, "type": stream, "origin": "end", "offset": _LOG_BYTES, "plain": "true"}
-    for _ in range(3):  # few tries and no pause: the rollback is waiting
-        try:
-            content = api.call("GET", f"client/fs/logs/{allocation_id}", None, (5, 10), **query).content
-        except (Transient, Refused) as error:
-            trouble = f"(the log could not be read: {error})"
-            if isinstance(error, Rejected):
-                return "" if error.status == 404 else trouble
-        else:
-            # A first line that was cut may hold the end of a secret, which masking would not know.
-            whole = content.partition(b"\n")[2] if len(content) >= _LOG_BYTES else content
-            return process.tail(whole.decode(errors="replace"))
-    return trouble
+
+    def read() -> bytes:
+        # python-nomad's `stream` decodes as Latin-1, and a garbled secret would not be masked.
+        return bytes(api.client.stream_logs.request(allocation_id, method="get", params=query, timeout=(5, 10)).content)
+
+    try:
+        content = api.read_briefly(read)  # the rollback is waiting
+    except Refused as error:
+        return "" if isinstance(error, Rejected) and error.status == 404 else f"(the log could not be read: {error})"
+    # A first line that was cut may hold the end of a secret, which masking would not know.
+    whole = content.partition(b"\n")[2] if len(content) >= _LOG_BYTES else content
+    return process.tail(whole.decode(errors="replace"))

@@ -2,12 +2,14 @@
 
 import json
 import re
+import textwrap
 from dataclasses import dataclass, field
 
 MAX_NESTING = 100
 _BLANK = re.compile(r"(?:\s+|(?:#|//)[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _COMMENT = re.compile(r"(?:#|//)[^\n]*|/\*.*?\*/", re.DOTALL)
 _WORD = re.compile(r"[\w-]+")
+_TOKEN = re.compile(r"\w+|.")
 _HEREDOC = re.compile(r"<<-?([\w-]+)[ \t]*\n")
 _EXPRESSION_TEXT = re.compile(r"[^\"#/<(\[{)\]}\n]+|.", re.DOTALL)
 _STRING_TEXT = re.compile(r"[^\"\\$%\n]+|\\.|\$\$\{|%%\{|[$%](?!\{)")
@@ -48,6 +50,11 @@ def literal(expression: str) -> str | None:
     return value if isinstance(value, str) and not re.search(r"[$%]\{", expression) else None
 
 
+def tokens(expression: str) -> list[str]:
+    """An expression without its comments, layout and separators."""
+    return _Scanner(expression).tokens()
+
+
 class _Scanner:
     def __init__(self, text: str) -> None:
         self._text = text
@@ -60,6 +67,25 @@ class _Scanner:
             items.append(self._item(depth))
             self._take(_BLANK)
         return items
+
+    def tokens(self) -> list[str]:
+        found = []
+        while self._take(_BLANK) and self._peek():
+            start = self._at
+            if self._peek() == '"':
+                self._string(0)
+                found.append(self._text[start : self._at])
+            elif heredoc := self._take(_HEREDOC):
+                text = self._heredoc(heredoc[1])
+                found.append("<<" + (textwrap.dedent(text) if heredoc[0].startswith("<<-") else text))
+            elif (token := self._take(_TOKEN)) and token[0] != ",":
+                found.append(token[0])
+        return found
+
+    def _heredoc(self, marker: str) -> str:
+        if not (found := self._take(re.compile(rf"((?s:.*?))^[ \t]*{marker}[ \t]*$", re.MULTILINE))):
+            raise self._error(f"the heredoc {marker} is not closed")
+        return found[1]
 
     def _item(self, depth: int) -> Item:
         start = self._at
@@ -105,8 +131,7 @@ class _Scanner:
                 self._expression(_CLOSERS[next_character], self._deeper(depth))
                 self._at += 1
             elif heredoc := self._take(_HEREDOC):
-                if not self._take(re.compile(rf"(?s:.*?)^[ \t]*{heredoc[1]}[ \t]*$", re.MULTILINE)):
-                    raise self._error(f"the heredoc {heredoc[1]} is not closed")
+                self._heredoc(heredoc[1])
             elif token := self._take(_EXPRESSION_TEXT):
                 end = token.start() + len(token[0].rstrip()) if token[0].strip() else end
                 continue

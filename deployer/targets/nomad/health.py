@@ -3,39 +3,39 @@
 from collections import Counter
 from collections.abc import Collection
 
-from deployer.contracts.values import InstanceState, Observation, State, Version
+from deployer.contracts.values import InstanceState, Observation, State
 from deployer.targets.nomad import allocations, placement
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.job import (
     counts,
-    fingerprint,
     groups,
     is_batch,
     is_parent,
-    is_version,
     kind,
     on_every_node,
     update_seconds,
 )
 from deployer.targets.nomad.snapshot import Rollout, Snapshot
+from deployer.targets.nomad.version import JobVersion
 
 BATCH_TIMEOUT = 3600.0
 Verdict = tuple[State, str, str]  # state, summary, reason
 
 
-def judge(
-    snapshot: Snapshot, version: Version, *, follow_scaling: bool = False, recreated: Collection[str] = ()
-) -> Observation:
-    job = snapshot.job
-    if job is None or job["CreateIndex"] != version.data["created"]:
-        return Observation(State.SUPERSEDED, f"someone purged the job {version.data['job']}", "superseded")
-    scaled = follow_scaling and not job["Stop"] and fingerprint(job) == version.id
-    rollout = Rollout(snapshot, job, job["Version"] if scaled else version.data["version"], recreated)
-    if not (scaled or is_version(job, version)) and not reverted_by_nomad(snapshot, version):
+def judge(snapshot: Snapshot, version: JobVersion, *, recreated: Collection[str] = ()) -> Observation:
+    job, number = snapshot.job, snapshot.number_of(version)
+    if job is None or job["CreateIndex"] != version.created:
+        return Observation(State.SUPERSEDED, f"someone purged the job {version.job}", "superseded")
+    rollout = Rollout(snapshot, job, version.version if number is None else number, recreated)
+    if number is None:
         deed = "stopped the job" if job["Stop"] else f"registered version {job['Version']}"
         summary = f"someone else {deed} on top of {version.label}; it was left alone"
         return Observation(State.SUPERSEDED, summary, "superseded", rollout.instances)
     state, summary, reason = _verdict(rollout)
+    others_faults = []
+    if reason in ("no-room", "no-node") and _only_scaling_is_unplaced(rollout, version):
+        others_faults = [f"someone scaled the job up, and Nomad {summary}"]
+        state, summary, reason = State.HEALTHY, _tally(rollout), ""
     held_up = _held_up_by_teardown(rollout) if state is State.PROGRESSING or reason == "deployment-failed" else None
     if held_up:
         summary, reason = f"{summary}; {held_up}", "teardown-stuck"
@@ -48,14 +48,16 @@ def judge(
         timeout=BATCH_TIMEOUT if is_batch(job) else _timeout(rollout),
         stable_for=update_seconds(job, "MinHealthyTime"),
         blameless=held_up is not None,
+        old_faults=others_faults,
     )
 
 
-def reverted_by_nomad(snapshot: Snapshot, version: Version) -> bool:
-    """Whether the job's current version is the one that `auto_revert` put on top of this one."""
-    deployment = snapshot.deployment_of(version.data["version"], version.data["created"])
-    directly_on_top = snapshot.job and snapshot.job["Version"] == version.data["version"] + 1
-    return bool(directly_on_top and deployment and " - rolling back to" in deployment["StatusDescription"])
+def _only_scaling_is_unplaced(rollout: Rollout, version: JobVersion) -> bool:
+    """Whether the version is fully healthy at the counts that it was registered with, and was then scaled up."""
+    well = Counter(i.group for i in rollout.instances if i.current and i.state is InstanceState.HEALTHY)
+    now = counts(rollout.job)
+    complete = all(well[name] >= min(count, now.get(name, 0)) for name, count in version.counts.items())
+    return complete and now != version.counts and well.total() == len(rollout.instances) > 0
 
 
 def _held_up_by_teardown(rollout: Rollout) -> str | None:
@@ -133,7 +135,7 @@ def _ready(rollout: Rollout) -> Verdict | None:
         return None
     if on_every_node(rollout.job):
         # What is still old once the scheduler has finished is on a node that it will not touch.
-        complete = bool(new) and there.total() == len(new) and not _unplaced(rollout)
+        complete = bool(new) and there.total() == len(new) and not unplaced(rollout)
         complete |= not any(counts(rollout.job).values())
     else:
         complete = len(new) == len(rollout.instances) and all(there[g] >= n for g, n in counts(rollout.job).items())
@@ -165,14 +167,14 @@ def _blocked(rollout: Rollout) -> Verdict | None:
         if waiting := allocations.waits_for_template(allocation):
             return State.BLOCKED, f"{allocations.label(allocation)}: {waiting}", "missing-data"
     # An allocation that is stopping may be about to free the room or the port.
-    if (failures := _unplaced(rollout)) and not rollout.stopping:
+    if (failures := unplaced(rollout)) and not rollout.stopping:
         return State.BLOCKED, placement.explain(failures), placement.reason_for(failures)
     if on_every_node(rollout.job) and not rollout.current and not rollout.scheduling and not rollout.stopping:
         return State.BLOCKED, "no node meets the job's constraints, datacenters and node pool", "no-node"
     return None
 
 
-def _unplaced(rollout: Rollout) -> dict[str, Json]:
+def unplaced(rollout: Rollout) -> dict[str, Json]:
     placed = Counter(allocation["TaskGroup"] for allocation in rollout.current)
     if on_every_node(rollout.job):
         last = next(

@@ -1,12 +1,19 @@
 """Reaching and replacing a single allocation."""
 
 from deployer.contracts.context import Context
-from deployer.contracts.values import Fence, Observation, State
+from deployer.contracts.values import Fence, Instance, Observation, State
+from deployer.errors import Failed
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.allocations import ENDED
-from deployer.targets.nomad.api import Api, Json
+from deployer.targets.nomad.api import Api, Json, segment
 from deployer.targets.nomad.job import on_every_node
-from deployer.targets.nomad.jobs import Jobs, path_of
+from deployer.targets.nomad.jobs import Jobs
+
+
+def allocation_of(api: Api, instance: Instance) -> Json:
+    if (found := api.read(lambda: api.allocation.get_allocation(instance.id))) is None:
+        raise Failed("instance-gone", f"{instance.label} has gone")
+    return dict(found)
 
 
 def address_of(allocation: Json, port: str) -> tuple[str, int] | None:
@@ -31,10 +38,11 @@ def recreate(jobs: Jobs, context: Context, allocation: Json) -> None:
     everywhere = on_every_node(allocation["Job"])
 
     def evaluate(**options: bool) -> None:
-        api.change("POST", path_of(job_id, "evaluate"), {"JobID": job_id, "EvalOptions": options}, None)
+        body = {"JobID": job_id, "EvalOptions": options}  # python-nomad's `evaluate_job` takes no options
+        api.write(lambda: api.job.request(segment(job_id), "evaluate", method="post", json=body))
 
     def look() -> Observation:
-        placed = jobs.list_of(job_id, "allocations")
+        placed = jobs.allocations(job_id)
         if everywhere and any(a["ID"] == allocation["ID"] and a["ClientStatus"] not in ENDED for a in placed):
             return Observation(State.PROGRESSING, f"waiting for {label} to end")
         if not everywhere and any(a["ID"] == allocation["ID"] for a in allocations.wanted(placed)):
@@ -42,7 +50,9 @@ def recreate(jobs: Jobs, context: Context, allocation: Json) -> None:
         return Observation(State.HEALTHY, f"{label} is stopped")
 
     if allocation["ClientStatus"] not in ENDED:
-        api.change("POST", f"allocation/{allocation['ID']}/stop", None, lambda: _told_to_stop(api, allocation["ID"]))
+        api.write(
+            lambda: api.allocation.stop_allocation(allocation["ID"]), lambda: _told_to_stop(api, allocation["ID"])
+        )
     elif not everywhere:
         evaluate(ForceReschedule=True)  # Nomad ignores a stop for an allocation that has ended
     context.wait(look, jobs.signals(job_id))
@@ -52,20 +62,19 @@ def recreate(jobs: Jobs, context: Context, allocation: Json) -> None:
 
 def fences_for(api: Api, allocation: Json) -> list[Fence]:
     """A system job has to come back on the same node."""
-    node = None if on_every_node(allocation["Job"]) else api.get(f"node/{allocation['NodeID']}")
+    node = None if on_every_node(allocation["Job"]) else api.read(lambda: api.node.get_node(allocation["NodeID"]))
     eligible = node and node["SchedulingEligibility"] == "eligible"
     return [Fence(node["ID"], f"ineligible flag on the node {node['Name']}")] if node and eligible else []
 
 
 def _told_to_stop(api: Api, allocation_id: str) -> bool | None:
-    found = api.get(f"allocation/{allocation_id}")
+    found = api.read(lambda: api.allocation.get_allocation(allocation_id))
     told = found is None or found["DesiredStatus"] != "run" or (found.get("DesiredTransition") or {}).get("Migrate")
     return True if told else None
 
 
 def set_eligibility(api: Api, node_id: str, eligible: bool) -> None:
-    node = api.get(f"node/{node_id}")
+    node = api.read(lambda: api.node.get_node(node_id))
     # A drain that someone began meanwhile owns the flag now.
     if node and not node.get("DrainStrategy"):
-        body = {"NodeID": node_id, "Eligibility": "eligible" if eligible else "ineligible"}
-        api.change("POST", f"node/{node_id}/eligibility", body, None)
+        api.write(lambda: api.node.eligible_node(node_id, eligible=eligible))

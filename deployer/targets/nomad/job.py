@@ -1,10 +1,11 @@
 """Facts about a job as Nomad's API has it, and the few things that deployer changes in one."""
 
 import copy
+import sys
 from collections.abc import Mapping
 from typing import Any
 
-from deployer.contracts.values import Version, digest
+from deployer.contracts.values import digest
 
 Job = dict[str, Any]
 
@@ -19,8 +20,26 @@ def groups(job: Job) -> dict[str, Job]:
     return {group["Name"]: group for group in job.get("TaskGroups") or []}
 
 
+def count_of(group: Job) -> int:
+    """With the default that Nomad gives a jobspec that has none."""
+    return int(next(n for n in (group.get("Count"), (group.get("Scaling") or {}).get("Min"), 1) if n is not None))
+
+
 def counts(job: Job) -> dict[str, int]:
-    return {name: group["Count"] for name, group in groups(job).items()}
+    return {name: count_of(group) for name, group in groups(job).items()}
+
+
+def count_range(group: Job) -> tuple[int, int]:
+    """The counts that the group's `scaling` block allows. As in Nomad, `min` defaults to the group's count."""
+    if not (scaling := group.get("Scaling")):
+        return 0, sys.maxsize
+    least = next(count for count in (scaling.get("Min"), group.get("Count"), 1) if count is not None)
+    return least, sys.maxsize if scaling.get("Max") is None else scaling["Max"]
+
+
+def images(group: Job) -> str:
+    found = [(task.get("Config") or {}).get("image") for task in group.get("Tasks") or []]
+    return ",".join(dict.fromkeys(str(image) for image in found if image))
 
 
 def is_parent(job: Job) -> bool:
@@ -37,10 +56,8 @@ def on_every_node(job: Job) -> bool:
 
 
 def kind(job: Job) -> str:
-    parent = "periodic " * (job.get("Periodic") is not None) + "parameterized " * (
-        job.get("ParameterizedJob") is not None
-    )
-    return f"{parent}{job.get('Type') or 'service'}"
+    traits = {"Periodic": "periodic", "ParameterizedJob": "parameterized"}
+    return " ".join([*(word for key, word in traits.items() if job.get(key) is not None), job.get("Type") or "service"])
 
 
 def poststop_tasks(group: Job) -> list[Job]:
@@ -56,11 +73,12 @@ def sidecars(group: Job) -> list[str]:
     return [task["Name"] for task in group["Tasks"] if (task.get("Lifecycle") or {}).get("Sidecar")]
 
 
-def has_own_checks(group: Job) -> bool:
-    """Whether the group's health includes checks that Nomad runs itself."""
+def service_checks(group: Job, provider: str) -> list[Job]:
+    """The checks that decide the group's health, and that `nomad` or `consul` runs."""
+    if (group.get("Update") or {}).get("HealthCheck", "checks") != "checks":
+        return []
     services = [s for holder in (group, *group["Tasks"]) for s in holder.get("Services") or []]
-    by_checks = (group.get("Update") or {}).get("HealthCheck", "checks") == "checks"
-    return by_checks and any(service.get("Provider") == "nomad" and service.get("Checks") for service in services)
+    return [c for s in services if (s.get("Provider") or "consul") == provider for c in s.get("Checks") or []]
 
 
 def update_seconds(job: Job, setting: str) -> float | None:
@@ -88,20 +106,34 @@ def _without_blanks(value: Any) -> Any:
     return [_without_blanks(item) for item in value] if isinstance(value, list) else value
 
 
-def version_of(job: Job) -> Version:
-    data = {
-        "job": job["ID"],
-        "version": job["Version"],
-        "created": job["CreateIndex"],
-        "counts": counts(job),
-        "batch": is_batch(job),
-    }
-    return Version(fingerprint(job), f"job {job['ID']} version {job['Version']}", data)
+def changed_keys(old: Job, new: Job, *ignored: str) -> list[str]:
+    """The settings in which two jobs, groups or tasks differ."""
+    before, after = _without_blanks(old), _without_blanks(new)
+    return [key for key in sorted({*before, *after} - {*ignored, *_NOT_THE_SPEC}) if before.get(key) != after.get(key)]
 
 
-def is_version(job: Job, version: Version) -> bool:
-    data = version.data
-    return bool((job["ID"], job["CreateIndex"], job["Version"]) == (data["job"], data["created"], data["version"]))
+def scaling_digest(job: Job) -> str:
+    """Of the `scaling` blocks, which the fingerprint leaves out."""
+    blocks = {name: group["Scaling"] for name, group in groups(job).items() if group.get("Scaling")}
+    keys = ("Min", "Max", "Enabled", "Policy")
+    return digest({name: [block.get(key) or None for key in keys] for name, block in blocks.items()})[:12]
+
+
+def same_spec(one: Job, other: Job) -> bool:
+    """Whether nothing but their counts differs."""
+    return (fingerprint(one), scaling_digest(one)) == (fingerprint(other), scaling_digest(other))
+
+
+def task_digest(job: Job) -> str:
+    """Of what the tasks run. Unlike the fingerprint, it is the same before and after Nomad fills in its defaults."""
+
+    def written(task: Job) -> list[Any]:
+        templates = [template.get("EmbeddedTmpl") or "" for template in task.get("Templates") or []]
+        artifacts = [artifact.get("GetterSource") for artifact in task.get("Artifacts") or []]
+        return [task["Name"], *(task.get(key) or None for key in ("Driver", "Config", "Env")), templates, artifacts]
+
+    tasks = {name: [written(task) for task in group["Tasks"]] for name, group in groups(job).items()}
+    return digest([job.get("Meta") or None, tasks])
 
 
 def attempt_of(job: Job | None) -> str | None:
@@ -123,6 +155,8 @@ def shaped(job: Job, *, attempt: str | None, scale: Mapping[str, int], own_promo
     if attempt:
         job["Meta"] = {**(job.get("Meta") or {}), ATTEMPT: attempt}
     for name, group in groups(job).items():
+        if name in scale and group.get("Scaling"):
+            group["Scaling"]["Min"] = count_range(group)[0]  # left out, it would follow the count
         group["Count"] = scale.get(name, group.get("Count"))
     for update in _updates(job) if own_promotion else ():
         update["AutoPromote"] = False

@@ -5,14 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from deployer.contracts.values import Signal
-from deployer.errors import NeedsAttention, Refused, Transient
+from deployer.errors import NeedsAttention, Refused
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json, Rejected, segment
 from deployer.targets.nomad.blocking import BlockingQuery
-from deployer.targets.nomad.job import Job, counts, fingerprint, groups, has_own_checks
-from deployer.targets.nomad.snapshot import Snapshot
+from deployer.targets.nomad.job import Job, counts, groups, images, same_spec
+from deployer.targets.nomad.snapshot import Snapshot, was_auto_reverted
 
-_MOST_CHECKED = 100
 # Only 1.7 and later can parse an `action` block.
 _PROBE = 'job "p" {\n group "g" {\n task "t" {\n action "a" {\n command = "c"\n }\n }\n }\n}\n'
 
@@ -24,54 +23,71 @@ class Moved(Refused):
         super().__init__("newer-change", f"someone else changed the job {job_id} just now", retryable=True)
 
 
-def path_of(job_id: str, tail: str = "") -> str:
-    return f"job/{segment(job_id)}{'/' * bool(tail)}{tail}"
-
-
 class Jobs:
     def __init__(self, api: Api) -> None:
         self.api = api
         self._signals: dict[str, list[Signal]] = {}
+        self._versions: dict[tuple[str, int], list[Job]] = {}
 
     def get(self, job_id: str) -> Job | None:
-        job: Job | None = self.api.get(path_of(job_id))
+        job: Job | None = self.api.read(lambda: self.api.job.get_job(segment(job_id)))
         return job
 
-    def list_of(self, job_id: str, what: str) -> list[Json]:
-        return self.api.get(path_of(job_id, what)) or []
+    def allocations(self, job_id: str) -> list[Json]:
+        return self.api.read(lambda: self.api.job.get_allocations(segment(job_id))) or []
 
     def versions(self, job_id: str) -> list[Job]:
         """Newest first."""
-        return (self.api.get(path_of(job_id, "versions")) or {}).get("Versions") or []
+        return (self.api.read(lambda: self.api.job.get_versions(segment(job_id))) or {}).get("Versions") or []
+
+    def versions_up_to(self, job: Job) -> list[Job]:
+        """Like `versions`, but read only once for each version of the job, so their tags may be out of date."""
+        key = (job["ID"], job["JobModifyIndex"])
+        if key not in self._versions:
+            self._versions = {key: [v for v in self.versions(job["ID"]) if v["Version"] <= job["Version"]]}
+        return self._versions[key]
+
+    def scaling_events(self, job_id: str) -> dict[str, list[Json]]:
+        """By group, newest first. python-nomad has no named call for them."""
+        status = self.api.read(lambda: self.api.job.request(segment(job_id), "scale", method="get").json()) or {}
+        return {name: group.get("Events") or [] for name, group in (status.get("TaskGroups") or {}).items()}
+
+    def count_active_children(self, job_id: str) -> int:
+        """The runs of a periodic or parameterized job that have not ended."""
+        children = (self.api.read(lambda: self.api.job.get_summary(segment(job_id))) or {}).get("Children") or {}
+        return int(children.get("Pending", 0) + children.get("Running", 0))
+
+    def active_children(self, job_id: str) -> list[str]:
+        try:
+            listed = self.api.read(lambda: self.api.jobs.get_jobs(prefix=f"{job_id}/")) or []
+        except Rejected as error:
+            if error.status != 403:
+                raise
+            if count := self.count_active_children(job_id):
+                cause = f"{count} of the jobs that {job_id} launched have not ended, and finding them needs list-jobs"
+                raise Refused("permission", f"{cause}. Grant it, or wait for them", retryable=True) from error
+            return []
+        return [child["ID"] for child in listed if child["ParentID"] == job_id and child["Status"] != "dead"]
 
     def snapshot(self, job_id: str) -> Snapshot:
         """Read from cause to effect, so that nothing seen is older than what explains it."""
         if (job := self.get(job_id)) is None:
             return Snapshot(None)
-        evaluations, deployments = self.list_of(job_id, "evaluations"), self.list_of(job_id, "deployments")
-        placed = self.list_of(job_id, "allocations")
-        checked = {name for name, group in groups(job).items() if has_own_checks(group)}
-        running = [
-            a for a in allocations.wanted(placed) if a["ClientStatus"] == "running" and a["TaskGroup"] in checked
-        ]
-        checks = {allocation["ID"]: self.checks(allocation["ID"]) for allocation in running[:_MOST_CHECKED]}
-        return Snapshot(job, evaluations, deployments, placed, checks, self.api.session.server_time())
-
-    def checks(self, allocation_id: str) -> list[Json]:
-        """One attempt, since the allocation's node answers this, and may be down."""
-        try:
-            results = (self.api.find(f"client/allocation/{allocation_id}/checks") or {}).values()
-            return [result for result in results if result.get("Mode") != "readiness"]  # on_update = "ignore"
-        except (Rejected, Transient) as error:
-            return [{"Check": "results", "Status": "pending", "Output": str(error)}]
+        evaluations = self.api.read(lambda: self.api.job.get_evaluations(segment(job_id))) or []
+        deployments = self.api.read(lambda: self.api.job.get_deployments(segment(job_id))) or []
+        placed = self.allocations(job_id)
+        mixed = any(a["JobVersion"] != job["Version"] for a in allocations.wanted(placed))
+        old_images = mixed and any(map(images, groups(job).values()))
+        versions = self.versions_up_to(job) if old_images or any(map(was_auto_reverted, deployments)) else []
+        return Snapshot(job, evaluations, deployments, placed, now=self.api.session.server_time(), versions=versions)
 
     def signals(self, job_id: str) -> list[Signal]:
         """A new version always brings an evaluation, so the job itself needs no query."""
         lists = ("allocations", "deployments", "evaluations")
-        return self._signals.setdefault(job_id, [BlockingQuery(self.api, path_of(job_id, what)) for what in lists])
+        return self._signals.setdefault(job_id, [BlockingQuery(self.api, job_id, what) for what in lists])
 
     def plan(self, job: Job) -> Json:
-        plan: Json = self.api.ask(path_of(job["ID"], "plan"), {"Job": job, "Diff": True})
+        plan: Json = self.api.read(lambda: self.api.job.plan_job(segment(job["ID"]), {"Job": job}, diff=True))
         return plan
 
     def register(self, job: Job, index: int, source: str | None = None) -> Job:
@@ -83,22 +99,26 @@ class Jobs:
 
         body: Json = {"Job": job, "EnforceIndex": True, "JobModifyIndex": index}
         body |= {"Submission": {"Source": source, "Format": "hcl2"}} if source else {}
-        return self._written(job["ID"], "jobs", body, landed)
+        return self._written(job["ID"], lambda: self.api.jobs.register_job(body), landed)
 
     def revert(self, current: Job, to: Job) -> Job:
         """Unlike registering the old spec, this keeps the source text that was submitted with it."""
+        job_id = current["ID"]
 
         def landed() -> Json | None:
-            found = self.get(current["ID"])
-            moved = found and found["Version"] > current["Version"]
-            return found if found and moved and same_spec(found, to) else None
+            found = self.get(job_id)
+            moved = found and found["Version"] > current["Version"] and not found["Stop"]
+            return found if found and moved and same_spec(found, to) and counts(found) == counts(to) else None
 
-        body = {"JobID": current["ID"], "JobVersion": to["Version"], "EnforcePriorVersion": current["Version"]}
-        return self._written(current["ID"], path_of(current["ID"], "revert"), body, landed)
+        # python-nomad's `revert_job` puts the same ID in the path, where it must be quoted, and in the body.
+        body = {"JobID": job_id, "JobVersion": to["Version"], "EnforcePriorVersion": current["Version"]}
+        return self._written(
+            job_id, lambda: self.api.job.request(segment(job_id), "revert", method="post", json=body).json(), landed
+        )
 
-    def _written(self, job_id: str, path: str, body: Json, landed: Callable[[], Json | None]) -> Job:
+    def _written(self, job_id: str, send: Callable[[], Json], landed: Callable[[], Json | None]) -> Job:
         try:
-            index = self.api.change("POST", path, body, landed)["JobModifyIndex"]
+            index = self.api.write(send, landed)["JobModifyIndex"]
         except Rejected as error:
             if re.search(r"Enforcing job modify index|enforcing version", error.text):
                 raise Moved(job_id) from error
@@ -114,28 +134,32 @@ class Jobs:
             job = self.get(job_id)
             return True if job is None or (job["Stop"] and not purge) else None
 
-        self.api.change("DELETE", path_of(job_id), None, landed, purge="true" if purge else None)
+        self.api.write(lambda: self.api.job.deregister_job(segment(job_id), purge=purge or None), landed)
 
     def tag(self, job: Job, name: str, description: str) -> None:
-        body = {"Version": job["Version"], "Description": description}
-        self.api.change("POST", path_of(job["ID"], f"versions/{name}/tag"), body, None)
+        self._change_tag("post", job["ID"], name, {"Version": job["Version"], "Description": description})
 
     def untag(self, job_id: str, name: str) -> None:
+        """From one version that has the tag."""
         try:
-            self.api.change("DELETE", path_of(job_id, f"versions/{segment(name)}/tag"), None, None)
+            self._change_tag("delete", job_id, name)
         except Rejected as error:
             if "not found" not in error.text:
                 raise
 
+    def _change_tag(self, method: str, job_id: str, name: str, body: Json | None = None) -> None:
+        """python-nomad has no named call for tags."""
+        path = (segment(job_id), "versions", segment(name), "tag")
+        self.api.write(lambda: self.api.job.request(*path, method=method, json=body))
+
     def promote(self, deployment: Json) -> None:
         def landed() -> bool | None:
-            found = self.api.get(f"deployment/{deployment['ID']}")
+            found = self.api.read(lambda: self.api.deployment.get_deployment(deployment["ID"]))
             waiting = any(g["DesiredCanaries"] and not g["Promoted"] for g in found["TaskGroups"].values())
             return None if waiting and found["Status"] == "running" else True
 
         try:
-            body = {"DeploymentID": deployment["ID"], "All": True}
-            self.api.change("POST", f"deployment/promote/{deployment['ID']}", body, landed)
+            self.api.write(lambda: self.api.deployment.promote_deployment_all(deployment["ID"]), landed)
         except Rejected as error:
             # A canary fell ill or the deployment ended meanwhile; the next look tells which.
             if not re.search(r"healthy allocations|terminal deployment", error.text):
@@ -144,15 +168,11 @@ class Jobs:
     def server_version(self) -> tuple[int, ...] | None:
         """The oldest server's. A token that may not ask still learns whether it is 1.7 or later."""
         with suppress(Rejected):
-            members = self.api.get("agent/members")["Members"]
+            members = self.api.read(self.api.agent.get_members)["Members"]
             region = self.api.region or members[0]["Tags"]["region"]
             own = [m for m in members if m["Tags"]["region"] == region and m["Status"] == "alive"] or members
             return min(tuple(map(int, re.findall(r"\d+", member["Tags"]["build"])[:3])) for member in own)
         with suppress(Rejected):
-            self.api.ask("jobs/parse", {"JobHCL": _PROBE})
+            self.api.read(lambda: self.api.jobs.parse(_PROBE))
             return (1, 7, 0)
         return None
-
-
-def same_spec(one: Job, other: Job) -> bool:
-    return (fingerprint(one), counts(one), one["Stop"]) == (fingerprint(other), counts(other), other["Stop"])

@@ -4,7 +4,7 @@ import difflib
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,19 @@ def read_jobspec(settings: NomadSettings, sources: Sources) -> Jobspec:
         key: _text_of(a.value or "", known) for name, key in _IDENTITY.items() if (a := jobs[0].attribute(name))
     }
     return Jobspec(file, path.parent, variables.with_values(text, declared, given), None, identity, unset)
+
+
+def without_layout(text: str) -> list[Any]:
+    """An HCL jobspec as a value that comments, layout, the order of attributes and unused variables do not change."""
+
+    def body(items: Sequence[hcl.Item]) -> list[Any]:
+        attributes = {item.name: hcl.tokens(item.value) for item in items if item.value is not None}
+        return [attributes, [[item.name, item.labels, body(item.body)] for item in items if item.value is None]]
+
+    items = hcl.outline(text)
+    rest = body([item for item in items if item.name not in ("variable", "variables")])
+    used = {name: item for name, item in variables.declared(items).items() if name in json.dumps(rest) or "-" in name}
+    return [{name: hcl.tokens(variables.default_of(item) or "") for name, item in used.items()}, rest]
 
 
 def _from_json(text: str, file: str, folder: Path, settings: NomadSettings) -> Jobspec:

@@ -5,11 +5,12 @@ the live version, so a job is only ever owned when the step has a `family`.
 """
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from deployer.contracts.values import Leftover, Version
+from deployer.contracts.values import Leftover
 from deployer.targets.nomad.job import Job, fingerprint
+from deployer.targets.nomad.version import JobVersion
 
 
 def running_id(job_id: str) -> str:
@@ -37,13 +38,12 @@ def tag_of(job: Job) -> str | None:
 @dataclass(frozen=True)
 class Kept:
     live_job: str
-    live_id: str
-    earlier: Sequence[Version]
-    ours: Collection[tuple[int, str]]  # the creation index and the ID of each version in the record
+    live_spec: str
+    earlier: Sequence[JobVersion]
 
 
-def assess(owned_id: str, versions: Sequence[Job], kept: Kept, shared: bool) -> Leftover:
-    """`versions` are the job's, newest first. `shared` says that another step deploys it too."""
+def assess(owned_id: str, versions: Sequence[Job], kept: Kept, doubt: str | None) -> Leftover:
+    """`versions` are the job's, newest first. `doubt` is a reason to leave the job itself alone."""
     kind, job_id, *tag = parts(owned_id)
     if kind == "tag":
         tagged = next((job for job in versions if tag_of(job) == tag[0]), None)
@@ -52,13 +52,10 @@ def assess(owned_id: str, versions: Sequence[Job], kept: Kept, shared: bool) -> 
             owned_id,
             f"the tag {tag[0]} of job {job_id}",
             gone=tagged is None,
-            needed_by_live=spec == kept.live_id,
-            needed_by_earlier=any(version.id == spec for version in kept.earlier),
+            needed_by_live=spec == kept.live_spec,
+            needed_by_earlier=any(version.spec == spec for version in kept.earlier),
         )
     job = versions[0] if versions else None
-    doubt = "another plan or step has a record of it" if shared else None
-    if job and (job["CreateIndex"], fingerprint(job)) not in kept.ours:
-        doubt = doubt or "someone has changed it since this plan deployed it"
     if job and kind == "job" and not job["Stop"]:
         return Leftover(owned_id, f"the job {job_id}", needed_by_live=True)  # it is stopped first, or not at all
     return Leftover(
@@ -67,6 +64,6 @@ def assess(owned_id: str, versions: Sequence[Job], kept: Kept, shared: bool) -> 
         active=kind == "running",
         gone=job is None or (kind == "running" and job["Stop"]),
         needed_by_live=job_id == kept.live_job,
-        needed_by_earlier=any(version.data["job"] == job_id for version in kept.earlier),
+        needed_by_earlier=any(version.job == job_id for version in kept.earlier),
         kept_because=doubt,
     )

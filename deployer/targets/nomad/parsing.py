@@ -24,7 +24,7 @@ def parse_offline(spec: Jobspec, context: Context) -> Json | None:
 
 def parse(spec: Jobspec, api: Api, context: Context) -> Json:
     try:
-        job: Json = api.ask("jobs/parse", {"JobHCL": spec.text, "Canonicalize": False})
+        job: Json = api.read(lambda: api.jobs.parse(spec.text))
     except Rejected as error:
         # The right to parse is checked in a namespace, which this jobspec may not have told us yet.
         if error.status == 403 and None in spec.identity.values() and shutil.which("nomad"):

@@ -20,7 +20,7 @@ def explain(failures: Mapping[str, Json]) -> str:
 def _why(metric: Json) -> str:
     def each(key: str, form: str) -> list[str]:
         found = (metric.get(key) or {}).items()
-        return [form.format(name, f"{count} node{'s' * (count != 1)}") for name, count in found]
+        return [form.format(name, "1 node" if count == 1 else f"{count} nodes") for name, count in found]
 
     reasons = [
         *each("DimensionExhausted", "{} exhausted on {}"),

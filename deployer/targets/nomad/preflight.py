@@ -42,6 +42,12 @@ def teardown_findings(job: Job, server: tuple[int, ...] | None) -> Iterator[Find
             yield Finding("poststop-variables", f"{message}. {_WORKAROUND}", warning=True)
 
 
+def pause_findings(job: Job) -> Iterator[Finding]:
+    if not any((holder.get("Update") or {}).get("Canary") for holder in (job, *groups(job).values())):
+        message = "`canary.pause` would hold nothing back, since no `update` block of the jobspec sets `canary`"
+        yield Finding("no-canaries", message)
+
+
 def findings(desired: Job, live: Job | None, plan: Json) -> Iterator[Finding]:
     if live and kind(live) != kind(desired):
         message = f"Nomad cannot turn the {kind(live)} job {live['ID']} into a {kind(desired)} job"

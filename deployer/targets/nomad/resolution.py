@@ -12,8 +12,8 @@ from deployer.targets.nomad import parsing
 from deployer.targets.nomad.advice import advise
 from deployer.targets.nomad.api import Api
 from deployer.targets.nomad.connection import connect
-from deployer.targets.nomad.job import Job, counts, fingerprint
-from deployer.targets.nomad.jobspec import Jobspec, read_jobspec
+from deployer.targets.nomad.job import Job, counts, fingerprint, groups, scaling_digest
+from deployer.targets.nomad.jobspec import Jobspec, read_jobspec, without_layout
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
 
 
@@ -37,8 +37,14 @@ class Resolution:
         self.rendered = True
         advice = [] if spec.job else advise(spec.text)
         # Each release of the binary prints other blank fields, which must not make a migration run again.
-        parsed = [fingerprint(self._offline), counts(self._offline)] if self._offline and not spec.job else spec.job
+        written = {name: group.get("Count") for name, group in groups(self._offline or {}).items()}
+        parsed = [fingerprint(self._offline), written] if self._offline and not spec.job else spec.job
         return Rendered({spec.file: spec.text}, digest(parsed or spec.text), advice)
+
+    def parsed_input(self) -> Any:
+        if self._offline and not self.spec.job:
+            return [fingerprint(self._offline), counts(self._offline), scaling_digest(self._offline)]
+        return self.spec.job or without_layout(self.spec.text)
 
     @cached_property
     def job(self) -> Job:

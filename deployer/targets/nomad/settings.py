@@ -2,7 +2,14 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from deployer.fields import Duration, Settings, Text, Texts
+
+
+class Canary(Settings):
+    pause: Duration = 0.0
+    """How long healthy canaries are watched, and then checked again, before they are promoted."""
 
 
 class NomadSettings(Settings):
@@ -18,8 +25,10 @@ class NomadSettings(Settings):
     """For a jobspec that names none. Default: NOMAD_NAMESPACE, else `default`."""
     region: Text | None = None
     """For a jobspec that names none. Default: NOMAD_REGION."""
-    keep_counts: bool = False
-    """Keep the counts that the groups have been scaled to, also in a rollback."""
+    keep_counts: bool | None = None
+    """true keeps the live counts, false sets the jobspec's. Default: keep a scaled one until the jobspec's changes."""
+    canary: Canary = Field(default_factory=Canary)
+    """How the jobspec's own canaries are treated."""
     force: bool = False
     """Replace every allocation although the spec is unchanged, as `--force` does."""
     family: Text | None = None
@@ -42,7 +51,9 @@ class NomadSettings(Settings):
     """Default: NOMAD_TLS_SERVER_NAME."""
     skip_verify: bool | None = None
     """Default: NOMAD_SKIP_VERIFY, else false."""
+    consul_address: Text | None = None
+    """Where to read Consul's checks. Default: CONSUL_HTTP_ADDR, else the Consul of a Nomad agent on this machine."""
 
 
 class NamedJob(NomadSettings):
-    """A job that is named on the command line: `job` is its ID, and there is no jobspec."""
+    """A job that is named on the command line: `job` is its ID or its family, and there is no jobspec."""

@@ -7,7 +7,12 @@ from functools import cached_property
 from deployer.contracts.values import Instance, InstanceState
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Json
-from deployer.targets.nomad.job import Job, groups, is_batch
+from deployer.targets.nomad.job import Job, fingerprint, groups, images, is_batch
+from deployer.targets.nomad.version import JobVersion
+
+
+def was_auto_reverted(deployment: Json) -> bool:
+    return " - rolling back to" in deployment["StatusDescription"]
 
 
 @dataclass(frozen=True)
@@ -16,12 +21,36 @@ class Snapshot:
     evaluations: Sequence[Json] = ()
     deployments: Sequence[Json] = ()
     allocations: Sequence[Json] = ()
-    checks: Mapping[str, Sequence[Json]] = field(default_factory=dict)  # Nomad's own, by allocation
+    checks: Mapping[str, Sequence[Json]] = field(default_factory=dict)  # of services, by allocation
     now: float = 0.0
+    versions: Sequence[Job] = ()  # read only when something else in the snapshot refers to them
 
     def deployment_of(self, version: int, created: int) -> Json | None:
         own = [d for d in self.deployments if (d["JobVersion"], d["JobCreateIndex"]) == (version, created)]
         return max(own, key=lambda deployment: deployment["CreateIndex"], default=None)
+
+    def number_of(self, version: JobVersion) -> int | None:
+        """The job version that carries this one on, since scaling makes new ones. None if someone replaced it."""
+        if self.job is None or self.job["CreateIndex"] != version.created:
+            return None
+        if version.is_exactly(self.job):
+            return version.version
+        if self.job["Stop"]:
+            return None
+        if (reverted := self.auto_reverted(version)) is not None:
+            return reverted
+        return self.job["Version"] if fingerprint(self.job) == version.spec else None
+
+    def auto_reverted(self, version: JobVersion) -> int | None:
+        """The number at which `auto_revert` undid this version, if the job has at most been scaled since."""
+        own = [d for d in self.deployments if d["JobCreateIndex"] == version.created and was_auto_reverted(d)]
+        number: int | None = min((d["JobVersion"] for d in own if d["JobVersion"] >= version.version), default=None)
+        if number is None or self.job is None:
+            return None
+        specs = {job["Version"]: fingerprint(job) for job in (*self.versions, self.job)}
+        before = {spec for n, spec in specs.items() if version.version < n <= number}
+        after = {spec for n, spec in specs.items() if n > number}
+        return number if before <= {version.spec} and len(after) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -93,7 +122,12 @@ class Rollout:
             own_fault=allocation["ClientStatus"] in ("lost", "unknown"),
             detail="" if state is InstanceState.HEALTHY and not crashes else detail,
             node=allocation.get("NodeName"),
+            image=self._image(allocation),
         )
+
+    def _image(self, allocation: Json) -> str:
+        known = (job for job in (self.job, *self.snapshot.versions) if job["Version"] == allocation["JobVersion"])
+        return images(groups(next(known, {})).get(allocation["TaskGroup"], {}))
 
     def _state(self, allocation: Json, group: Json | None, failing: Sequence[Json]) -> InstanceState:
         verdict = (allocation.get("DeploymentStatus") or {}).get("Healthy")
@@ -105,7 +139,8 @@ class Rollout:
             restarted = any(state["Restarts"] or state["Failed"] for state in allocations.tasks(allocation).values())
             return InstanceState.SICK if restarted else InstanceState.STARTING
         if failing:
-            return InstanceState.SICK if verdict and failing[0]["Status"] == "failure" else InstanceState.STARTING
+            had_its_time = verdict or allocations.is_past_deadline(allocation, group or {}, self.snapshot.now)
+            return InstanceState.SICK if had_its_time and failing[0]["Status"] == "failure" else InstanceState.STARTING
         judged_by_nomad = group and self.deployment and self.deployment["Status"] != "successful"
         in_deployment = judged_by_nomad and allocation["TaskGroup"] in ((self.deployment or {}).get("TaskGroups") or {})
         return (

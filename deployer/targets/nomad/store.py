@@ -1,29 +1,44 @@
-"""The record and the lock, as two Nomad Variables."""
+"""The record and the lock, as Nomad Variables."""
 
+import json
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, Literal
 
-from deployer.contracts.store import Conflict, Slot, Store, Stored
-from deployer.contracts.values import digest
-from deployer.errors import Transient
+from deployer.contracts.store import Conflict, Slot, Store, Stored, unpack
+from deployer.contracts.values import Recorded, digest
+from deployer.targets.nomad import leftovers
 from deployer.targets.nomad.api import Api, Rejected
+
+Kind = Literal["job", "family", "step"]
+_RECORD = re.compile(r"deployer/(job|family)/([\w-]*)-([0-9a-f]{8})/record")
 
 
 class VariableStore(Store):
+    """Beside the two slots, `jobs` holds copies of good jobs. python-nomad sends a namespace here only if told to."""
+
     capacity = 60_000
 
-    def __init__(self, api: Api, kind: str, name: str) -> None:
+    def __init__(self, api: Api, path: str) -> None:
         self._api = api
+        self.path = path
+
+    @classmethod
+    def named(cls, api: Api, kind: Kind, name: str) -> "VariableStore":
         # A path may hold few of the characters that a job ID may, so the hash keeps it unique.
-        self._path = f"var/deployer/{kind}/{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}-{digest(name)[:8]}"
+        return cls(api, f"deployer/{kind}/{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}-{digest(name)[:8]}")
 
     def sibling(self, name: str) -> "VariableStore":
         """Not under this path, which may be nearly as long as Nomad allows."""
-        return VariableStore(self._api, "step", f"{name}-{digest(self._path)[:8]}")
+        return self.named(self._api, "step", f"{name}-{digest(self.path)[:8]}")
 
+    @cached_property
     def supported(self) -> bool:
         """Nomad 1.3 has no Variables."""
         try:
-            self._api.get(f"{self._path}/record")
+            self._api.retry.read(lambda: self.read("record"))
         except Rejected as error:
             if error.status == 404:
                 return False
@@ -31,19 +46,25 @@ class VariableStore(Store):
                 raise
         return True
 
-    def read(self, slot: Slot) -> Stored | None:
-        variable = self._api.find(f"{self._path}/{slot}")
+    def has_record(self) -> bool:
+        with suppress(Rejected):  # a server with no Variables, or a token that uses none
+            return self._api.retry.read(lambda: self.read("record")) is not None
+        return False
+
+    def read(self, slot: Slot | Literal["jobs"]) -> Stored | None:
+        variable = self._api.find(lambda: self._api.variable.get_variable(f"{self.path}/{slot}", self._api.namespace))
         return Stored(variable["Items"].get("text", ""), str(variable["ModifyIndex"])) if variable else None
 
-    def write(self, slot: Slot, text: str, replaces: Stored | None) -> Stored:
-        written = self._swap("PUT", slot, {"Items": {"text": text}}, replaces)
-        if not written:
-            raise Transient("Nomad did not return the variable that it wrote")
+    def write(self, slot: Slot | Literal["jobs"], text: str, replaces: Stored | None) -> Stored:
+        body, index = {"Items": {"text": text}}, replaces.revision if replaces else 0
+        variable, namespace = self._api.variable, self._api.namespace
+        written = self._swap(lambda: variable.create_variable(f"{self.path}/{slot}", body, namespace, index))
         return Stored(text, str(written["ModifyIndex"]))
 
-    def delete(self, slot: Slot, stored: Stored) -> None:
+    def delete(self, slot: Slot | Literal["jobs"], stored: Stored) -> None:
+        variable, namespace = self._api.variable, self._api.namespace
         try:
-            self._swap("DELETE", slot, None, stored)
+            self._swap(lambda: variable.delete_variable(f"{self.path}/{slot}", namespace, stored.revision))
         except Conflict:
             if self.read(slot):
                 raise
@@ -51,13 +72,40 @@ class VariableStore(Store):
     def now(self) -> float:
         return self._api.session.server_time()
 
-    def _swap(self, method: str, slot: Slot, body: object, replaces: Stored | None) -> dict[str, int] | None:
+    def _swap(self, call: Callable[[], Any]) -> Any:
         try:
-            answer: dict[str, int] | None = self._api.send(
-                method, f"{self._path}/{slot}", body, cas=replaces.revision if replaces else 0
-            )
+            return self._api.once(call)
         except Rejected as error:
             if error.status == 409:
                 raise Conflict from error
             raise
-        return answer
+
+
+def list_records(api: Api, namespace: str, kind: Kind | None = None) -> Iterator[tuple[VariableStore, Recorded]]:
+    """The records of jobs and families, in one namespace or with `*` in all."""
+    try:
+        listed = api.read(lambda: api.variables.get_variables(f"deployer/{kind or ''}", namespace)) or []
+    except Rejected as error:
+        if error.status != 404:  # Nomad 1.3
+            raise
+        return
+    for variable in listed:
+        if path := _RECORD.fullmatch(variable["Path"]):
+            store = VariableStore(api.within(variable["Namespace"], api.region), path[0].removesuffix("/record"))
+            if stored := api.retry.read(partial(store.read, "record")):
+                yield store, Recorded(_name(path[2], path[3], stored.text), variable["Namespace"], stored.text)
+
+
+def owned_jobs(record: str) -> list[str]:
+    with suppress(ValueError, LookupError, TypeError):  # a damaged record is reported when it is opened
+        return [leftovers.parts(owned_id)[1] for owned_id in unpack(record)["owned"]]
+    return []
+
+
+def _name(readable: str, hashed: str, record: str) -> str:
+    """The path has lost some characters of an unusual name. The record has a job's, and any job finds its family."""
+    candidates = [readable]
+    with suppress(ValueError):
+        candidates += map(json.loads, re.findall(r'"(?:[^"\\]|\\.)*"', json.dumps(unpack(record))))
+    exact = [name for name in dict.fromkeys(candidates) if digest(name).startswith(hashed)]
+    return [*exact, *owned_jobs(record), readable][0]

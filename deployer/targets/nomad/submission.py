@@ -1,58 +1,203 @@
 """The job that a run would register: planned once, and registered on top of exactly what was planned."""
 
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from deployer.contracts.context import Context
-from deployer.errors import Invalid, Problem
+from deployer.errors import Invalid, NeedsAttention, Problem, Refused, Transient, Unreachable
+from deployer.targets.nomad import approval, scaling
 from deployer.targets.nomad.api import Json, Rejected, is_about_the_job
-from deployer.targets.nomad.job import Job, attempt_of, auto_promotes, counts, is_batch, shaped
+from deployer.targets.nomad.history import History
+from deployer.targets.nomad.job import (
+    Job,
+    attempt_of,
+    auto_promotes,
+    counts,
+    fingerprint,
+    is_batch,
+    same_spec,
+    shaped,
+    task_digest,
+)
 from deployer.targets.nomad.jobs import Jobs, Moved
-from deployer.targets.nomad.jobspec import Jobspec
+from deployer.targets.nomad.resolution import Resolution
 from deployer.targets.nomad.settings import NomadSettings
+from deployer.targets.nomad.version import Declared, JobVersion
 
 
 @dataclass(frozen=True)
 class Submission:
     job: Job
-    live: Job | None
+    live: Job | None  # the job of the same ID, also if it is stopped
+    serving: Job | None  # the job that runs now, which in a family has another ID
     plan: Json
     fresh: bool  # it must run again even if nothing differs
+    declared: Declared
+    declared_before: Declared
 
     @property
     def differs(self) -> bool:
         return bool(self.plan["Diff"]["Type"] != "None")
 
 
-def plan_submission(parsed: Job, spec: Jobspec, jobs: Jobs, settings: NomadSettings, context: Context) -> Submission:
-    policy, live = context.policy, jobs.get(parsed["ID"])
-    # Nomad would promote before the checks have run, or before anyone has asked.
-    guarded = policy.checked or policy.manual or policy.wait.stable_for is not None
-    own_promotion = guarded and auto_promotes(parsed)
-    if own_promotion:
-        context.say("auto_promote is turned off in the registered job, so that this plan decides on promotion")
-    scale = counts(live) if live and settings.keep_counts else {}
-    job = shaped(parsed, attempt=attempt_of(live), scale=scale, own_promotion=own_promotion)
-    try:
-        plan = jobs.plan(job)
-    except Rejected as error:
-        if (error.status == 400 or is_about_the_job(error.text)) and "nonexistent namespace" not in error.text:
-            reasons = re.findall(r"^\s*\* (.+)", error.text, re.MULTILINE)
-            reasons = [r for r in reasons if not r.endswith("occurred:")] or [error.text]
-            raise Invalid(*(Problem(f"Nomad rejects the job: {reason}", spec.file) for reason in reasons)) from None
-        raise
-    if plan["JobModifyIndex"] != (live["JobModifyIndex"] if live else 0):
-        raise Moved(parsed["ID"])
-    return Submission(job, live, plan, fresh=is_batch(job) or settings.force or policy.force)
+class Submitter:
+    def __init__(
+        self, resolution: Resolution, jobs: Jobs, history: History, settings: NomadSettings, context: Context
+    ) -> None:
+        self._resolution = resolution
+        self._jobs = jobs
+        self._history = history
+        self._settings = settings
+        self._context = context
+        self._planned: Submission | None = None
+        self._forced = settings.force or context.policy.force
+
+    @property
+    def planned(self) -> Submission:
+        return self._planned or self.plan()
+
+    @property
+    def holds_no_secret(self) -> bool:
+        texts = (self._resolution.spec.text, json.dumps(self._resolution.job, ensure_ascii=False))
+        return all(self._context.reporter.masker.text(text) == text for text in texts)
+
+    def plan(self) -> Submission:
+        policy, first = self._context.policy, self._planned is None
+        # Nomad would promote before the checks have run, the pause is over, or anyone has asked.
+        guarded = policy.checked or policy.manual or policy.wait.stable_for is not None or self._settings.canary.pause
+        own_promotion = bool(guarded) and auto_promotes(self._resolution.job)
+        self._planned = planned = self._context.retry.read(lambda: self._plan(own_promotion))
+        if first and own_promotion:
+            self._context.say(
+                "auto_promote is turned off in the registered job, so that this plan decides on promotion"
+            )
+        for name, count in counts(planned.job).items() if first else ():
+            if count != counts(self._resolution.job)[name]:
+                self._context.say(f"the group {name} was scaled, and gets a count of {count} instead of the jobspec's")
+        return planned
+
+    def _plan(self, own_promotion: bool) -> Submission:
+        parsed, keep = self._resolution.job, self._settings.keep_counts
+        live = self._jobs.get(parsed["ID"])
+        serving = live if live and not live["Stop"] else None
+        if self._settings.family:
+            serving = self._history.live_job(parsed["ID"], family=True)
+        declared = before = scaling.declared_in(parsed)
+        scale = {}
+        if (scaled := serving or live) and keep:
+            scale = scaling.for_deploy(parsed, scaled, None)
+        elif scaled and not is_batch(parsed):
+            before = self._history.declared(scaled, declared)
+            scale = scaling.for_deploy(parsed, scaled, before) if keep is None else {}
+        job = shaped(parsed, attempt=attempt_of(live), scale=scale, own_promotion=own_promotion)
+        plan = self._validated(job)
+        if plan["JobModifyIndex"] != (live["JobModifyIndex"] if live else 0):
+            raise Transient(f"someone keeps changing the job {parsed['ID']}")
+        return Submission(job, live, serving, plan, is_batch(job) or self._forced, declared, before)
+
+    def _validated(self, job: Job) -> Json:
+        try:
+            return self._jobs.plan(job)
+        except Rejected as error:
+            if (error.status == 400 or is_about_the_job(error.text)) and "nonexistent namespace" not in error.text:
+                reasons = re.findall(r"^\s*\* (.+)", error.text, re.MULTILINE)
+                reasons = [r for r in reasons if not r.endswith("occurred:")] or [error.text]
+                file = self._resolution.spec.file
+                raise Invalid(*(Problem(f"Nomad rejects the job: {reason}", file) for reason in reasons)) from None
+            raise
+
+    def unseen_changes(self) -> list[str]:
+        """What a run does although Nomad's plan shows no difference."""
+        planned, name = self.planned, f"job {self.planned.job['ID']}"
+        if planned.fresh:
+            return [f"~ {name}: unchanged, and run again"]
+        if planned.serving and planned.serving["ID"] != planned.job["ID"]:
+            return [f"~ {name} takes over from {planned.serving['ID']}"]
+        # Unless the record learns of the jobspec's new count, a later run would take it for new and undo scaling.
+        recorded = self._history.recorded(planned.serving) if planned.serving else None
+        before = recorded.declared if recorded and recorded.declared and self._settings.keep_counts is None else {}
+        moved = [group for group, count in planned.declared.items() if count not in (None, before.get(group, count))]
+        return [f"~ {name}: the jobspec's count for group {group} is now the one that runs" for group in moved]
+
+    def release(self, held: JobVersion) -> JobVersion:
+        """Register what waited for promotion."""
+        self._forced |= held.forced
+        now = self.plan().serving
+        if now is None or fingerprint(now) != held.spec:
+            raise NeedsAttention("superseded", f"someone else changed {held.label} just now; it was left alone")
+        return self.submit(approved=True)
+
+    def submit(self, *, approved: bool) -> JobVersion:
+        """Register the job, or as much of it as needs no approval. Scaling since the plan only means planning again."""
+
+        def attempt() -> JobVersion:
+            before = self.planned
+            try:
+                return self._submit(before, approved)
+            except Moved as moved:
+                after = self.plan()
+                only_scaled = before.live and after.live and same_spec(before.live, after.live)
+                if after.differs and not (only_scaled and bool(before.serving) == bool(after.serving)):
+                    raise
+                raise Transient(moved.cause) from moved
+
+        return self._context.retry.read(attempt)
+
+    def _submit(self, submission: Submission, approved: bool) -> JobVersion:
+        live, serving, attempt = submission.live, submission.serving, self._context.journal.attempt
+        done = not submission.differs and (not submission.fresh or attempt_of(live) == attempt)
+        takes_over = serving and serving["ID"] != submission.job["ID"]
+        job = shaped(submission.job, attempt=attempt, scale={}) if submission.fresh else submission.job
+        if serving and (takes_over or not done) and not approved and self._needs_approval(serving):
+            plan = self._jobs.plan(job) if submission.fresh else submission.plan
+            if takes_over or approval.groups_to_hold(job, serving, plan):
+                return self._hold(submission, job, serving, plan)
+        if live and done:  # perhaps by an earlier try of the same attempt
+            return replace(JobVersion.from_job(live), declared=submission.declared)
+        spec = self._resolution.spec
+        # Anyone who may read the job may read its source, where a secret could be that the job does not use.
+        source = spec.text if spec.job is None and self.holds_no_secret else None
+        return self._register(job, live, source, submission.declared)
+
+    def _needs_approval(self, serving: Job) -> bool:
+        noted = self._context.journal.noted
+        intent = JobVersion.read(noted) if noted else None
+        approved_before_a_kill = intent and not intent.held and intent.replaces == fingerprint(serving)
+        return self._context.policy.manual and not is_batch(serving) and not approved_before_a_kill
+
+    def _hold(self, submission: Submission, job: Job, serving: Job, plan: Json) -> JobVersion:
+        as_it_is = replace(JobVersion.from_job(serving), declared=submission.declared_before, forced=submission.fresh)
+        if serving["ID"] == job["ID"] and approval.canary_groups(job, plan):
+            staged = approval.only_canaries(job, serving, plan)
+            staged_plan = self._jobs.plan(staged)
+            if not approval.groups_to_hold(staged, serving, staged_plan):
+                waiting = ", ".join(sorted(approval.groups_to_hold(job, serving, plan)))
+                self._context.say(f"only canaries are started; the change to the group {waiting} waits for promotion")
+                if staged_plan["Diff"]["Type"] == "None":
+                    return replace(as_it_is, held="some")
+                return self._register(staged, serving, None, submission.declared_before, held=True)
+        self._context.say("no canary can try this change, so nothing is registered until it is promoted")
+        return replace(as_it_is, held="all")
+
+    def _register(
+        self, job: Job, live: Job | None, source: str | None, declared: Declared, held: bool = False
+    ) -> JobVersion:
+        """The intent is recorded first, so that after a kill our version can be told from someone else's."""
+        journal, earlier = self._context.journal, self._context.journal.noted
+        intent = replace(_expected(job, live), declared=declared, held="some" if held else None, forced=self._forced)
+        if not intent.batch:  # a noted batch job counts as started
+            journal.note(intent.stored())
+        try:
+            made = self._jobs.register(job, live["JobModifyIndex"] if live else 0, source)
+        except Refused as error:
+            if not isinstance(error, Unreachable):
+                journal.note(earlier)
+            raise
+        return replace(JobVersion.from_job(made), declared=declared, held=intent.held, forced=held and self._forced)
 
 
-def register(submission: Submission, spec: Jobspec, jobs: Jobs, context: Context) -> Job:
-    """Or attach to what an earlier try of the same attempt registered."""
-    job, live, attempt = submission.job, submission.live, context.journal.attempt
-    if live and not submission.differs and (not submission.fresh or attempt_of(live) == attempt):
-        return live
-    if submission.fresh:
-        job = shaped(job, attempt=attempt, scale={})
-    # Anyone who may read the job may read its source, where a secret could be that the job does not use.
-    public = spec.job is None and context.reporter.masker.text(spec.text) == spec.text
-    return jobs.register(job, submission.plan["JobModifyIndex"], spec.text if public else None)
+def _expected(job: Job, live: Job | None) -> JobVersion:
+    number, created = (live["Version"] + 1, live["CreateIndex"]) if live else (0, 0)
+    known = JobVersion.from_job({**job, "Version": number, "CreateIndex": created})
+    return replace(known, expected=task_digest(job), replaces=fingerprint(live) if live else None)

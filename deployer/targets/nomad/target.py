@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from deployer.contracts.values import (
     Instance,
     Leftover,
     Observation,
+    Recorded,
     Rendered,
     Signal,
     State,
@@ -24,17 +26,16 @@ from deployer.contracts.values import (
 )
 from deployer.documents import read_text
 from deployer.errors import Evidence, Failed, Invalid, Unfinished
-from deployer.targets.nomad import batch, health, instances, job, preflight, restoring
+from deployer.targets.nomad import batch, drift, instances, job, preflight
 from deployer.targets.nomad.connection import address_of
 from deployer.targets.nomad.diff import diff_lines
 from deployer.targets.nomad.evidence import evidence_of, most_telling
-from deployer.targets.nomad.holdings import Holdings
-from deployer.targets.nomad.jobs import Jobs
-from deployer.targets.nomad.resolution import Resolution
+from deployer.targets.nomad.ownership import is_autoscaled
+from deployer.targets.nomad.parts import Parts
+from deployer.targets.nomad.rollback import find, last_that_served, require_ours, version_gone
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
-from deployer.targets.nomad.store import VariableStore
-from deployer.targets.nomad.submission import Submission, plan_submission, register
-from deployer.targets.nomad.teardown import Teardown
+from deployer.targets.nomad.store import list_records
+from deployer.targets.nomad.version import JobVersion
 
 
 class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
@@ -48,12 +49,10 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def __init__(self, settings: NomadSettings, context: Context) -> None:
         super().__init__(settings, context)
-        self._resolution = Resolution(settings, context)
-        self._submission: Submission | None = None
-        self._applied: Version | None = None
-        self._recreated: set[str] = set()
-        self._checks_unsettled = False
-        self._last_state: State | None = None
+        self._parts = Parts(settings, context)
+        self._applied: JobVersion | None = None
+        self._way_back: JobVersion | None = None
+        self._rolling_back = False
 
     @classmethod
     def settings_for_name(cls, name: str, namespace: str | None) -> NomadSettings:
@@ -66,211 +65,221 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
                 return {"job": path}
         return None
 
-    @cached_property
-    def _jobs(self) -> Jobs:
-        return Jobs(self._resolution.api)
-
-    @cached_property
-    def _teardown(self) -> Teardown:
-        return Teardown(self._jobs, self.context, self.settings.teardown_timeout)
-
-    @cached_property
-    def _holdings(self) -> Holdings:
-        return Holdings(self._jobs, self._teardown, self.context, self.settings.family)
-
-    @property
-    def _job_id(self) -> str:
-        return str(self._resolution.identity["ID"])
-
     def render(self) -> Rendered:
-        return self._resolution.render()
+        return self._parts.resolution.render()
+
+    def parsed_input(self) -> Any:
+        return self._parts.resolution.parsed_input()
 
     def locate(self) -> Location:
-        api = self._jobs.api
-        kind, name = ("family", self.settings.family) if self.settings.family else ("job", self._job_id)
-        self.context.sources.require_known(name)
-        store = VariableStore(api, kind, name)
-        has_variables = store.supported()
-        if not has_variables:
+        api, owner = self._parts.api, self._parts.owner
+        self.context.sources.require_known(owner.name)
+        store = owner.store if owner.store.supported else None
+        if store is None:
             self.context.warn("this Nomad has no Variables, so the record and the lock are on this machine only")
         address = address_of(self.settings).rpartition("@")[2]
-        key = f"nomad {address} {api.region or ''} {api.namespace} {kind} {name}"
-        return Location(key, f"the Nomad {kind} {api.namespace}/{name}", store if has_variables else None)
+        key = f"nomad {address} {api.region or ''} {api.namespace} {owner.kind} {owner.name}"
+        return Location(key, f"the Nomad {owner.kind} {api.namespace}/{owner.name}", store, owner.name, api.namespace)
+
+    def records(self) -> Sequence[Recorded]:
+        api = self._parts.api
+        everywhere = isinstance(self.settings, NamedJob) and not (self.settings.job or self.settings.namespace)
+        return [record for _, record in list_records(api, "*" if everywhere else api.namespace)]
 
     @cached_property
     def runs_to_completion(self) -> bool:
-        if self._resolution.rendered:
-            return job.is_batch(self._resolution.job)
+        if self._parts.resolution.rendered:
+            return job.is_batch(self._parts.resolution.job)
         known = next(iter(self.context.journal.versions), None) or self.live()
-        return bool(known and known.data["batch"])
+        return bool(known and JobVersion.read(known).batch)
 
     def settle(self) -> None:
         if self.runs_to_completion and (live := self.live()):
-            batch.await_earlier_run(self._jobs, self.context, live)
+            batch.await_earlier_run(self._parts.jobs, self.context, JobVersion.read(live))
 
     def live(self) -> Version | None:
-        known = self.context.journal.versions
-        job_ids = [version.data["job"] for version in known] if self.settings.family else []
-        for job_id in dict.fromkeys([*job_ids, self._job_id]):
-            if (found := self._jobs.get(job_id)) and not found["Stop"]:
-                return next((version for version in known if job.is_version(found, version)), job.version_of(found))
-        return None
+        found = self._parts.history.live_job(self._parts.job_id, self._parts.is_family)
+        return self._parts.history.version_of(found).stored() if found else None
+
+    def keeps_a_workload_of(self, live: Version) -> bool:
+        return JobVersion.read(live).job == self._parts.job_id
+
+    def outside_changes(self, version: Version) -> Sequence[str]:
+        own = JobVersion.read(version)
+        return [] if own.batch or own.expected else list(drift.outside_changes(own, self._parts.jobs.versions(own.job)))
 
     def restore_point(self, live: Version) -> Version | None:
-        return restoring.last_that_served(self._jobs, live)
+        parts = self._parts
+        if (served := last_that_served(parts.jobs, JobVersion.read(live))) is None:
+            return live
+        parts.archive.remember(served)
+        declared = parts.history.declared(served, parts.submitter.planned.declared)
+        self._way_back = replace(JobVersion.from_job(served), declared=declared)
+        return self._way_back.stored()
 
     def preflight(self) -> Sequence[Finding]:
-        submission = self._plan()
+        parts, submission = self._parts, self._parts.submitter.plan()
         found = list(preflight.findings(submission.job, submission.live, submission.plan))
         if preflight.teardowns_reading_variables(submission.job):
-            found += preflight.teardown_findings(submission.job, self._jobs.server_version())
+            found += preflight.teardown_findings(submission.job, parts.jobs.server_version())
+        if self.settings.canary.pause:
+            found += preflight.pause_findings(submission.job)
         noted = self.context.journal.noted
         if self.runs_to_completion and noted and submission.live is None:
             found.append(Finding("rerun-unknown", f"{noted.label} was started, and Nomad has forgotten how it ended"))
-        if self._holdings.has_own_record(self._job_id):
-            found.append(Finding("other-owner", f"another plan or step has a record of the job {self._job_id}"))
+        if parts.ownership.has_own_record(parts.job_id):
+            found.append(Finding("other-owner", f"another plan or step has a record of the job {parts.job_id}"))
         return found
 
     def diff(self) -> Diff:
-        submission = self._submission or self._plan()
-        lines = diff_lines(submission.plan, self.context.reporter.masker.text)
-        if submission.fresh and not lines:
-            lines = [f"~ job {self._job_id}: unchanged, and run again"]
-        if self.settings.family and not lines and (live := self.live()) and live.data["job"] != self._job_id:
-            lines = [f"~ job {self._job_id} takes over from {live.data['job']}"]
+        submission = self._parts.submitter.planned
+        lines = diff_lines(submission.plan, self.context.reporter.masker.text) or self._parts.submitter.unseen_changes()
         return Diff(bool(lines), lines)
 
     def apply(self) -> Version:
         if self._applied is None:
-            submission = self._submission or self._plan()
-            self._holdings.claim(self._job_id)
-            self._applied = self._completed_unseen(submission) or job.version_of(
-                register(submission, self._resolution.spec, self._jobs, self.context)
-            )
-        return self._applied
+            self._parts.ownership.claim(self._parts.job_id)
+            self._applied = self._completed_unseen() or self._parts.submitter.submit(approved=False)
+            self._keep_replaced(self._applied)
+        return self._applied.stored()
 
-    def _completed_unseen(self, submission: Submission) -> Version | None:
+    def _completed_unseen(self) -> JobVersion | None:
         """A batch job that an earlier run gave up on, and that Nomad then got to its end."""
         journal = self.context.journal
         last = journal.versions[0] if journal.unfinished and journal.versions else None
-        if not (last and last.data["batch"] and last != journal.last_good and not submission.differs):
+        if not last or last == journal.last_good or self._parts.submitter.planned.differs:
             return None
-        return last if self.observe(last).state is State.HEALTHY else None
+        own = JobVersion.read(last)
+        return own if own.batch and self.observe(last).state is State.HEALTHY else None
+
+    def _keep_replaced(self, new: JobVersion) -> None:
+        """Record the new version, then see to it that scaling cannot push the good one out of Nomad's history."""
+        journal, replaced = self.context.journal, self._parts.submitter.planned.live
+        journal.note(new.stored())
+        good = self._way_back or (JobVersion.read(journal.last_good) if journal.last_good else None)
+        if good and replaced and is_autoscaled(replaced):
+            self._parts.ownership.tag_replaced(good)
 
     def observe(self, version: Version) -> Observation:
-        snapshot = self._jobs.snapshot(version.data["job"])
-        self._checks_unsettled = any(c["Status"] != "success" for found in snapshot.checks.values() for c in found)
-        seen = health.judge(snapshot, version, follow_scaling=self.settings.keep_counts, recreated=self._recreated)
-        self._last_state = seen.state
-        return seen
+        own, changing = JobVersion.read(version), self._parts.resolution.rendered or self._rolling_back
+        seen = self._parts.observer.observe(own, changing=changing)
+        pauses = seen.state is State.CANARIES_READY and not own.held and not self._rolling_back
+        return replace(seen, pause=self.settings.canary.pause) if pauses else seen
+
+    def prove(self, version: Version, observation: Observation) -> Sequence[str]:
+        return self._parts.observer.unproven
 
     def signals(self, version: Version) -> Sequence[Signal]:
-        return [*self._jobs.signals(version.data["job"]), self._check_results]
-
-    def _check_results(self) -> bool:
-        """No blocking query covers the results of Nomad's own checks."""
-        self.context.clock.sleep(2)
-        return self._checks_unsettled
+        return self._parts.observer.signals(JobVersion.read(version).job)
 
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
-        placed = self._jobs.list_of(version.data["job"], "allocations")
-        telling = most_telling(placed, version.data["version"], suspects)
-        return [found for allocation in telling for found in evidence_of(self._jobs.api, allocation)]
+        own = JobVersion.read(version)
+        telling = most_telling(self._parts.jobs.allocations(own.job), own.version, suspects)
+        return [found for allocation in telling for found in evidence_of(self._parts.api, allocation)]
 
     @contextmanager
     def reach(self, instance: Instance, port: str) -> Iterator[tuple[str, int] | None]:
-        yield instances.address_of(self._allocation(instance), port)
+        yield instances.address_of(instances.allocation_of(self._parts.api, instance), port)
 
     def promote(self, version: Version) -> Version:
-        snapshot = self._jobs.snapshot(version.data["job"])
-        scaled = self.settings.keep_counts and snapshot.job and job.fingerprint(snapshot.job) == version.id
-        number = snapshot.job["Version"] if scaled and snapshot.job else version.data["version"]
-        if deployment := snapshot.deployment_of(number, version.data["created"]):
-            self._jobs.promote(deployment)
+        own = JobVersion.read(version)
+        if own.held:
+            self._applied = self._parts.submitter.release(own)
+            self._keep_replaced(self._applied)
+            return self._applied.stored()
+        snapshot = self._parts.jobs.snapshot(own.job)
+        number = snapshot.number_of(own)
+        if number is not None and (deployment := snapshot.deployment_of(number, own.created)):
+            self._parts.jobs.promote(deployment)
         return version
 
     def commit(self, version: Version) -> None:
-        versions = self._jobs.versions(version.data["job"])
-        if (current := restoring.find(versions, version)) is None or job.is_batch(current):
+        parts, own = self._parts, JobVersion.read(version)
+        versions = parts.jobs.versions(own.job)
+        if (current := find(versions, own)) is None or own.batch:
             return
-        self._holdings.pin(current, versions)
-        self._teardown.after_update(versions, current["JobModifyIndex"])
+        parts.ownership.tag(current, versions)
+        # After a rollback the job may hold secrets that this run was not given.
+        if parts.resolution.rendered and not self._rolling_back and parts.submitter.holds_no_secret:
+            parts.archive.save(current)
+        parts.teardown.after_update(versions, current["JobModifyIndex"])
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
-        gone = restoring.find(self._jobs.versions(to.data["job"]), to) is None
-        return [Finding("version-gone", f"Nomad no longer has {to.label}; deploy its jobspec again")] * gone
+        own = JobVersion.read(to)
+        found = self._parts.rollback.old_job(own, self._parts.jobs.versions(own.job))
+        return [] if found else [Finding("version-gone", version_gone(own))]
+
+    def diff_rollback(self, to: Version) -> Sequence[str]:
+        own, live = JobVersion.read(to), self.live()
+        running = JobVersion.read(live) if live else None
+        wanted = self._parts.rollback.preview(running, own)
+        lines = diff_lines(self._parts.jobs.plan(wanted), self.context.reporter.masker.text) if wanted else []
+        return [*lines, f"- job {running.job} (stop)"] if running and running.job != own.job else lines
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
-        job_id = to.data["job"]
-        was_stopped = (self._jobs.get(job_id) or {}).get("Stop")
-        self._holdings.claim(job_id)
-        restored = job.version_of(restoring.restore(self._jobs, failed, to, self.settings.keep_counts))
-        if failed and failed.data["job"] != job_id:
-            if was_stopped:  # the newer job serves until the older one does
-                self.context.wait(lambda: self.observe(restored), self.signals(restored))
+        parts, own, left = self._parts, JobVersion.read(to), JobVersion.read(failed) if failed else None
+        self._rolling_back = True
+        takes_over = left and left.job != own.job
+        was_down = takes_over and (parts.jobs.get(own.job) or {"Stop": True})["Stop"]
+        parts.ownership.claim(own.job)
+        restored = parts.rollback.restore(left, own).stored()
+        if was_down:  # the newer job serves until the older one does
+            self.context.wait(lambda: self.observe(restored), self.signals(restored))
+        if takes_over:
             self.withdraw(failed)
-        copy = f", a copy of version {to.data['version']}" * (restored.data["version"] != to.data["version"])
-        return Version(to.id, restored.label + copy, restored.data)
+        return restored
 
     def withdraw(self, version: Version | None) -> None:
-        if version is None:
+        if version is None or (own := JobVersion.read(version)).held == "all":
             return
-        restoring.require_ours(self._jobs.snapshot(version.data["job"]), version, self.settings.keep_counts)
-        if version.data["batch"]:
-            given_up_on = self._last_state is not State.HEALTHY
-            batch.await_pause(self._jobs, self.context, version)
+        require_ours(self._parts.jobs.snapshot(own.job), own)
+        if own.batch:
+            given_up_on = self._parts.observer.last_state is not State.HEALTHY
+            batch.await_pause(self._parts.jobs, self.context, own)
             if self.observe(version).state is State.HEALTHY:
                 if given_up_on:  # recorded as failed, it would be run a second time
                     raise Unfinished("completed-late", f"{version.label} has completed after all; run the plan again")
                 return
         try:
-            self._teardown.stop(version.data["job"])
+            self._parts.teardown.stop(own.job)
         except Failed as error:
             self.context.warn(error.cause)
 
     def irreversible(self, version: Version | None) -> Sequence[str]:
-        return [f"whatever the batch {version.label} did"] if version and version.data["batch"] else []
+        return [f"whatever the batch {version.label} did"] if version and JobVersion.read(version).batch else []
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
-        return self._holdings.look(live.data["job"] if live else self._job_id, live.id if live else "", earlier)
+        own, kept = JobVersion.read(live) if live else None, [JobVersion.read(version) for version in earlier]
+        return self._parts.ownership.leftovers(own.job if own else self._parts.job_id, own.spec if own else "", kept)
 
     def remove(self, leftover: Leftover) -> None:
-        self._holdings.remove(leftover)
+        self._parts.ownership.remove(leftover)
 
     def fences_for(self, instance: Instance, observation: Observation) -> Sequence[Fence]:
         if not (self.settings.fence_node or self.context.allows("fence-node")):
             return []
-        return instances.fences_for(self._jobs.api, self._allocation(instance))
+        return instances.fences_for(self._parts.api, instances.allocation_of(self._parts.api, instance))
 
     def set_fence(self, fence: Fence, raised: bool) -> None:
-        instances.set_eligibility(self._jobs.api, fence.id, eligible=not raised)
+        instances.set_eligibility(self._parts.api, fence.id, eligible=not raised)
 
     def data_at_risk(self, instance: Instance) -> str | None:
-        disk = job.groups(self._allocation(instance)["Job"])[instance.group].get("EphemeralDisk") or {}
-        return f"the sticky disk of {instance.label} may not survive" if disk.get("Sticky") else None
+        group = job.groups(instances.allocation_of(self._parts.api, instance)["Job"])[instance.group]
+        sticky = (group.get("EphemeralDisk") or {}).get("Sticky")
+        return f"the sticky disk of {instance.label} may not survive" if sticky else None
 
     def recreate(self, instance: Instance, version: Version) -> None:
-        self._recreated.add(instance.id)
-        instances.recreate(self._jobs, self.context, self._allocation(instance))
+        self._parts.observer.recreated.add(instance.id)
+        instances.recreate(self._parts.jobs, self.context, instances.allocation_of(self._parts.api, instance))
 
     def doomed(self) -> Sequence[str]:
-        return [f"the Nomad job {self._jobs.api.namespace}/{job_id}" for job_id in self._own_jobs()]
+        found = [one for job_id in self._own_job_ids() for one in self._parts.teardown.with_children(job_id)]
+        return [f"the Nomad job {self._parts.api.namespace}/{job_id}" for job_id in found]
 
     def destroy(self) -> None:
-        for job_id in self._own_jobs():
-            self._teardown.stop(job_id, purge=True)
+        for job_id in self._own_job_ids():
+            self._parts.teardown.destroy(job_id)
+        self._parts.archive.erase()
 
-    def _own_jobs(self) -> list[str]:
-        if self.settings.family:
-            return self._holdings.family_jobs()
-        return [self._job_id] if self._jobs.get(self._job_id) else []
-
-    def _plan(self) -> Submission:
-        resolution = self._resolution
-        self._submission = plan_submission(resolution.job, resolution.spec, self._jobs, self.settings, self.context)
-        return self._submission
-
-    def _allocation(self, instance: Instance) -> dict[str, Any]:
-        if (found := self._jobs.api.get(f"allocation/{instance.id}")) is None:
-            raise Failed("instance-gone", f"{instance.label} has gone")
-        return dict(found)
+    def _own_job_ids(self) -> list[str]:
+        return self._parts.ownership.family_jobs() if self._parts.is_family else [self._parts.job_id]

@@ -9,7 +9,7 @@ from deployer.errors import Failed
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.evidence import evidence_of
-from deployer.targets.nomad.job import NANOSECONDS, Job, groups, poststop_tasks
+from deployer.targets.nomad.job import NANOSECONDS, Job, groups, is_parent, poststop_tasks
 from deployer.targets.nomad.jobs import Jobs
 
 
@@ -21,7 +21,8 @@ def judge_stopping(stopped: Sequence[Json], timeout: float) -> Observation:
         if waiting := allocations.waits_for_template(allocation):
             return Observation(State.BLOCKED, f"{allocations.label(allocation)}: {waiting}", "teardown-stuck")
     tasks = [name for name, state in allocations.tasks(pending[0]).items() if state["State"] != "dead"]
-    summary = f"waiting for {allocations.label(pending[0])} to end" + f" (task {', '.join(tasks)})" * bool(tasks)
+    which = f" (task {', '.join(tasks)})" if tasks else ""
+    summary = f"waiting for {allocations.label(pending[0])} to end{which}"
     return Observation(State.PROGRESSING, summary, progress=len(pending), timeout=timeout)
 
 
@@ -43,9 +44,29 @@ class Teardown:
             self._await(versions, lambda a: a["ID"] in alive or a["ClientStatus"] in ("pending", "running"))
         except Failed as error:
             cause = f"the job {job_id} is stopped, but its teardown has not finished: {error.cause}"
-            raise Failed("teardown-stuck", cause + "\nIt was not purged" * purge) from error
+            raise Failed("teardown-stuck", f"{cause}\nIt was not purged" if purge else cause) from error
         if purge:
             self._jobs.stop(job_id, purge=True)
+        elif is_parent(job) and (count := self._jobs.count_active_children(job_id)):
+            self._context.warn(f"the job {job_id} is stopped; {count} of the jobs that it launched are left to finish")
+
+    def destroy(self, job_id: str) -> None:
+        """Purge a job, and the jobs that it launched which have not ended."""
+        job = self._jobs.get(job_id)
+        if job and is_parent(job) and not job["Stop"]:
+            self._jobs.stop(job_id)  # first, so that it launches no more
+        for child in self._children(job_id, job):
+            self.stop(child, purge=True)
+        self.stop(job_id, purge=True)
+
+    def with_children(self, job_id: str) -> list[str]:
+        """The jobs that `destroy` would purge."""
+        job = self._jobs.get(job_id)
+        return [*([job_id] if job else []), *self._children(job_id, job)]
+
+    def _children(self, job_id: str, job: Job | None) -> list[str]:
+        """They outlive a parent that someone has purged."""
+        return self._jobs.active_children(job_id) if job is None or is_parent(job) else []
 
     def after_update(self, versions: Sequence[Job], since: int) -> None:
         """Trouble in the teardown of a replaced allocation says nothing about the new version."""
@@ -90,7 +111,7 @@ class Teardown:
                 )
 
     def _placed(self, job_id: str) -> list[Json]:
-        return self._jobs.list_of(job_id, "allocations")
+        return self._jobs.allocations(job_id)
 
 
 def _poststop(allocation: Json, versions: Sequence[Job]) -> list[str]:

@@ -1,0 +1,70 @@
+"""One look at a version of a job: its health, and what the step's settings and record add to that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from deployer.contracts.context import Context
+from deployer.contracts.values import Observation, Signal, State
+from deployer.targets.nomad import health, scaling
+from deployer.targets.nomad.history import History
+from deployer.targets.nomad.job import counts, fingerprint, is_batch
+from deployer.targets.nomad.jobs import Jobs
+from deployer.targets.nomad.service_checks import ServiceChecks
+from deployer.targets.nomad.version import JobVersion
+
+
+class Observer:
+    def __init__(self, jobs: Jobs, history: History, checks: ServiceChecks, context: Context) -> None:
+        self._jobs = jobs
+        self._history = history
+        self._checks = checks
+        self._context = context
+        self._checks_unsettled = False
+        self.recreated: set[str] = set()
+        self.last_state: State | None = None
+        self.unproven: list[str] = []  # by the last look
+
+    def observe(self, version: JobVersion, *, changing: bool) -> Observation:
+        """`changing` says that this command deploys or rolls back, which what others did to the job must not fail."""
+        snapshot = self._jobs.snapshot(version.job)
+        job = snapshot.job
+        if version.expected:
+            confirmed = self._history.confirm(version, job) if job else None
+            if confirmed is None and (fingerprint(job) if job else None) == version.replaces:
+                return Observation(State.PROGRESSING, f"{version.label} is not registered yet")
+            version = confirmed or replace(version, version=-1)
+        snapshot = replace(snapshot, checks=self._checks.results(snapshot))
+        self._checks_unsettled = any(c["Status"] != "success" for found in snapshot.checks.values() for c in found)
+        seen = health.judge(snapshot, version, recreated=self.recreated)
+        self.unproven = list(dict.fromkeys(self._checks.unseen))
+        if job and seen.state is State.HEALTHY and not is_batch(job) and 0 in counts(job).values():
+            declared = version.declared or self._history.declared(job)
+            emptied = scaling.emptied_groups(job, declared)
+            self.unproven += [f"the group {name} is scaled to 0, so nothing has run this version" for name in emptied]
+            if not changing and (cause := scaling.scaled_to_nothing(job, declared)):
+                advice = "Scale it up with `nomad job scale`"
+                seen = replace(seen, state=State.BLOCKED, reason="scaled-to-zero", summary=cause, advice=advice)
+        if version.held:
+            seen = _with_held_change(seen, version, changing)
+        self.last_state = seen.state
+        return seen
+
+    def signals(self, job_id: str) -> Sequence[Signal]:
+        return [*self._jobs.signals(job_id), self._check_results]
+
+    def _check_results(self) -> bool:
+        """No blocking query covers the results of service checks."""
+        self._context.clock.sleep(2)
+        return self._checks_unsettled
+
+
+def _with_held_change(seen: Observation, version: JobVersion, changing: bool) -> Observation:
+    """What is not registered yet waits like a canary. The old version's faults do not fail it: it may be their cure."""
+    if seen.state is State.CANARIES_READY and version.held == "some":
+        return replace(seen, summary=f"{seen.summary}; the rest of the change waits for promotion")
+    if seen.state is State.HEALTHY or (changing and version.held == "all" and seen.state is not State.SUPERSEDED):
+        old = [replace(instance, current=False) for instance in seen.instances]
+        return Observation(
+            State.CANARIES_READY, f"{version.label} runs on; the change waits for promotion", instances=old
+        )
+    return seen

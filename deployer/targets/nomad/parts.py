@@ -1,0 +1,76 @@
+"""The objects that do a `nomad` step's work. Each is made on first use, since rendering needs no server."""
+
+from functools import cached_property
+
+from deployer.contracts.context import Context
+from deployer.targets.nomad.api import Api
+from deployer.targets.nomad.archive import Archive
+from deployer.targets.nomad.consul import Consul
+from deployer.targets.nomad.history import History
+from deployer.targets.nomad.jobs import Jobs
+from deployer.targets.nomad.locating import Owner, owner_of
+from deployer.targets.nomad.observing import Observer
+from deployer.targets.nomad.ownership import Ownership
+from deployer.targets.nomad.resolution import Resolution
+from deployer.targets.nomad.rollback import Rollback
+from deployer.targets.nomad.service_checks import ServiceChecks
+from deployer.targets.nomad.settings import NomadSettings
+from deployer.targets.nomad.submission import Submitter
+from deployer.targets.nomad.teardown import Teardown
+
+
+class Parts:
+    def __init__(self, settings: NomadSettings, context: Context) -> None:
+        self._settings = settings
+        self._context = context
+        self.resolution = Resolution(settings, context)
+
+    @property
+    def api(self) -> Api:
+        return self.resolution.api
+
+    @property
+    def job_id(self) -> str:
+        return str(self.resolution.identity["ID"])
+
+    @property
+    def is_family(self) -> bool:
+        return self.owner.kind == "family"
+
+    @cached_property
+    def owner(self) -> Owner:
+        return owner_of(self.api, self._settings, self.job_id)
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        return Jobs(self.api)
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.jobs, self._context.journal)
+
+    @cached_property
+    def archive(self) -> Archive:
+        usable = not self._context.policy.local_state and self.owner.store.supported
+        return Archive(self.owner.store if usable else None, self._context.retry)
+
+    @cached_property
+    def submitter(self) -> Submitter:
+        return Submitter(self.resolution, self.jobs, self.history, self._settings, self._context)
+
+    @cached_property
+    def observer(self) -> Observer:
+        checks = ServiceChecks(self.api, Consul(self.api, self._settings, self._context))
+        return Observer(self.jobs, self.history, checks, self._context)
+
+    @cached_property
+    def rollback(self) -> Rollback:
+        return Rollback(self.jobs, self.history, self.archive, self._context, self._settings.keep_counts)
+
+    @cached_property
+    def teardown(self) -> Teardown:
+        return Teardown(self.jobs, self._context, self._settings.teardown_timeout)
+
+    @cached_property
+    def ownership(self) -> Ownership:
+        return Ownership(self.jobs, self.history, self.teardown, self._context, self.is_family)
