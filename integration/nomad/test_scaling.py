@@ -37,6 +37,18 @@ def test_a_scaled_count_lasts_until_the_jobspecs_own_changes(project, nomad, job
     assert nomad.counts(job_id) == [2]
 
 
+def test_a_change_deep_in_a_scaling_policy_is_deployed_and_rolled_back(project, nomad, job_id):
+    def spec(target):
+        policy = f'policy {{\n check "cpu" {{\n strategy "target-value" {{\n target = {target}\n }}\n }}\n }}'
+        return quick(job_id, group=scaling(least=policy))
+
+    deploy(project, spec(70)).expect(0)
+    project.run().expect(0, "unchanged")
+    deploy(project, spec(85)).expect(0, "deployed")
+    project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
+    assert "'target': 70" in str(nomad.get(f"job/{job_id}")["TaskGroups"][0]["Scaling"]["Policy"])
+
+
 def test_a_count_that_the_jobspec_caught_up_with_is_not_new_a_second_time(project, nomad, job_id):
     deploy(project, quick(job_id)).expect(0)
     nomad.scale(job_id, 2)

@@ -23,6 +23,15 @@ class Moved(Refused):
         super().__init__("newer-change", f"someone else changed the job {job_id} just now", retryable=True)
 
 
+def _without_empty_edits(diff: Json) -> Json:
+    """Nomad calls a `scaling` block edited when only its own bookkeeping differs, and so its group and its job."""
+    parts = {key: [*map(_without_empty_edits, diff[key])] for key in ("Objects", "TaskGroups") if diff.get(key)}
+    inner = [part for key in ("Fields", "Objects", "TaskGroups", "Tasks") for part in (diff | parts).get(key) or []]
+    empty = diff["Type"] == "Edited" and all(part["Type"] == "None" for part in inner)
+    explained = diff.get("Name") == "Scaling" or any(parts[key] != diff[key] for key in parts)
+    return {**diff, **parts, "Type": "None" if empty and explained else diff["Type"]}
+
+
 class Jobs:
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -88,7 +97,7 @@ class Jobs:
 
     def plan(self, job: Job) -> Json:
         plan: Json = self.api.read(lambda: self.api.job.plan_job(segment(job["ID"]), {"Job": job}, diff=True))
-        return plan
+        return {**plan, "Diff": _without_empty_edits(plan["Diff"])}
 
     def register(self, job: Job, index: int, source: str | None = None) -> Job:
         """Register on top of exactly the version at `index`, and give the version that this made."""

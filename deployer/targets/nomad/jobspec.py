@@ -14,6 +14,7 @@ from deployer.errors import Invalid, Problem
 from deployer.quoting import to_hcl
 from deployer.targets.nomad import hcl, variables
 from deployer.targets.nomad.settings import NomadSettings
+from deployer.unset import Unset
 
 _IDENTITY = {"id": "ID", "namespace": "Namespace", "region": "Region"}
 
@@ -31,6 +32,8 @@ class Jobspec:
 def read_jobspec(settings: NomadSettings, sources: Sources) -> Jobspec:
     path = sources.path(settings.job)
     text, file = sources.read(settings.job, "square"), os.path.relpath(path)
+    if isinstance(text, Unset):  # encrypted, and there is no key
+        sources.require_known(text)
     if text.lstrip().startswith("{"):
         return _from_json(text, file, path.parent, settings)
     items = _outline(text, file)
@@ -98,7 +101,10 @@ def _given(declared: Mapping[str, hcl.Item], settings: NomadSettings, sources: S
     }
     problems = []
     for file in settings.var_files:
-        for name, expression, line in _var_file(sources.read(file, "square"), file):
+        if isinstance(text := sources.read(file, "square"), Unset):  # encrypted, so it may set any of them
+            given |= dict.fromkeys(declared, to_hcl(text))
+            continue
+        for name, expression, line in _var_file(text, file):
             if name in declared:
                 given[name] = expression
             else:

@@ -64,4 +64,5 @@ def findings(desired: Job, live: Job | None, plan: Json) -> Iterator[Finding]:
     if failures:
         yield Finding("placement", f"as things stand, Nomad {placement.explain(failures)}", warning=True)
     for warning in re.findall(r"^\s*\* (.+)", plan.get("Warnings") or "", re.MULTILINE):
-        yield Finding("nomad-warning", f"Nomad warns: {warning}", warning=True)
+        if not warning.endswith("occurred:"):
+            yield Finding("nomad-warning", f"Nomad warns: {warning}", warning=True)

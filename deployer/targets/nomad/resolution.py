@@ -1,10 +1,12 @@
 """Which job a step means, in which namespace and region."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
+from deployer import sops, stand_ins
 from deployer.contracts.context import Context
 from deployer.contracts.values import Rendered, digest
 from deployer.errors import Invalid, Problem
@@ -15,6 +17,8 @@ from deployer.targets.nomad.connection import connect
 from deployer.targets.nomad.job import Job, counts, fingerprint, groups, scaling_digest
 from deployer.targets.nomad.jobspec import Jobspec, read_jobspec, without_layout
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
+
+T = TypeVar("T")
 
 
 class Resolution:
@@ -33,7 +37,7 @@ class Resolution:
         if spec.unset:
             raise Invalid(*spec.unset)
         self._scope(spec.identity)
-        self._offline = parsing.parse_offline(spec, self._context)
+        self._offline = spec.job or self._parse(lambda one: parsing.parse_offline(one, self._context))
         self.rendered = True
         advice = [] if spec.job else advise(spec.text)
         # Each release of the binary prints other blank fields, which must not make a migration run again.
@@ -50,7 +54,9 @@ class Resolution:
     def job(self) -> Job:
         """As the jobspec has it."""
         job = self._offline or self.spec.job
-        job = job or parsing.parse(self.spec, self._unscoped.within(*self._scope(self.spec.identity)), self._context)
+        if not job:
+            api = self._unscoped.within(*self._scope(self.spec.identity))
+            job = self._parse(lambda one: parsing.parse(one, api, self._context))
         namespace, region = self._scope(job)
         return {**job, "Namespace": namespace, "Region": region}
 
@@ -70,6 +76,14 @@ class Resolution:
     @cached_property
     def _unscoped(self) -> Api:
         return Api(*connect(self._settings, self._context), self._context.retry, "default", None)
+
+    def _parse(self, parser: Callable[[Jobspec], T]) -> T:
+        """Also hides what HCL's functions make of a secret."""
+        spec = self.spec
+        job = stand_ins.derive(self._context.reporter.masker, spec.text, lambda text: parser(replace(spec, text=text)))
+        hint = "Name the encrypted file under `var_files` or `secrets`, and it is decrypted"
+        sops.refuse_ciphertext(job, f"the job in {spec.file}", hint)
+        return job
 
     def _scope(self, job: Mapping[str, Any]) -> tuple[str, str | None]:
         """As in the CLI, the jobspec beats the environment."""

@@ -1,6 +1,5 @@
 """The job that a run would register: planned once, and registered on top of exactly what was planned."""
 
-import json
 import re
 from dataclasses import dataclass, replace
 
@@ -59,8 +58,7 @@ class Submitter:
 
     @property
     def holds_no_secret(self) -> bool:
-        texts = (self._resolution.spec.text, json.dumps(self._resolution.job, ensure_ascii=False))
-        return all(self._context.reporter.masker.text(text) == text for text in texts)
+        return not self._context.reporter.masker.is_secret([self._resolution.spec.text, self._resolution.job])
 
     def plan(self) -> Submission:
         policy, first = self._context.policy, self._planned is None

@@ -26,9 +26,10 @@ from deployer.contracts.values import (
 )
 from deployer.documents import read_text
 from deployer.errors import Evidence, Failed, Invalid, Unfinished
+from deployer.secret_fields import SecretFields
 from deployer.targets.nomad import batch, drift, instances, job, preflight
 from deployer.targets.nomad.connection import address_of
-from deployer.targets.nomad.diff import diff_lines
+from deployer.targets.nomad.diff import plan_lines
 from deployer.targets.nomad.evidence import evidence_of, most_telling
 from deployer.targets.nomad.ownership import is_autoscaled
 from deployer.targets.nomad.parts import Parts
@@ -133,11 +134,14 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def diff(self) -> Diff:
         submission = self._parts.submitter.planned
-        lines = diff_lines(submission.plan, self.context.reporter.masker.text) or self._parts.submitter.unseen_changes()
+        fields = SecretFields(self.context, submission.job)
+        lines = plan_lines(submission.plan, fields.values_in(submission.live), fields.today)
+        lines = lines or self._parts.submitter.unseen_changes()
         return Diff(bool(lines), lines)
 
     def apply(self) -> Version:
         if self._applied is None:
+            SecretFields(self.context, self._parts.resolution.job).remember()
             self._parts.ownership.claim(self._parts.job_id)
             self._applied = self._completed_unseen() or self._parts.submitter.submit(approved=False)
             self._keep_replaced(self._applied)
@@ -213,7 +217,9 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         own, live = JobVersion.read(to), self.live()
         running = JobVersion.read(live) if live else None
         wanted = self._parts.rollback.preview(running, own)
-        lines = diff_lines(self._parts.jobs.plan(wanted), self.context.reporter.masker.text) if wanted else []
+        fields = SecretFields(self.context)
+        hidden = fields.values_in(self._parts.jobs.get(own.job)), fields.values_in(wanted, to)
+        lines = plan_lines(self._parts.jobs.plan(wanted), *hidden) if wanted else []
         return [*lines, f"- job {running.job} (stop)"] if running and running.job != own.job else lines
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
