@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+import time
 from dataclasses import dataclass
 
 import yaml
@@ -121,7 +122,7 @@ def deployments(director, request):
             "releases": [{"name": name, "version": version} for name, version in sorted(found.releases)],
             "stemcells": [{"name": name, "version": version} for name, version in sorted(found.stemcells)],
             "teams": [],
-            "locked": found.name in director.locks,
+            "locked": director.locks.get(found.name, (0, 0))[1] > time.time(),
         }
         for found in director.deployments.values()
     ]
@@ -156,8 +157,11 @@ def diff(director, request, name):
     if director.faults.diff_error:
         return {"diff": [], "error": "Unable to diff manifest: undefined method for nil"}
     found, configs = director.deployments.get(name), director.config_ids()
-    before = {**yaml.safe_load(found.manifest), "configs": found.configs} if found and found.manifest else {}
-    old, new = list(_lines(before)), list(_lines({**_manifest(request), "configs": configs}))
+    before = {**found.processed, "configs": found.configs} if found and found.manifest else {}
+    old, new = (
+        list(_lines(before)),
+        list(_lines({**director.process(_manifest(request), fill=False), "configs": configs})),
+    )
     lines = []
     for kind, a, b, c, d in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         for side, mark in () if kind == "equal" else ((old[a:b], "removed"), (new[c:d], "added")):
@@ -201,7 +205,7 @@ def act_alone(director, request, name, group, key, action):
     return _under_lock(
         director,
         request,
-        f"{action} instance {instance.name}",
+        f"{action} instance",
         name,
         lambda task: jobs.act_alone(director, task, found, instance, action, request.query),
     )
@@ -213,7 +217,9 @@ def converge(director, request, name, group, key):
     change = (None if group == "*" else group, key and _instance(director, name, group, key), request.query["state"])
     if not (request.body or found.manifest):
         raise DirectorError(440001, "No successful BOSH deployment manifest available")
-    text, configs = (request.body.decode(), director.config_ids()) if request.body else (found.manifest, found.configs)
+    # Either way the text that gets stored is the director's own, in Ruby's style.
+    content, configs = (_manifest(request), director.config_ids()) if request.body else (found.processed, found.configs)
+    text = yaml.safe_dump(content, explicit_start=True)
     arguments = (text, request.query, configs, change)
     return _under_lock(director, request, "create deployment", name, lambda t: Deploy(director, t, *arguments).run())
 
@@ -241,6 +247,34 @@ def releases(director, request):
     ]
 
 
+@route("GET", "/releases/{}")
+def release(director, request, name):
+    key = (name, request.query["version"])
+    if key[1] not in director.releases.get(name, ()):
+        raise DirectorError(30006, f"Release version '{name}/{key[1]}' doesn't exist", 404)
+    package = {
+        "name": name,
+        "blobstore_id": None if key in director.compiled else f"blob-{name}",
+        "fingerprint": director.fingerprints.get(key, "0" * 40),
+        "compiled_packages": [{"stemcell": stemcell} for stemcell in sorted(director.compiled.get(key, ()))],
+    }
+    specs = [{"name": job, "consumes": None, "provides": None, **links} for job, links in director.links.items()]
+    return {"jobs": specs, "packages": [package]}
+
+
+@route("GET", "/deployments/{}/jobs/{}/{}/logs")
+def logs(director, request, name, group, key):
+    instance = _instance(director, name, group, key)
+    if not instance.vm:
+        return 500, f"No appropriate instance with a VM was found in deployment '{name}'"
+    return director.enqueue("fetch logs", lambda task: jobs.fetch_logs(director, task, instance), name, hidden=True)
+
+
+@route("GET", "/resources/{}")
+def resource(director, request, blob):
+    return 200, director.blobs[blob], {"Content-Type": "application/x-gzip"}
+
+
 @route("GET", "/stemcells")
 def stemcells(director, request):
     return [
@@ -257,6 +291,11 @@ def stemcells(director, request):
 @route("POST", "/(release|stemcell)s", JSON)
 def upload(director, request, kind):
     return director.enqueue(f"create {kind}", lambda task: jobs.upload(director, task, kind, request.json))
+
+
+@route("POST", "/(release|stemcell)s", "application/x-compressed")
+def upload_file(director, request, kind):
+    return director.enqueue(f"create {kind}", lambda task: jobs.upload_file(director, task, kind, request.body))
 
 
 @route("DELETE", "/releases/{}")

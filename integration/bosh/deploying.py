@@ -49,6 +49,10 @@ def start_jobs(director, instance):
     state = "failing" if has_fault(director.faults.failing, spec) else "running"
     names = [job["name"] for job in spec["jobs"] if job["name"] not in director.jobs_without_processes]
     vm.spec, vm.processes, vm.started = spec, dict.fromkeys(names, state), time.time()
+    vm.logs["bosh-dns/bosh_dns.stderr.log"] = "a lookup timed out\n"
+    for name in names:
+        vm.logs[f"{name}/{name}.stdout.log"] = "".join(f"request {number}\n" for number in range(5000))
+        vm.logs[f"{name}/{name}.stderr.log"] = f"panic: {name} cannot bind its port\n" if state == "failing" else ""
     if vm.job_state != "running":
         failed = ", ".join(names)
         raise DirectorError(400007, f"'{instance}' is not running after update. Review logs for failed jobs: {failed}")
@@ -70,7 +74,7 @@ class Deploy:
     def __init__(self, director, task, text, options, configs, change=None):
         self.director, self.task, self.text, self.options = director, task, text, options
         self.configs, self.change = configs, change
-        self.manifest = yaml.safe_load(text)
+        self.manifest = director.process(yaml.safe_load(text))
         self.groups = {group["name"]: group for group in self.manifest.get("instance_groups") or []}
 
     def flag(self, name):
@@ -97,7 +101,7 @@ class Deploy:
         updated = []
         for group in self.groups.values():
             updated += yield from self.update_group(group)
-        deployment.manifest, deployment.configs = self.text, self.configs
+        deployment.manifest, deployment.processed, deployment.configs = self.text, self.manifest, self.configs
         yield
         if updated:
             self.post_deploy()
@@ -113,15 +117,22 @@ class Deploy:
             name, version = entry["name"], str(entry["version"])
             if not (versions := self.director.releases.get(name)):
                 raise DirectorError(30005, f"Release '{name}' doesn't exist")
-            if version not in (*versions, "latest"):
+            if version not in versions:
                 raise DirectorError(30006, f"Release version '{name}/{version}' doesn't exist")
-            self.releases[name] = versions[-1] if version == "latest" else version
+            self.releases[name] = version
         for entry in self.manifest.get("stemcells") or []:
             called, version = entry.get("os") or entry["name"], str(entry["version"])
             found = [(s[0], s[2]) for s in self.director.stemcells if called in s[:2] and version in (s[2], "latest")]
             if not found:
                 raise DirectorError(50003, f"Stemcell version '{version}' for OS '{called}' doesn't exist")
             self.stemcells[entry["alias"]] = max(found, key=lambda stemcell: version_order(stemcell[1]))
+        for name, version in self.releases.items():
+            needed = {f"{entry['os']}/{entry['version']}" for entry in self.manifest.get("stemcells") or []}
+            if lacking := needed - self.director.compiled.get((name, version), needed):
+                cause = (
+                    f"It references packages without source code and are not compiled against stemcell '{min(lacking)}'"
+                )
+                raise DirectorError(60001, f"Can't use release '{name}/{version}'. {cause}")
         self.deployment.releases |= set(self.releases.items())
         self.deployment.stemcells |= set(self.stemcells.values())
 
@@ -196,13 +207,16 @@ class Deploy:
     def update_group(self, group):
         spec = self.spec(group)
         members = [i for i in self.members(group["name"]) if not i.ignore and not i.errand]
-        changed = sorted((i for i in members if self.has_changes(i, spec)), key=lambda i: (i.az or "", i.index))
+        tags = self.manifest.get("tags")
+        changed = [i for i in members if self.has_changes(i, spec) or i.tags != tags]
+        changed.sort(key=lambda i: (i.az or "", i.index))
         share = str(self.options.get("canaries") or (self.manifest.get("update") or {}).get("canaries", 1))
         canaries = max(1, len(members) * int(share[:-1]) // 100) if share.endswith("%") else int(share)
         for position, instance in enumerate(changed):
             name = str(instance) + " (canary)" * (position < canaries)
             with tracked(self.task, "Updating instance", name, [instance.group]):
-                for status in self.update(instance, spec):
+                instance.tags = tags  # new tags alone take none of the steps
+                for status in self.update(instance, spec) if self.has_changes(instance, spec) else ():
                     self.task.step("Updating instance", name, "in_progress", [instance.group], status=status)
                     yield
         return changed
@@ -237,6 +251,8 @@ class Deploy:
         self.deployment.post_deploys.append(not failed)
         if failed:
             job = failed[0].spec["jobs"][0]["name"]
+            for instance in failed:
+                instance.vm.logs[f"{job}/post-deploy.stderr.log"] = "the cluster has no quorum\n"
             raise DirectorError(
                 450001, f"Action Failed get_task: 1 of 1 post-deploy scripts failed. Failed Jobs: {job}."
             )

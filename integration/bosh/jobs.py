@@ -1,6 +1,9 @@
 """The simulated director's other tasks. Each is a generator that takes one step a tick."""
 
+import io
 import random
+import tarfile
+import uuid
 
 import yaml
 
@@ -96,7 +99,44 @@ def upload(director, task, kind, body):
         sha1, content = director.downloads[body["location"]]
         if body.get("sha1", sha1) != sha1:
             raise DirectorError(30015, f"Expected stream to have digest '{body['sha1']}' but was '{sha1}'")
-    getattr(director, f"add_{kind}")(*content)
+    compiled = kind == "release" and len(content) == 3
+    getattr(director, "add_compiled_release" if compiled else f"add_{kind}")(*content)
+
+
+def upload_file(director, task, kind, body):
+    with tracked(task, f"Extracting {kind}", f"Extracting {kind}"):
+        yield
+        try:
+            with tarfile.open(fileobj=io.BytesIO(body)) as tar:
+                (member,) = [member for member in tar if member.name.removeprefix("./") == f"{kind}.MF"]
+                about = yaml.safe_load(tar.extractfile(member))
+        except (tarfile.TarError, EOFError, ValueError):
+            raise DirectorError(30001, f"Extracting {kind} archive failed. Check task debug log for details.") from None
+    if kind == "stemcell":
+        director.add_stemcell(about["operating_system"], about["version"])
+    else:
+        director.add_release(about["name"], about["version"])
+        director.fingerprints[about["name"], about["version"]] = about["packages"][0]["fingerprint"]
+
+
+def fetch_logs(director, task, instance):
+    with tracked(task, f"Fetching logs for {instance}", "Finding and packing log files"):
+        yield
+        if not instance.vm.responsive:
+            raise silent_agent(instance)
+    blob = str(uuid.uuid4())
+    director.blobs[blob] = tarball(instance.vm.logs)
+    return blob
+
+
+def tarball(files):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as tar:
+        for name, text in files.items():
+            member = tarfile.TarInfo(f"./{name}")
+            member.size = len(text.encode())
+            tar.addfile(member, io.BytesIO(text.encode()))
+    return packed.getvalue()
 
 
 def delete_release(director, name, version):

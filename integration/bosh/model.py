@@ -1,5 +1,6 @@
 """The state of a simulated director. Every answer is derived from it."""
 
+import copy
 import itertools
 import json
 import time
@@ -24,6 +25,7 @@ class Vm:
     spec: dict | None = None  # what is installed; None on a blank VM
     processes: dict = field(default_factory=dict)  # name to state
     started: float = field(default_factory=time.time)
+    logs: dict = field(default_factory=dict)  # below /var/vcap/sys/log: path to text
 
     @property
     def job_state(self):
@@ -43,6 +45,7 @@ class Instance:
     state: str = "started"  # desired
     vm: Vm | None = None
     spec: dict | None = None  # what the director has recorded for it
+    tags: dict | None = None
     ignore: bool = False
     update_completed: bool = True
 
@@ -102,7 +105,8 @@ class Instance:
 @dataclass
 class Deployment:
     name: str
-    manifest: str | None = None
+    manifest: str | None = None  # the text that was sent
+    processed: dict | None = None  # with exact versions, and the variables outside of properties filled
     instances: list = field(default_factory=list)
     releases: set = field(default_factory=set)  # (name, version)
     stemcells: set = field(default_factory=set)
@@ -185,6 +189,11 @@ class Director:
     releases: dict = field(default_factory=dict)  # name to versions
     stemcells: list = field(default_factory=list)  # (name, os, version)
     downloads: dict = field(default_factory=dict)  # URL to (sha1, the arguments of add_release or add_stemcell)
+    compiled: dict = field(default_factory=dict)  # (name, version) of a release with no source, to its stemcells
+    fingerprints: dict = field(default_factory=dict)  # (name, version) to its package's
+    links: dict = field(default_factory=dict)  # a job's name to the `consumes` and `provides` of its spec
+    blobs: dict = field(default_factory=dict)
+    variables: dict = field(default_factory=dict)  # the config server's
     configs: list = field(default_factory=list)
     tasks: dict = field(default_factory=dict)
     locks: dict = field(default_factory=dict)  # deployment to (task ID, expiry)
@@ -200,6 +209,29 @@ class Director:
     def add_release(self, name, *versions):
         merged = {*self.releases.get(name, ()), *map(str, versions)}
         self.releases[name] = sorted(merged, key=version_order)
+
+    def add_compiled_release(self, name, version, stemcell):
+        self.add_release(name, version)
+        self.compiled.setdefault((name, version), set()).add(stemcell)
+
+    def process(self, manifest, fill=True):
+        """A manifest as the director plans with it. For a diff it fills no variable."""
+        manifest = self._filled(manifest) if fill else copy.deepcopy(manifest)
+        for entry in manifest.get("releases") or []:
+            latest = entry["version"] == "latest" and self.releases.get(entry["name"])
+            entry["version"] = latest[-1] if latest else str(entry["version"])
+        for entry in manifest.get("stemcells") or []:
+            called, version = entry.get("name") or entry["os"], str(entry["version"])
+            if found := [s for s in self.stemcells if called in s[:2] and version in (s[2], "latest")]:
+                _, entry["os"], entry["version"] = max(found, key=lambda stemcell: version_order(stemcell[2]))
+        return manifest
+
+    def _filled(self, node):
+        if isinstance(node, dict):
+            return {key: item if key in ("properties", "env") else self._filled(item) for key, item in node.items()}
+        if isinstance(node, list):
+            return [self._filled(item) for item in node]
+        return self.variables.get(node[2:-2], node) if str(node).startswith("((") else node
 
     def add_stemcell(self, os, version):
         if (stemcell := (f"bosh-warden-{os}", os, version)) not in self.stemcells:

@@ -14,6 +14,7 @@ drops it by returning True; the second after that and before the answer, which i
 
 import base64
 import json
+import re
 import secrets
 import threading
 import time
@@ -31,6 +32,7 @@ from integration.simulation.serving import Service
 CLIENT, READER, TEAM, SECRET = "admin", "reader", "team-admin", "director-s3cret"
 REFRESH_TOKEN = "a-stored-refresh-token"
 _LOGINS = [(user, SECRET) for user in (CLIENT, READER, TEAM)]
+_NOT_FOR_TEAMS = r"GET /(locks|resources/)|DELETE /task/|(POST|DELETE) /(releases|stemcells)"
 _TICK = 0.005
 
 
@@ -108,7 +110,7 @@ class Simulator(Service):
         writes = request.method != "GET" and not request.path.endswith("/diff")
         if user is None:
             return 401, f"Not authorized: '{request.path}'\n", {}
-        if (writes and user == READER) or (user == TEAM and request.path == "/locks"):
+        if (writes and user == READER) or (user == TEAM and re.match(_NOT_FOR_TEAMS, str(request))):
             return 401, json.dumps({"code": 600000, "description": "Require one of the scopes: bosh.admin"}), {}
         if writes and self.before_write(request):
             return None

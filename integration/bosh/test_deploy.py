@@ -57,6 +57,8 @@ def test_a_bad_version_gives_way_to_what_was_deployed_by_hand(project, bosh, fau
     shop.write_plan(project, checks=[{"errand": "smoke-tests"}], on_failure=["recreate", "rollback"])
     run = project.run(version=2).expect(1, "rolled-back")
     assert (run.step["reason"], run.step["verified"]) == (reason, True) and evidence in run.text
+    logs = {item["title"].partition(" on ")[0]: item["text"] for item in run.step["evidence"]}
+    assert ("web/web.stdout.log" in logs) == (fault != "errand")
     assert shop.is_serving(bosh, 1) and bosh["shop"].vms == vms
 
 
@@ -186,7 +188,7 @@ def test_a_task_whose_worker_went_silent_is_no_success(project, bosh):
     shop.write_plan(project)
     running = project.start("run", "plan.yaml", "--var", "version=2").await_output("starting jobs")
     bosh.director.longest_silence = 0.5
-    running.await_output("holds the director's lock")
+    running.await_output("has timed out but may still run")
     bosh.director.longest_silence, faults.pause_at = 180, None
     assert "ended in `timeout`" in running.finish().expect(1, "rolled-back").step["cause"]
     assert shop.is_serving(bosh, 1)

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from deployer.errors import Invalid, Refused
-from deployer.targets.bosh.connection import director_url, find_connection
+from deployer.errors import Invalid
+from deployer.targets.bosh.connection import JumpBox, director_url, find_connection
 from deployer.targets.bosh.credentials import CredentialDetector, redact, restore
 from deployer.targets.bosh.settings import BoshSettings
 
@@ -85,8 +85,12 @@ def test_the_step_wins_over_the_environment_and_that_over_the_config_file(tmp_pa
     assert found({"BOSH_ENVIRONMENT": "other.example"}) == ("", "", "", "")
     assert found(env) == ("/ca", "ci", "s", "socks5h://p:1")
     assert found(env, client="own", client_secret="t", ca_cert="ca.pem")[:3] == (str(tmp_path / "ca.pem"), "own", "t")
-    with pytest.raises(Refused, match="ssh -N -D"):
-        found({"BOSH_ALL_PROXY": "ssh+socks5://jumpbox@host:22?private-key=key"})
+    assert found(env | {"NO_PROXY": "other,.example"})[3] == ""
+    assert found({"BOSH_ALL_PROXY": "ssh+socks5://me@host:22?private-key=/k"})[3] == JumpBox("me", "host", 22, "/k")
+    assert found({"BOSH_ALL_PROXY": "ssh+socks5://[::1]?private-key=k"})[3] == JumpBox("jumpbox", "::1", None, "k")
+    for wrong in ("http://p:1", "ssh+socks5://host:22", "ssh+socks5://host:x?private-key=k"):
+        with pytest.raises(Invalid, match="BOSH_ALL_PROXY must"):
+            found({"BOSH_ALL_PROXY": wrong})
     for wrong in ("", "host:port"):
         with pytest.raises(Invalid):
             found({"BOSH_ENVIRONMENT": wrong})

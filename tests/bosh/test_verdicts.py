@@ -115,7 +115,10 @@ def test_only_an_update_since_the_vm_was_made_proves_that_its_jobs_are_installed
 
 
 def test_a_skipped_instance_needs_another_deploy_once_that_can_help():
-    past = history(deploy("done", ("a", "hollow")))
+    skipped = deploy("done", ("a", "hollow"))
+    start = Task(0, "done", "start instance", events=[{"stage": "Updating instance web/a (0)", "task": "Starting"}])
+    assert preflight.unconverged(history(start, skipped), [WELL]) is None  # it only got new tags
+    past = history(skipped, start)
     assert "installed nothing" in preflight.unconverged(past, [WELL])
     assert preflight.unconverged(past, [replace(WELL, desired="stopped")]) is None
     assert preflight.unconverged(history(GOOD), [WELL]) is None
@@ -147,5 +150,39 @@ def test_a_row_with_only_what_names_it(created):
 )
 def test_an_ignored_instance_refuses_only_a_change_that_it_would_miss(new, refused):
     rows = [InstanceRow(group, "a", ignored=True) for group in ("db", "web")]
-    findings = preflight.ignored(rows, Manifest(new), Manifest(shop.manifest()))
+    is_changed = preflight.changed_groups(Manifest(new), Manifest(shop.manifest()), lambda *_: {"jobs": []})
+    findings = preflight.ignored(rows, is_changed)
     assert [row.group for row, found in zip(rows, findings, strict=True) if not found.warning] == refused
+
+
+@pytest.mark.parametrize(
+    ("new", "reaches_db"),
+    [
+        (shop.manifest(web=4, tls={"port": 443}), True),
+        (shop.manifest(tls={"port": 8443}), True),
+        (shop.manifest(tls={"port": 443, "ciphers": "few"}), False),
+        (shop.manifest("2", tls={"port": 443}), False),
+    ],
+)
+def test_a_change_reaches_the_consumer_of_a_link(new, reaches_db):
+    jobs = [
+        {"name": "web", "consumes": None, "provides": [{"name": "a", "type": "http", "properties": ["tls.port"]}]},
+        {"name": "db", "consumes": [{"name": "clients", "type": "http"}], "provides": None},
+    ]
+    old = Manifest(shop.manifest(tls={"port": 443}))
+    assert preflight.changed_groups(Manifest(new), old, lambda *_: {"jobs": jobs})("db") == reaches_db
+
+
+@pytest.mark.parametrize(
+    ("sent", "stored", "same"),
+    [
+        ({"stemcells": [{"name": "s", "version": "1"}]}, {"stemcells": [{"name": "s", "version": "1", "os": "o"}]}, 1),
+        ({"stemcells": [{"os": "p", "version": "1"}]}, {"stemcells": [{"os": "o", "version": "1"}]}, 0),
+        ({"tags": {"a": "((x))", "b": "v((y))"}}, {"tags": {"a": [1], "b": "v2"}}, 1),
+        ({"tags": {"b": "v((y))"}}, {"tags": {"b": "w2"}}, 0),
+        ({"properties": {"a": "((x))"}}, {"properties": {"a": "by hand"}}, 0),
+        ({"tags": {"a": 1}}, {"tags": {"a": 1, "b": 2}}, 0),
+    ],
+)
+def test_what_passes_for_the_directors_rewrite_of_a_manifest(sent, stored, same):
+    assert Manifest(stored).is_rewrite_of(Manifest(sent)) == same

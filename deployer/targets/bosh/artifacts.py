@@ -3,11 +3,11 @@
 import copy
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from deployer.contracts.values import Leftover, Version
-from deployer.targets.bosh.manifest import Manifest, stemcell_name
+from deployer.targets.bosh.manifest import Manifest, VersionData, stemcell_name
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ class Artifact:
         return kind == self.kind and name in (self.name, self.os)
 
     def is_in(self, version: Version) -> bool:
-        return any(f"{name}/{self.version}" in version.data.get(self.kind, ()) for name in (self.name, self.os))
+        data = VersionData.of(version)
+        named = data.release if self.kind == "release" else data.stemcell
+        return any(f"{name}/{self.version}" in named for name in (self.name, self.os))
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,21 @@ class Requirement:
         return url if url.startswith(("http://", "https://")) and "((" not in url else None
 
     @property
+    def file(self) -> str | None:
+        """Its tarball on this machine, given as a `file://` URL or as a path."""
+        path = str(self.entry.get("url") or "").removeprefix("file://")
+        return path if path and not re.search(r"://|^git@|\(\(", path) else None
+
+    @property
+    def compiled_for(self) -> str | None:
+        """The stemcell that a compiled release names, as `os/version`."""
+        exported = self.entry.get("exported_from")
+        stemcell = self.entry.get("stemcell") or (exported[0] if isinstance(exported, list) and exported else None)
+        if not isinstance(stemcell, dict):
+            return None
+        return f"{stemcell.get('os')}/{getattr(stemcell.get('version'), 'typed', stemcell.get('version'))}"
+
+    @property
     def is_latest(self) -> bool:
         return self.version == "latest" or self.version.endswith(".latest")
 
@@ -61,7 +78,8 @@ class Requirement:
         """Oldest first."""
         named = [item for item in uploaded if item.is_called(self.kind, self.name)]
         if self.is_latest:
-            return [item for item in named if f"{item.version}.".startswith(self.version.removesuffix("latest"))]
+            prefix = re.escape(self.version.removesuffix("latest").rstrip("."))
+            return [item for item in named if not prefix or re.match(rf"{prefix}([-.+]|$)", item.version)]
         return [item for item in named if item.version == self.version]
 
 
@@ -102,7 +120,7 @@ def pinned(manifest: Manifest, uploaded: Sequence[Artifact], deployed: bool = Fa
 
     For a `deployed` manifest it is the version in use: the lowest, since failed deploys add higher ones.
     """
-    exact = Manifest(copy.deepcopy(manifest.content))
+    exact = replace(manifest, content=copy.deepcopy(manifest.content))
     for requirement in requirements(exact):
         found = [item for item in requirement.met_by(uploaded) if not deployed or manifest.name in item.used_by]
         requirement.entry["version"] = found[0 if deployed else -1].version if found else requirement.version

@@ -2,17 +2,32 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from requests.utils import should_bypass_proxies
 
 from deployer.documents import read_mapping
-from deployer.errors import Invalid, Problem, Refused
+from deployer.errors import Invalid, Problem
 from deployer.fields import as_text
 from deployer.targets.bosh.settings import BoshSettings
 
 DEFAULT_PORT = 25555
+
+
+@dataclass(frozen=True)
+class JumpBox:
+    user: str
+    host: str
+    port: int | None
+    key: str  # the private key's file
+
+    @property
+    def label(self) -> str:
+        return f"{self.user}@{self.host}:{self.port}" if self.port else f"{self.user}@{self.host}"
 
 
 @dataclass(frozen=True)
@@ -23,7 +38,7 @@ class Connection:
     secret: str = field(default="", repr=False)
     refresh_token: str = field(default="", repr=False)
     access_token: str = field(default="", repr=False)
-    proxy: str = field(default="", repr=False)
+    proxy: str | JumpBox = field(default="", repr=False)  # a SOCKS proxy's URL, or the way to one
 
 
 def find_connection(settings: BoshSettings, base: Path, env: Mapping[str, str] = os.environ) -> Connection:
@@ -38,7 +53,7 @@ def find_connection(settings: BoshSettings, base: Path, env: Mapping[str, str] =
     ca_cert = settings.ca_cert or env.get("BOSH_CA_CERT") or stored.get("ca_cert", "")
     if ca_cert and "-----BEGIN" not in ca_cert:
         ca_cert = str((base if settings.ca_cert else Path()) / Path(ca_cert).expanduser())
-    proxy = _proxy(env.get("BOSH_ALL_PROXY", ""))
+    proxy = _proxy(env, url)
     if client := settings.client or env.get("BOSH_CLIENT"):
         secret = settings.client_secret or env.get("BOSH_CLIENT_SECRET", "")
         return Connection(url, ca_cert, client, secret, proxy=proxy)
@@ -67,9 +82,22 @@ def _environments(path: Path) -> list[dict[str, str]]:
     return [{key: str(as_text(value)) for key, value in entry.items() if value is not None} for entry in entries]
 
 
-def _proxy(value: str) -> str:
-    if not value or value.startswith("socks5://"):
-        return value.replace("socks5://", "socks5h://", 1)  # the proxy resolves names, as it does for the CLI
-    cause = "BOSH_ALL_PROXY is set, but not to a socks5:// address, and deployer opens no SSH tunnel"
-    advice = "Open one with `ssh -N -D 1080 USER@JUMPBOX`, and set BOSH_ALL_PROXY=socks5://localhost:1080"
-    raise Refused("unsupported-proxy", f"{cause}. {advice}")
+def _proxy(env: Mapping[str, str], director: str) -> str | JumpBox:
+    value, no_proxy = env.get("BOSH_ALL_PROXY", ""), env.get("NO_PROXY") or env.get("no_proxy")
+    scheme, _, rest = value.partition("://")
+    if scheme == "ssh+socks5":
+        return _jump_box(value)
+    if value and scheme not in ("socks5", "socks5h"):
+        raise Invalid("BOSH_ALL_PROXY must start with socks5:// or ssh+socks5://")
+    if not value or (no_proxy and should_bypass_proxies(director, no_proxy)):
+        return ""
+    return f"socks5h://{rest}"  # the proxy resolves names, as it does for the CLI
+
+
+def _jump_box(url: str) -> JumpBox:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.hostname and (keys := parse_qs(parts.query).get("private-key")):
+            user = unquote(parts.username or "jumpbox")  # the CLI's default
+            return JumpBox(user, parts.hostname, parts.port, os.path.expanduser(keys[0]))  # noqa: PTH111
+    raise Invalid("BOSH_ALL_PROXY must look like ssh+socks5://USER@HOST:PORT?private-key=FILE")

@@ -2,14 +2,16 @@
 
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
 
 from deployer.contracts.context import Context
 from deployer.errors import Refused
 from deployer.targets.bosh import artifacts, cli_yaml
 from deployer.targets.bosh.artifacts import Artifact, Requirement
 from deployer.targets.bosh.credentials import to_mask
-from deployer.targets.bosh.director import JSON, YAML, Director, Rejected, decoded, route
+from deployer.targets.bosh.director import JSON, TARBALL, YAML, Director, Rejected, decoded, route
 from deployer.targets.bosh.events import Task
 from deployer.targets.bosh.health import InstanceRow
 from deployer.targets.bosh.history import History
@@ -17,6 +19,8 @@ from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.tasks import OURS, Tasks, require_done
 
 _NO_SUCH_DEPLOYMENT = 70000
+_LOGS_PATIENCE = 45.0  # a rollback may be waiting
+_CHUNK = 1 << 16
 
 
 def new_label(prefix: str = OURS) -> str:
@@ -31,7 +35,7 @@ class Deployment:
         self._context = context
         self._path = route("deployments", name)
         self._parsed: dict[str, Manifest] = {}
-        self._texts: dict[str, str] = {}
+        self._releases: dict[tuple[str, str], dict[str, Any]] = {}
 
     def exists(self) -> bool:
         return self._own("") is not None
@@ -42,21 +46,19 @@ class Deployment:
         if not text:
             return None
         if text not in self._parsed:
-            self._parsed[text] = Manifest(cli_yaml.read_stored(text))
+            self._parsed[text] = Manifest(cli_yaml.read_stored(text), rewritten=text.startswith("---\n"))
             for secret in to_mask(self._parsed[text].content):
                 self._context.hide(secret)
         stored = self._parsed[text]
         is_latest = any(requirement.is_latest for requirement in artifacts.requirements(stored))
-        exact = artifacts.pinned(stored, self.uploaded() if is_latest else (), deployed=True)
-        self._texts = {exact.id: text}
-        return exact
+        return artifacts.pinned(stored, self.uploaded() if is_latest else (), deployed=True)
 
     def rows(self) -> list[InstanceRow]:
         short = self._own("/instances")
         if not short:
             return []
         expects_vm = {row["id"]: row.get("expects_vm", True) for row in short}
-        full = self.tasks.listing(f"{self._path}/instances")
+        full = self.tasks.results(self.tasks.query("list the instances", f"{self._path}/instances", format="full"))
         rows = [InstanceRow.of(row, expects_vm.get(row["id"], True)) for row in full]
         return sorted(rows, key=lambda row: (row.group, row.index or 0))
 
@@ -66,23 +68,36 @@ class Deployment:
     def uploaded(self) -> list[Artifact]:
         return artifacts.list_uploaded(self._get("/releases"), self._get("/stemcells"), self._get("/deployments"))
 
+    def release(self, name: str, version: str) -> dict[str, Any]:
+        """The jobs and packages of an uploaded release."""
+        if (name, version) not in self._releases:
+            self._releases[name, version] = self._get(route("releases", name), version=version)
+        return self._releases[name, version]
+
+    def download_logs(self, instance: str, into: IO[bytes], most_bytes: int) -> None:
+        """The start of a tarball of the job logs of one `group/id`."""
+        path = self._path + route("jobs", *instance.split("/", 1), "logs")
+        task = self.tasks.query("fetch the logs", path, _LOGS_PATIENCE, type="job", filters="**/*.log")
+        with self._director.call("GET", route("resources", task.result), stream=True) as response:
+            into.writelines(islice(response.iter_content(_CHUNK), most_bytes // _CHUNK))
+
     def runtime_releases(self) -> list[dict[str, Any]]:
         configs = self._get("/configs", type="runtime", latest="true")
         return [entry for c in configs for entry in Manifest(cli_yaml.read_stored(c["content"])).entries("releases")]
 
     def diff(self, manifest: Manifest) -> dict[str, Any]:
-        # The stored text may spell the same versions otherwise, as `latest` or as numbers.
-        text = self._texts.get(manifest.id) or manifest.text
-        request: dict[str, Any] = {"params": {"redact": "true"}, "data": text.encode()}
+        request: dict[str, Any] = {"params": {"redact": "true"}, "data": manifest.text.encode()}
         read = self._context.retry.read
         return dict(read(lambda: decoded(self._director.call("POST", f"{self._path}/diff", YAML, **request))))
 
-    def upload(self, requirement: Requirement) -> None:
+    def upload(self, requirement: Requirement, file: Path | None) -> None:
+        """Send the file, or with none have the director fetch the entry's URL."""
         self._context.say(f"uploading the {requirement.label}")
-        body = {"location": requirement.url} | (
-            {"sha1": str(requirement.entry["sha1"])} if requirement.entry.get("sha1") else {}
-        )
-        task = self.tasks.change_artifact((requirement.kind,), "POST", f"/{requirement.kind}s", json=body)
+        sha1 = requirement.entry.get("sha1")
+        body = {"location": requirement.url} | ({"sha1": str(sha1)} if sha1 else {})
+        request: dict[str, Any] = {"headers": TARBALL, "file": file} if file else {"json": body}
+        task = self.tasks.change_artifact(("create", requirement.kind), "POST", f"/{requirement.kind}s", **request)
+        self._releases.clear()
         if task.state != "done":
             raise Refused("upload-failed", f"could not upload the {requirement.label}: {task.ending}")
 

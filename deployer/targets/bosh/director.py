@@ -5,18 +5,23 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 import requests
 
 from deployer import web
+from deployer.clock import Clock
 from deployer.errors import Refused, Transient
-from deployer.targets.bosh.connection import Connection
+from deployer.targets.bosh.connection import Connection, JumpBox
+from deployer.targets.bosh.tunnel import Tunnel
 
 YAML = {"Content-Type": "text/yaml"}
 JSON = {"Content-Type": "application/json"}
+TARBALL = {"Content-Type": "application/x-compressed"}
 _TOO_LITTLE_SCOPE = 600000
 _TIMEOUT = (10.0, 120.0)  # the diff of a large manifest is worked out while we wait
 
@@ -44,10 +49,12 @@ def decoded(response: requests.Response) -> Any:
 class Director:
     """Each call is one attempt, and may raise `Transient`."""
 
-    def __init__(self, connection: Connection, hide: Callable[[str], None]) -> None:
+    def __init__(self, connection: Connection, hide: Callable[[str], None], clock: Clock | None = None) -> None:
         self.url = connection.url
         self._connection = connection
         self._hide = hide
+        proxy = connection.proxy
+        self._proxy = Tunnel(proxy, clock or Clock()) if isinstance(proxy, JumpBox) else proxy
         self._refresh_token = connection.refresh_token
         self._authorization: str | None = None
         self._logging_in = threading.Lock()  # the lock is renewed from another thread
@@ -92,10 +99,19 @@ class Director:
             raise Refused("unauthorized", f"{self.url} does not accept the credentials: {text}")
         raise Rejected(f"the director refused {method} {path}: {text}", response.status_code, code)
 
-    def _send(self, method: str, url: str, **request: Any) -> requests.Response:
-        proxies = {"https": self._connection.proxy} if self._connection.proxy else None
-        timeout = _TIMEOUT if url.endswith("/diff") else None
-        response = self._session.request(method, url, proxies=proxies, timeout=timeout, **request)
+    def _send(self, method: str, url: str, file: Path | None = None, **request: Any) -> requests.Response:
+        """`file` is sent as the body, without reading it into memory."""
+        proxy = self._proxy.proxy() if isinstance(self._proxy, Tunnel) else self._proxy
+        request["timeout"] = _TIMEOUT if file or url.endswith("/diff") else None
+        try:
+            with file.open("rb") if file else nullcontext(request.pop("data", None)) as data:
+                response = self._session.request(
+                    method, url, proxies={"https": proxy} if proxy else None, data=data, **request
+                )
+        except Transient as error:
+            if isinstance(self._proxy, Tunnel):
+                raise Transient(f"{error}, {self._proxy.describe()}", error.retry_after) from error
+            raise
         if response.status_code >= 500:
             raise Transient(f"{url} answered {response.status_code}: {response.text.strip()[:300]}")
         return response

@@ -86,8 +86,17 @@ class Task:
 
     @property
     def not_installed(self) -> set[str]:
-        """The instances whose update finished with nothing installed, as that of a stopped one does."""
+        """The instances whose update installed nothing: stopped ones, and those with only new tags or DNS."""
         return set(self.updates("finished")) - set(self.installed)
+
+    @property
+    def failed_jobs(self) -> list[str]:
+        """The jobs or processes that its error names."""
+        found = re.search(r"failed jobs: ([\w-]+(?:, [\w-]+)*)", self.error, re.IGNORECASE)
+        return found[1].split(", ") if found else []
+
+    def mentions(self, instance: str) -> bool:
+        return any(instance in f"{event.get('stage')} {event.get('task')}" for event in self.events)
 
     @property
     def failed_post_deploy(self) -> bool:

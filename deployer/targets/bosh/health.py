@@ -182,8 +182,13 @@ def _instance(row: InstanceRow, snapshot: Snapshot) -> tuple[Instance, str]:
         own_fault=own_fault,
         detail="; ".join(filter(None, (detail, "ignored" if row.ignored else ""))),
         host=row.ips[0] if row.ips else None,
+        image="" if row.ignored or snapshot.half_applied else _releases(row, snapshot.manifest),
     )
     return instance, fault
+
+
+def _releases(row: InstanceRow, manifest: Manifest) -> str:
+    return ", ".join(f"{name}/{version}" for name, version in manifest.releases_of(row.group).items())
 
 
 def _runs_the_manifest(row: InstanceRow, snapshot: Snapshot) -> bool:
@@ -217,4 +222,4 @@ def table(rows: Sequence[InstanceRow], deployment: str) -> str:
         + (", ".join(f"{name} {state}" for name, state in row.processes.items()) or "-")
         for row in rows[:_LISTED]
     ]
-    return "\n".join([*lines, f"The logs: bosh -d {deployment} logs {rows[0].name}"])
+    return "\n".join([*lines, f"All the logs: bosh -d {deployment} logs {rows[0].name}"])

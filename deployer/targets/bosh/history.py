@@ -7,6 +7,7 @@ from deployer.targets.bosh.events import Task
 from deployer.targets.bosh.tasks import OURS
 
 FENCED = f"{OURS}recreate-"  # labels a task that ran while every other instance was ignored
+_STARTS = ("start instance", "restart instance", "recreate instance")  # the tasks of `--no-converge`
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,18 @@ class History:
 
     def last_complete(self) -> Task | None:
         return next((self.read(task.id) for task in self._deploys() if task.state == "done"), None)
+
+    def outdated(self, deploy: Task) -> set[str]:
+        """The instances that this deploy passed over as stopped, and that were then started from their old spec.
+
+        An update of only tags or DNS installs nothing either, but no such start follows it.
+        """
+        starts = [
+            task
+            for task in self.listed
+            if task.id > deploy.id and (task.description.startswith(_STARTS) or task.context_id.startswith(FENCED))
+        ]
+        return {key for key in deploy.not_installed if any(self.read(task.id).mentions(key) for task in starts)}
 
     def pending_post_deploy(self) -> Task | None:
         """A deploy whose post-deploy scripts did not pass. They run again only in one that updates something."""

@@ -1,9 +1,9 @@
 """A deployment manifest: building it from a step's files, and the few things that we read in it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from deployer.contracts.context import Sources
 from deployer.contracts.values import Version, digest
@@ -12,15 +12,28 @@ from deployer.errors import Invalid, Problem
 from deployer.targets.bosh import cli_yaml
 from deployer.targets.bosh.patching import apply_ops
 from deployer.targets.bosh.settings import BoshSettings
-from deployer.targets.bosh.variables import interpolate
+from deployer.targets.bosh.variables import interpolate, is_filled_from
 
 _NEEDED = {"instance_groups": ("name",), "releases": ("name", "version"), "stemcells": ("version",)}
 _LABELLED_RELEASES = 3
 
 
 @dataclass(frozen=True)
+class VersionData:
+    """What the record keeps of a manifest's releases and stemcells, each as `name/version`."""
+
+    release: list[str]
+    stemcell: list[str]
+
+    @classmethod
+    def of(cls, version: Version) -> Self:
+        return cls(version.data.get("release", []), version.data.get("stemcell", []))
+
+
+@dataclass(frozen=True)
 class Manifest:
     content: dict[str, Any]
+    rewritten: bool = field(default=False, compare=False)  # the director wrote its text, not a client
 
     @cached_property
     def id(self) -> str:
@@ -48,7 +61,27 @@ class Manifest:
         stemcells = [f"{stemcell_name(entry)}/{entry.get('version')}" for entry in self.entries("stemcells")]
         named = ", ".join(releases) if 0 < len(releases) <= _LABELLED_RELEASES else f"{len(releases)} releases"
         label = f"manifest {self.id[:8]} of {self.name} ({named})"
-        return Version(self.id, label, {"release": releases, "stemcell": stemcells})
+        return Version(self.id, label, asdict(VersionData(releases, stemcells)))
+
+    def is_rewrite_of(self, original: "Manifest") -> bool:
+        """The director fills the variables outside of properties, and adds each stemcell's `os`."""
+        content = dict(self.content)
+        ours, theirs = self.entries("stemcells"), original.entries("stemcells")
+        if theirs and len(ours) == len(theirs):
+            content["stemcells"] = [
+                {key: value for key, value in entry.items() if key != "os" or key in before}
+                for entry, before in zip(ours, theirs, strict=True)
+            ]
+        return is_filled_from(content, original.content)
+
+    def jobs(self, group: str) -> list[dict[str, Any]]:
+        found = self.groups.get(group, {}).get("jobs")
+        return [job for job in found if isinstance(job, dict)] if isinstance(found, list) else []
+
+    def releases_of(self, group: str) -> dict[str, str]:
+        """The version of each release that a group's jobs come from."""
+        names = {str(job.get("release")) for job in self.jobs(group)}
+        return {str(r.get("name")): str(r.get("version")) for r in self.entries("releases") if r.get("name") in names}
 
     def changes_group(self, name: str, earlier: "Manifest") -> bool:
         """Whether going here from `earlier` changes what that group's instances run. Links are not followed."""
@@ -57,7 +90,9 @@ class Manifest:
     def _input_of(self, name: str) -> object:
         group = {key: value for key, value in self.groups.get(name, {}).items() if key not in ("instances", "update")}
         shared = {key: value for key, value in self.content.items() if key not in (*_NEEDED, "update")}
-        others = {release for other in self.groups.values() for release in _releases_of(other)} - _releases_of(group)
+        others = {release for other in self.groups for release in self.releases_of(other)} - self.releases_of(
+            name
+        ).keys()
         releases = [r for r in self.entries("releases") if str(r.get("name")) not in others or "addons" in shared]
         return group, shared, releases, self.entries("stemcells")
 
@@ -112,14 +147,9 @@ def _problems(content: dict[str, Any], document: Document) -> list[Problem]:
                 missing.append("os")
             problems += [document.problem((section, at), f"an entry of `{section}` has no `{key}`") for key in missing]
             if entry.get("version") == "create":
-                hint = "Run `bosh create-release` and `bosh upload-release` in an earlier step"
+                hint = "Run `bosh create-release --tarball` in an earlier step, and give that file as the `url`"
                 problems.append(document.problem((section, at), "`version: create` needs the bosh CLI", hint))
     return problems
-
-
-def _releases_of(group: Mapping[str, Any]) -> set[str]:
-    jobs = group.get("jobs")
-    return {str(job.get("release")) for job in jobs if isinstance(job, dict)} if isinstance(jobs, list) else set()
 
 
 def _read(sources: Sources, name: str) -> Document | None:

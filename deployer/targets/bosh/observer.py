@@ -53,6 +53,21 @@ class Observer:
     def our_flags(self) -> set[str]:
         return {fence.id for fence in self._context.journal.fences}
 
+    def without_own_flags(self, rows: Sequence[InstanceRow]) -> list[InstanceRow]:
+        """Without the flags of a killed run, which are lifted before anything else is changed."""
+        return [replace(row, ignored=False) if row.name in self.our_flags else row for row in rows]
+
+    def reason_not_to_prune(self) -> str | None:
+        """An instance or a task that may need a release or stemcell which the director shows as unused."""
+        for row in self.rows:
+            if row.ignored or (row.desired != "started" and row.vm):
+                return f"{row.label} is skipped by deploys, and may still need it"
+        tasks = self._deployment.tasks
+        for task in tasks.find(state="queued,processing"):
+            if task.is_deploy and (task.state == "queued" or not tasks.read(task.id).prepared):
+                return f"task {task.id} is a deploy about to begin, which may need it"
+        return None
+
     def remember_processes(self) -> None:
         """For a verified deployment: note which groups run processes."""
         running = [row for row in self.rows if row.desired == "started" and row.job_state == "running"]

@@ -1,9 +1,9 @@
 """The checks that run before a deploy."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from deployer.contracts.values import Finding
-from deployer.targets.bosh.artifacts import Requirement
+from deployer.targets.bosh import links
 from deployer.targets.bosh.health import InstanceRow, should_run
 from deployer.targets.bosh.history import History
 from deployer.targets.bosh.manifest import Manifest
@@ -24,31 +24,21 @@ def variables(manifest: Manifest, has_config_server: bool) -> list[Finding]:
     return [Finding("missing-variable", f"{message}. Give them in `vars_files` or `variables`")]
 
 
-def missing_artifacts(absent: Sequence[Requirement], may_yet_come: bool = False) -> list[Finding]:
-    return [
-        Finding(
-            "missing-artifact",
-            f"the director does not have the {requirement.label}. "
-            f"Run `bosh upload-{requirement.kind}`, or give its entry in the manifest an http(s) `url`",
-            warning=may_yet_come,
-        )
-        for requirement in absent
-        if not requirement.url
-    ]
-
-
-def ignored(
-    rows: Sequence[InstanceRow], new: Manifest, old: Manifest | None, everything: bool = False
-) -> list[Finding]:
-    """The director skips an ignored instance and still says `done`. `everything`: the change reaches every group."""
+def ignored(rows: Sequence[InstanceRow], is_changed: Callable[[str], bool]) -> list[Finding]:
+    """The director skips an ignored instance and still says `done`. `is_changed` tells whether a group is affected."""
     findings = []
     for row in rows:
-        if row.ignored and (everything or old is None or new.changes_group(row.group, old)):
+        if row.ignored and is_changed(row.group):
             message = f"{row.label} is ignored, so it keeps what it runs now. To lift that: bosh unignore {row.name}"
             findings.append(Finding("ignored-instances", message))
         elif row.ignored:
             findings.append(Finding("ignored-instances", f"{row.label} is ignored: deploys skip it", warning=True))
     return findings
+
+
+def changed_groups(new: Manifest, old: Manifest | None, release: links.Release) -> Callable[[str], bool]:
+    """Tells whether going from `old` to `new` changes what a group runs. With no `old`, every group counts."""
+    return lambda group: old is None or new.changes_group(group, old) or links.changed_for(group, new, old, release)
 
 
 def stopped(rows: Sequence[InstanceRow], manifest: Manifest, ours: Collection[str]) -> list[InstanceRow]:
@@ -80,9 +70,8 @@ def unconverged(history: History, rows: Sequence[InstanceRow]) -> str | None:
         return f"task {task.id} failed after changing instances"
     if not (task := history.last_complete()):
         return None
-    if caught_up := [
-        row for row in rows if row.id in task.not_installed and row.desired == "started" and not row.ignored
-    ]:
+    outdated = history.outdated(task)
+    if caught_up := [row for row in rows if row.id in outdated and row.desired == "started" and not row.ignored]:
         return f"task {task.id} installed nothing on {caught_up[0].label}"
     if task.skipped_ignored and not any(row.ignored for row in rows):
         return f"task {task.id} skipped instances that were ignored then"

@@ -7,8 +7,9 @@ from typing import Any
 
 from deployer.contracts.context import Context
 from deployer.contracts.values import InstanceState
-from deployer.errors import Failed, NeedsAttention, Refused
-from deployer.targets.bosh import artifacts, preflight
+from deployer.errors import Failed, NeedsAttention
+from deployer.targets.bosh import preflight
+from deployer.targets.bosh.archive import ManifestArchive
 from deployer.targets.bosh.deployment import Deployment, new_label
 from deployer.targets.bosh.director import Rejected
 from deployer.targets.bosh.events import Task
@@ -16,6 +17,7 @@ from deployer.targets.bosh.health import InstanceRow, condition, should_run
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.tasks import OURS, require_done
+from deployer.targets.bosh.uploads import Uploads
 
 STOPPED = "stopped"  # in the memo: the instances that `withdraw` stopped
 
@@ -27,26 +29,13 @@ def drain_parameter(settings: BoshSettings) -> dict[str, str]:
 
 
 class Rollout:
-    def __init__(self, deployment: Deployment, settings: BoshSettings, context: Context) -> None:
+    def __init__(
+        self, deployment: Deployment, archive: ManifestArchive, settings: BoshSettings, context: Context
+    ) -> None:
         self._deployment = deployment
+        self._archive = archive
         self._settings = settings
         self._context = context
-
-    def upload_missing(self, manifest: Manifest) -> Manifest:
-        """Upload what the director lacks, and return the manifest with exact versions."""
-        uploaded = self._deployment.uploaded()
-        absent = artifacts.missing(manifest, uploaded)
-        if wanted := [
-            requirement
-            for requirement in artifacts.requirements(manifest)
-            if requirement.url and (requirement.is_latest or requirement in absent)
-        ]:
-            for requirement in wanted:
-                self._deployment.upload(requirement)
-            uploaded = self._deployment.uploaded()
-        if lacking := [requirement.label for requirement in artifacts.missing(manifest, uploaded)]:
-            raise Refused("missing-artifact", f"the director does not have the {', '.join(lacking)}")
-        return artifacts.pinned(manifest, uploaded)
 
     def forward(self, manifest: Manifest, base: Manifest | None, configs: Mapping[str, Any] | None) -> None:
         """`base` is what was live at preflight, and `configs` those that its diff was made with."""
@@ -66,19 +55,19 @@ class Rollout:
                 self._own(manifest)
                 raise
         self._own(manifest)
-        self._require_none_ignored(task, manifest, base, everything=self._settings.recreate)
+        self._require_none_ignored(task, manifest, None if self._settings.recreate else base)
         self._start_withdrawn(manifest)
 
     def back(self, manifest: Manifest, known: Collection[str | None]) -> None:
         """`known` are the versions that may be replaced."""
         deployment = self._deployment
         deployment.tasks.settle()
-        before = deployment.manifest()
+        before = self._archive.stored()
         if before and before.id == manifest.id and not deployment.history().half_applied():
             self._context.say("the director still has that manifest, and no deploy is half applied")
             return
-        task = self._deploy(self.upload_missing(manifest), new_label(), {}, known)
-        self._require_none_ignored(task, manifest, before, everything=False)
+        task = self._deploy(Uploads(deployment, self._context).upload_missing(manifest), new_label(), {}, known)
+        self._require_none_ignored(task, manifest, before)
 
     def withdraw(self, unstored: Manifest | None) -> None:
         """Stop the jobs and keep the VMs and disks. The next deploy starts them again.
@@ -110,13 +99,13 @@ class Rollout:
 
     def _is_complete(self, task: Task, manifest: Manifest) -> bool:
         """Whether a finished task of this attempt left nothing for another to do."""
-        stored = self._deployment.manifest()
-        complete = not task.not_installed and not task.skipped_ignored and not self._deployment.history().half_applied()
+        stored, history = self._archive.stored(), self._deployment.history()
+        complete = not history.outdated(task) and not task.skipped_ignored and not history.half_applied()
         return complete and stored is not None and stored.id == manifest.id
 
     def _deploy(self, manifest: Manifest, label: str, params: dict[str, str], known: Collection[str | None]) -> Task:
         def require_no_newer_change() -> None:
-            stored = self._deployment.manifest()
+            stored = self._archive.stored()
             if stored and stored.id not in (*known, manifest.id) and not self._context.allows("newer-change"):
                 raise NeedsAttention("superseded", f"someone else has deployed {stored.version().label}")
 
@@ -128,8 +117,9 @@ class Rollout:
         }
         params = params | drain_parameter(settings) | {key: value for key, value in given.items() if value}
         task = self._deployment.deploy(manifest, label, params, require_no_newer_change)
-        for instance in sorted(task.not_installed):
-            self._context.say(f"task {task.id} finished updating {instance} without installing anything")
+        for row in self._deployment.rows() if task.not_installed else ():
+            if row.id in task.not_installed and row.desired != "started":
+                self._context.say(f"task {task.id} finished updating {row.id} without installing anything")
         return require_done(task, "post-deploy-failed" if task.failed_post_deploy else "deploy-failed")
 
     def _own(self, manifest: Manifest) -> None:
@@ -138,12 +128,13 @@ class Rollout:
         used = [item.id for item in self._deployment.uploaded() if name in item.used_by and item.is_in(version)]
         self._context.journal.own(used)
 
-    def _require_none_ignored(self, task: Task, manifest: Manifest, base: Manifest | None, everything: bool) -> None:
+    def _require_none_ignored(self, task: Task, manifest: Manifest, base: Manifest | None) -> None:
         """A flag may have been set since the preflight."""
         if not task.skipped_ignored or self._context.allows("ignored-instances"):
             return
         rows = self._deployment.rows()
-        hidden = [found.message for found in preflight.ignored(rows, manifest, base, everything) if not found.warning]
+        findings = preflight.ignored(rows, preflight.changed_groups(manifest, base, self._deployment.release))
+        hidden = [found.message for found in findings if not found.warning]
         if hidden or not any(row.ignored for row in rows):
             raise Failed("ignored-instances", "\n".join([f"task {task.id} skipped ignored instances", *hidden]))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,19 +24,22 @@ from deployer.contracts.values import (
 )
 from deployer.documents import read_text
 from deployer.errors import Evidence, Failed, Invalid, NeedsAttention, Refused
-from deployer.targets.bosh import archive, artifacts, cli_yaml, health, preflight, recreation
+from deployer.secret_fields import SecretFields
+from deployer.targets.bosh import artifacts, cli_yaml, health, preflight, recreation
+from deployer.targets.bosh.archive import ManifestArchive
 from deployer.targets.bosh.connection import find_connection
 from deployer.targets.bosh.deployment import Deployment
+from deployer.targets.bosh.diff import format_diff
 from deployer.targets.bosh.director import Director
 from deployer.targets.bosh.inputs import Inputs
+from deployer.targets.bosh.logs import job_logs
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.observer import Observer
 from deployer.targets.bosh.rollout import STOPPED, Rollout
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.store import ConfigStore, list_records
 from deployer.targets.bosh.tasks import require_done
-
-_SIGNS = {"added": "+", "removed": "-"}
+from deployer.targets.bosh.uploads import Uploads
 
 
 class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
@@ -47,7 +49,6 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
     def __init__(self, settings: BoshSettings, context: Context) -> None:
         super().__init__(settings, context)
         self._inputs = Inputs(settings, context)
-        self._seen: dict[str, Manifest] = {}  # whole, with their credentials, so only ever in memory
         self._base: Manifest | None = None  # what was live before this run
         self._applying: Manifest | None = None  # until its task has succeeded
         self._deploys = False  # this command renders the manifest, and can deploy it
@@ -77,7 +78,9 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         self._deployment = Deployment(self._director, context, name)
         self._store = ConfigStore(self._director, name)
         self._observer = Observer(self._deployment, context, settings.no_processes)
-        self._rollout = Rollout(self._deployment, settings, context)
+        self._archive = ManifestArchive(self._deployment, self._inputs, context)
+        self._uploads = Uploads(self._deployment, context)
+        self._rollout = Rollout(self._deployment, self._archive, settings, context)
         url = self._director.url
         return Location(f"bosh {url} {name}", f"the deployment {name} on {url}", self._store, name)
 
@@ -88,38 +91,34 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         self._deployment.tasks.settle()
 
     def live(self) -> Version | None:
-        self._base = self._stored()
+        self._base = self._archive.stored()
         if self._base is None and self._deployment.exists():
             self.context.warn(f"{self._deployment.name} exists and may have VMs, but no deploy of it has succeeded")
         return self._base.version() if self._base else None
 
     def restore_point(self, live: Version) -> Version:
-        archive.save(self.context.journal, self._seen[live.id], self._inputs.detector())
+        self._archive.save(live)
         return live
 
     def preflight(self) -> Sequence[Finding]:
         uploaded = self._deployment.uploaded()
-        wanted = artifacts.pinned(self._inputs.manifest, uploaded)
+        wanted = self._uploads.pinned(self._inputs.manifest, uploaded)
         findings = preflight.variables(wanted, self.context.retry.read(self._director.has_config_server))
-        findings += preflight.missing_artifacts(artifacts.missing(wanted, uploaded), self.context.policy.follows)
-        rows = self._without_own_flags(self._observer.rows if self._base else self._deployment.rows())
+        findings += self._uploads.findings(wanted, uploaded, self.context.policy.follows)
+        rows = self._observer.without_own_flags(self._observer.rows if self._base else self._deployment.rows())
         same = self._base is not None and self._base.id == wanted.id
         configs_changed = same and bool(self._director_diff(wanted))
         changes = not same or configs_changed or self.context.policy.force
         everything = configs_changed or (changes and self.settings.recreate)
         if any(row.ignored for row in rows):
-            findings += preflight.ignored(rows, wanted, self._on_ignored_instances(), everything)
+            before = None if everything else self._on_ignored_instances()
+            findings += preflight.ignored(rows, preflight.changed_groups(wanted, before, self._deployment.release))
         if changes and not self.context.allows("leave-stopped"):
             findings += preflight.skipped(preflight.stopped(rows, wanted, self.context.journal.memo.get(STOPPED, ())))
         return findings
 
     def diff(self) -> Diff:
-        uploaded = self._deployment.uploaded()
-        wanted = artifacts.pinned(self._inputs.manifest, uploaded)
-        lines = [f"+ upload the {requirement.label}" for requirement in artifacts.missing(wanted, uploaded)]
-        lines += self._director_diff(wanted)
-        if not lines and (self._base is None or self._base.id != wanted.id):
-            lines.append(f"~ {wanted.version().label}")
+        lines = self._changes(self._inputs.manifest)
         if not lines and self.context.journal.memo.get(STOPPED):
             lines.append("~ start the instances that a failed release left stopped")
         if not lines and (why := preflight.unconverged(self._deployment.history(), self._observer.rows)):
@@ -127,14 +126,27 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         return Diff(bool(lines) or self.context.policy.force, lines)
 
     def apply(self) -> Version:
-        self._applying = manifest = self._rollout.upload_missing(self._inputs.manifest)
+        SecretFields(self.context, self._inputs.manifest.content).remember()
+        self._applying = manifest = self._archive.add(self._uploads.upload_missing(self._inputs.manifest))
         self.context.journal.note(manifest.version())
         self._rollout.forward(manifest, self._base, self._configs)
         self._applying = None
         return manifest.version()
 
+    def outside_changes(self, version: Version) -> Sequence[str]:
+        stored = self._archive.stored()
+        if stored is None:
+            return [f"the deployment {self._deployment.name} was deleted"]
+        lines = [] if stored.id == version.id else [f"someone has deployed {stored.version().label}"]
+        rows = self._observer.without_own_flags(self._observer.rows or self._deployment.rows())
+        if not self.context.allows("leave-stopped"):
+            stopped = preflight.stopped(rows, stored, self.context.journal.memo.get(STOPPED, ()))
+            lines += [f"{row.label} was {row.desired}" for row in stopped]
+        why = preflight.unconverged(self._deployment.history(), rows)
+        return [*lines, f"some instances may run another manifest, since {why}"] if why else lines
+
     def observe(self, version: Version) -> Observation:
-        stored = self._stored()
+        stored = self._archive.stored()
         if stored and stored.id == version.id:
             return health.judge(self._observer.look(stored, stored=True))
         if self._applying and self._applying.id == version.id and stored == self._base:
@@ -143,45 +155,51 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         return Observation(State.SUPERSEDED, f"someone else has {change}", "superseded")
 
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
-        rows = self._deployment.rows()
+        deployment, rows = self._deployment, self._deployment.rows()
         unhealthy = [row for row in rows if row.id in suspects or (row.expects_vm and health.condition(row)[1])]
-        return [Evidence("instances", health.table(unhealthy, self._deployment.name))] if unhealthy else []
+        table = [Evidence("instances", health.table(unhealthy, deployment.name))] if unhealthy else []
+        task, manifest = deployment.history().half_applied(), self._applying or self._archive.stored()
+        jobs = task.failed_jobs if task else []
+        # The error of a post-deploy script names the job, but no instance.
+        hosts = [row for row in rows if manifest and any(job.get("name") in jobs for job in manifest.jobs(row.group))]
+        return [*table, *job_logs(deployment, unhealthy or hosts, jobs)]
 
     def commit(self, version: Version) -> None:
-        archive.save(self.context.journal, self._seen[version.id], self._inputs.detector())
+        self._archive.save(version)
         self._observer.remember_processes()
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
-        manifest = self._earlier(to)
-        absent = artifacts.missing(manifest, self._deployment.uploaded())
-        rows = self._without_own_flags(self._observer.rows)
-        return [*preflight.missing_artifacts(absent), *preflight.ignored(rows, manifest, self._base)]
+        manifest, rows = self._archive.load(to), self._observer.without_own_flags(self._observer.rows)
+        return [
+            *self._uploads.findings(manifest, self._deployment.uploaded()),
+            *preflight.ignored(rows, preflight.changed_groups(manifest, self._base, self._deployment.release)),
+        ]
+
+    def diff_rollback(self, to: Version) -> Sequence[str]:
+        return self._changes(self._archive.load(to), to)
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         self._applying = None
-        self._rollout.back(self._earlier(to), {failed.id if failed else None, self._base.id if self._base else None})
+        self._rollout.back(
+            self._archive.load(to), {failed.id if failed else None, self._base.id if self._base else None}
+        )
         return to
 
     def withdraw(self, version: Version | None) -> None:
-        stored = self._stored()
+        stored = self._archive.stored()
         if stored and stored != self._base and (version is None or stored.id != version.id):
             raise NeedsAttention("superseded", f"someone else has deployed {stored.version().label}")
         self._rollout.withdraw(None if stored else self._applying)
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
         deployment, uploaded = self._deployment, self._deployment.uploaded()
-        behind = [row for row in self._observer.rows if row.ignored or (row.desired != "started" and row.vm)]
-        deploys = [task for task in deployment.tasks.find(state="queued,processing") if task.is_deploy]
-        starting = [task for task in deploys if task.state == "queued" or not deployment.tasks.read(task.id).prepared]
-        holds = [f"{row.label} is skipped by deploys, and may still need it" for row in behind]
-        holds += [f"task {task.id} is a deploy about to begin, which may need it" for task in starting]
         usage = artifacts.Usage(
             deployment.name,
-            live or artifacts.pinned(self._inputs.manifest, uploaded).version(),
+            live or self._uploads.pinned(self._inputs.manifest, uploaded).version(),
             earlier,
             deployment.runtime_releases(),
             self.context.retry.read(self._store.owned_by_others),
-            next(iter(holds), None),
+            self._observer.reason_not_to_prune(),
             preview=live is None,
         )
         return artifacts.leftovers(self.context.journal.owned, uploaded, usage)
@@ -196,16 +214,21 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         self._deployment.set_ignored(fence.id, raised)
 
     def recreate(self, instance: Instance, version: Version) -> None:
-        recreation.recreate(self._deployment, self._row(instance))
-        last = self._deployment.history().last_complete()
-        if last and instance.id in last.not_installed and not self._deploys:
+        row, history = self._row(instance), self._deployment.history()
+        last = history.last_complete()
+        recreation.recreate(self._deployment, row)
+        if (
+            last
+            and not self._deploys
+            and row.id in (history.outdated(last) if row.desired == "started" else last.not_installed)
+        ):
             cause = f"task {last.id} skipped {instance.label}, so it may run the jobs of an earlier manifest"
             self.context.warn(f"{cause}. Deploy again to bring it up to date")
 
     def doomed(self) -> Sequence[str]:
         if not self._deployment.exists():
             return []
-        rows = self._without_own_flags(self._deployment.rows())
+        rows = self._observer.without_own_flags(self._deployment.rows())
         if flagged := [row.name for row in rows if row.ignored]:
             cause = "the director deletes no deployment with ignored instances. Run `bosh unignore` on"
             raise Refused("ignored-instances", f"{cause} {', '.join(flagged)}")
@@ -233,21 +256,17 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
     def _director(self) -> Director:
         settings, sources = self.settings, self.context.sources
         sources.require_known(repr([settings.environment, settings.client, settings.client_secret, settings.ca_cert]))
-        return Director(find_connection(settings, sources.base), self.context.hide)
+        return Director(find_connection(settings, sources.base), self.context.hide, self.context.clock)
 
-    def _stored(self) -> Manifest | None:
-        manifest = self._deployment.manifest()
-        return self._seen.setdefault(manifest.id, manifest) if manifest else None
-
-    def _earlier(self, version: Version) -> Manifest:
-        self._stored()
-        if version.id not in self._seen:
-            credential_sources = [
-                *(manifest.content for manifest in self._seen.values()),
-                *self._inputs.credential_sources(),
-            ]
-            self._seen[version.id] = archive.load(self.context.journal, version, credential_sources)
-        return self._seen[version.id]
+    def _changes(self, manifest: Manifest, earlier: Version | None = None) -> list[str]:
+        """`earlier` is the manifest's version, if it comes from the record and not from the plan."""
+        uploaded = self._deployment.uploaded()
+        wanted = self._uploads.pinned(manifest, uploaded)
+        lines = self._director_diff(wanted, earlier)
+        if not lines and (self._base is None or self._base.id != wanted.id):
+            lines.append(f"~ {wanted.version().label}")
+        uploads = self._uploads.pending(wanted, uploaded) if lines else []
+        return [*(f"+ upload the {entry.label}" for entry in uploads), *lines]
 
     def _on_ignored_instances(self) -> Manifest | None:
         """What they run, as far as is known: not the stored manifest, if that came by a deploy that skipped them."""
@@ -256,22 +275,19 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         if not (last and last.skipped_ignored and verified):
             return self._base
         with suppress(Refused):
-            return self._earlier(verified)
+            return self._archive.load(verified)
         return None
 
-    def _director_diff(self, wanted: Manifest) -> list[str]:
+    def _director_diff(self, wanted: Manifest, earlier: Version | None = None) -> list[str]:
         """It covers the cloud and runtime configs too."""
         answer = self._deployment.diff(wanted)
         self._configs = answer.get("context")
         if answer.get("error"):  # it comes with status 200 and an empty diff
             self.context.warn(f"the director could not compare the manifests: {str(answer['error'])[:300]}")
             return ["~ changes that the director could not list"]
-        lines = [f"{_SIGNS.get(mark, ' ')} {text}" for text, mark in answer["diff"]]
-        return lines if any(mark in _SIGNS for _, mark in answer["diff"]) else []
-
-    def _without_own_flags(self, rows: Sequence[health.InstanceRow]) -> list[health.InstanceRow]:
-        """Without the flags of a killed run, which are lifted before anything else is changed."""
-        return [replace(row, ignored=False) if row.name in self._observer.our_flags else row for row in rows]
+        fields = SecretFields(self.context, None if earlier else wanted.content)
+        old = fields.values_in(self._base.content if self._base else {})
+        return format_diff(answer["diff"], old, fields.values_in(wanted.content, earlier) if earlier else fields.today)
 
     def _row(self, instance: Instance) -> health.InstanceRow:
         return next(row for row in self._observer.rows if row.id == instance.id)

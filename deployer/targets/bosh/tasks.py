@@ -18,6 +18,7 @@ OURS = "deployer-"  # starts the context ID of each task that this tool starts
 _TASK_TIMEOUT = 3600.0  # compiling a package or draining a job reports nothing until it ends
 _LISTING_PATIENCE = 300.0
 _WITHOUT_LOCK = ("retrieve", "fetch", "ssh")  # how the descriptions of listings and the like begin
+_LOCK_SECONDS = 240.0  # how long the director's lock lasts unless it is renewed
 _RECENT = 100
 _EVIDENCE_LINES = 30
 
@@ -33,6 +34,7 @@ class Tasks:
         self._offsets: dict[int, int] = {}
         self._complete: set[int] = set()
         self._sees_locks = True
+        self._silent_since: dict[tuple[int, int], float] = {}  # by a task's ID and its number of events
 
     def find(self, **filters: Any) -> list[Task]:
         """Newest first, without their events."""
@@ -44,22 +46,22 @@ class Tasks:
             self._context.retry.read(lambda: self._catch_up(number))
         return self._known[number]
 
-    def listing(self, path: str) -> list[dict[str, Any]]:
-        """The rows of a full listing, which the director works out in a task."""
+    def query(self, purpose: str, path: str, patience: float = _LISTING_PATIENCE, **params: str) -> Task:
+        """Run a task that changes nothing and takes no lock, such as a full listing."""
         retry = self._context.retry
-        number = retry.read(lambda: _number(self._director.call("GET", path, params={"format": "full"})))
+        number = retry.read(lambda: _number(self._director.call("GET", path, params=params)))
 
         def finished() -> Task:
             self._context.checkpoint()
             task = Task.of(retry.read(lambda: self._director.get(route("tasks", number))))
             if not task.finished:
-                raise Transient(f"task {number}, which lists the instances, is still {task.state}")
+                raise Transient(f"task {number}, which is to {purpose}, is still {task.state}")
             return task
 
         # This is one look within a wait, so it must not be a wait of its own.
-        if (task := retry.read(finished, patience=_LISTING_PATIENCE)).state != "done":
-            raise Unreachable(f"cannot list the instances: {task.ending}")
-        return self.results(task)
+        if (task := retry.read(finished, patience=patience)).state != "done":
+            raise Unreachable(f"cannot {purpose}: {task.ending}")
+        return task
 
     def results(self, task: Task) -> list[dict[str, Any]]:
         def fetch() -> list[dict[str, Any]]:
@@ -111,7 +113,8 @@ class Tasks:
         """The task that holds the deployment's lock; 0 if the director does not say which."""
         if (locks := self._locks()) is None:
             active = self.find(deployment=self._deployment, state="processing,cancelling", verbose=2)
-            return next((task.id for task in active if not task.description.startswith(_WITHOUT_LOCK)), None)
+            holder = next((task.id for task in active if not task.description.startswith(_WITHOUT_LOCK)), None)
+            return 0 if holder is None and self._is_locked() else holder
         for lock in locks:
             ours = lock["type"] == "deployment" and lock["resource"] == [self._deployment]
             if ours and float(lock["timeout"]) > self._director.now():
@@ -138,8 +141,34 @@ class Tasks:
             self._sees_locks = False
             return None
 
+    def _is_locked(self) -> bool:
+        brief = dict.fromkeys(("exclude_configs", "exclude_releases", "exclude_stemcells"), "true")
+        listed = self._context.retry.read(lambda: self._director.get("/deployments", **brief))
+        return any(found["name"] == self._deployment and found.get("locked") for found in listed)
+
+    def _may_still_run(self, listed: Task) -> bool:
+        """For a task in the state `timeout`. Its worker may only have stalled, and then goes on to its next checkpoint.
+
+        The lock may expire during the stall, so this waits for as long as a lock lasts after each sign of life.
+        """
+        task, now = self.read(listed.id), self._context.clock.monotonic()
+        last_event = max((event.get("time", 0) for event in task.events), default=0)
+        if task.state != "timeout" or self._director.now() - last_event > _TASK_TIMEOUT:
+            return False
+        if any(
+            later.id > task.id and later.is_deploy for later in self.find(deployment=self._deployment, state="done")
+        ):
+            return False
+        return now - self._silent_since.setdefault((task.id, len(task.events)), now) < _LOCK_SECONDS
+
     def _busy(self) -> Observation | None:
-        active = self.find(deployment=self._deployment, state=",".join(UNFINISHED), verbose=2)
+        found = self.find(deployment=self._deployment, state=",".join((*UNFINISHED, "timeout")), verbose=2)
+        active = [task for task in found if not task.finished]
+        timed_out = [task for task in found if task.finished and not task.description.startswith(_WITHOUT_LOCK)]
+        if timed_out and self._may_still_run(timed_out[0]):
+            waiting = f"waiting for the worker of task {timed_out[0].id}, which has timed out but may still run"
+            # The wait has its own end, and running out of `wait.timeout` would cost the rollback.
+            return Observation(State.PROGRESSING, waiting, progress=self._context.clock.monotonic())
         holder = self.lock_holder()
         # Listings and the like take no lock, and are no reason to wait.
         changing = [t.id for t in active if t.is_deploy or t.context_id.startswith(OURS)]
@@ -147,7 +176,8 @@ class Tasks:
         if number is None:
             return None
         task = next((self.read(t.id) for t in active if t.id == number), None)
-        held = Observation(State.PROGRESSING, f"task {number} holds the director's lock on {self._deployment}")
+        who = f"task {number}" if number else "a task"
+        held = Observation(State.PROGRESSING, f"{who} holds the director's lock on {self._deployment}")
         seen = _progress(task, f"waiting for {self._deployment}: ") if task else held
         if task and task.context_id.startswith(OURS):
             return seen
@@ -175,12 +205,20 @@ class Tasks:
         try:
             self._context.wait(look, poll=1.0)
         except Failed as error:
-            self._context.say(f"cancelling task {number}")
-            # 400 means that it has ended meanwhile, or is being cancelled already.
-            self._context.retry.write(lambda: self._director.call("DELETE", route("task", number), accept=400))
             error.evidence += evidence(self._known[number])
+            self._cancel(number)
             raise
         return self._known[number]
+
+    def _cancel(self, number: int) -> None:
+        """Only an admin of the whole director may. Whatever comes next waits for the task's end either way."""
+        self._context.say(f"cancelling task {number}")
+        try:
+            # 400 means that it has ended meanwhile, or is being cancelled already.
+            self._context.retry.write(lambda: self._director.call("DELETE", route("task", number), accept=400))
+        except Refused as error:
+            advice = f"An admin of the director can end it: bosh cancel-task {number}"
+            self._context.warn(f"task {number} could not be cancelled, and runs on ({error.cause}). {advice}")
 
     def _find(self, **filters: Any) -> list[Task]:
         found = map(Task.of, self._director.get("/tasks", limit=_RECENT, **filters))

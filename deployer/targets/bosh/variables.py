@@ -8,6 +8,7 @@ from deployer.errors import Invalid
 
 PLACEHOLDER = re.compile(r"\(\(!?([-/.\w]+)\)\)")
 _UNKNOWN = object()
+_NEVER_FILLED = ("properties", "env")  # in the manifest that the director stores
 
 
 def interpolate(node: Any, values: Mapping[str, Any]) -> Any:
@@ -21,6 +22,21 @@ def interpolate(node: Any, values: Mapping[str, Any]) -> Any:
         value = _look_up(whole[1], values)
         return node if value is _UNKNOWN else interpolate(value, {})  # a copy
     return _in_text(node, values)
+
+
+def is_filled_from(node: Any, template: Any) -> bool:
+    """Whether `node` is `template` with some values for its variables."""
+    if isinstance(template, dict) and isinstance(node, dict):
+        return node.keys() == template.keys() and all(
+            node[key] == item if key in _NEVER_FILLED else is_filled_from(node[key], item)
+            for key, item in template.items()
+        )
+    if isinstance(template, list) and isinstance(node, list):
+        return len(node) == len(template) and all(map(is_filled_from, node, template))
+    if isinstance(template, str) and "((" in template:
+        pattern = ".*".join(map(re.escape, PLACEHOLDER.split(template)[::2]))
+        return bool(re.fullmatch(pattern, str(node), re.DOTALL))
+    return bool(node == template)
 
 
 def unresolved(node: Any) -> list[str]:
