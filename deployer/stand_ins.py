@@ -23,7 +23,6 @@ _CHARACTER = re.compile(r"\\u[0-9a-fA-F]{4}|\\.|%[0-9A-F]{2}|[^\W_]")
 _WORDS = re.compile(r"\s+|\S+")
 _KEYWORD = re.compile(r"[A-Za-z]{1,16}|[\d.]{1,6}[A-Za-z]{0,2}")  # such as ClusterIP, 8080, 30s or 512Mi
 _NEVER_SECRET = ("true", "false", "null")
-_SHORTEST_UNCOMPARED = 16
 
 
 def same_shape(secret: str) -> str:
@@ -92,7 +91,7 @@ def derive(masker: Masker, given: T, work: Callable[[T], R], view: Callable[[R],
             raise
         except (Invalid, Refused):
             continue
-    hide_in_values(masker, view(made), other)
+    hide_in_values(masker, view(made), other, "\0".join(masker.text(str(leaf)) for _, leaf in leaves(given)))
     return made
 
 
@@ -104,8 +103,11 @@ def _hide_in_error(masker: Masker, error: Invalid | Refused, again: Callable[[],
             hide_in_text(masker, error.cause, other.cause)
 
 
-def hide_in_values(masker: Masker, real: Any, other: Any) -> None:
-    """Hide what one JSON value has and the other lacks."""
+def hide_in_values(masker: Masker, real: Any, other: Any, source: str = "") -> None:
+    """Hide what one JSON value has and the other lacks.
+
+    A value with no counterpart is taken for a secret, unless `source`, the public part of the input, has it.
+    """
     ours, theirs = _by_field(real), _by_field(other)
     public = {text for texts in theirs.values() for text in texts}
     pairs: list[tuple[str, str | None]] = []
@@ -114,15 +116,18 @@ def hide_in_values(masker: Masker, real: Any, other: Any) -> None:
         if len(partners) == len(texts):
             pairs += [(text, partner) for text, partner in zip(texts, partners, strict=True) if text not in partners]
         else:
-            pairs += [(text, None) for text in texts if text not in public]
+            pairs += [(text, None) for text in texts if text not in public and not _is_in(text, source)]
     # Short ones first, since they may be all that is secret in a longer one.
     for text, partner in sorted(pairs, key=lambda pair: len(pair[0])):
         if partner is not None or "\n" in text.strip():
             hide_in_text(masker, text, partner or "")
-        elif len(text) >= _SHORTEST_UNCOMPARED and not masker.spans(text):
+        elif not (_KEYWORD.fullmatch(text) or masker.spans(text)):
             masker.hide(text)
-        # What the stand-in did not make at all is mostly ordinary words, which must not vanish from every message.
-        masker.mark(text)
+        masker.mark(text)  # enough for a plain word, which must not vanish from every message
+
+
+def _is_in(text: str, source: str) -> bool:
+    return len(text) >= SHORTEST_MASKED and text in source
 
 
 def _by_field(value: Any) -> dict[tuple[str, ...], list[str]]:

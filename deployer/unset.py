@@ -7,7 +7,10 @@ _MARK = re.compile(r"unset0(\w+?)0unset", re.IGNORECASE)
 
 
 class Unset(str):
-    """Text that survives templating and parsing, and can be recognised afterwards."""
+    """Text that can be recognised again after templating and parsing.
+
+    A marker object would not survive those. It is lower-case letters and digits, so that it is valid as any name.
+    """
 
     def __new__(cls, name: str) -> "Unset":
         return super().__new__(cls, f"unset0{name}0unset")

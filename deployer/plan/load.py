@@ -15,13 +15,11 @@ from deployer.plan.scope import Scope
 from deployer.plan.secret_files import fixed_stand_in
 from deployer.plan.secrets import SecretReader, resolve_secrets
 from deployer.plan.sections import Sections
-from deployer.plan.sources import StepSources, is_marked
+from deployer.plan.sources import FROM_POLLER, StepSources, is_marked
 from deployer.plan.steps import Step, read_entry
 from deployer.plan.suggest import closest
 from deployer.plan.variables import Inputs, Variables, resolve_variables
 from deployer.unset import Unset, unset_names
-
-_COMMIT = re.compile(r"\{[{%][^}]{0,500}\bcommit\b")
 
 
 @dataclass(frozen=True)
@@ -61,8 +59,7 @@ def _sources(
 ) -> StepSources:
     """The plan's variables and secrets."""
     declared, written = _mapping(sections, source, "vars"), _mapping(sections, source, "secrets")
-    if "commit" not in {**declared, **written} and _uses_commit(source, inputs):
-        declared["commit"] = None
+    declared |= {name: None for name in _pollers_variables(source, inputs) if name not in {**declared, **written}}
     found = resolve_variables(sections.document, declared, inputs, reader, sections.problems, warnings)
     patterns = _secret_files(sections, source.get("secret_files", []), found, path.parent, inputs.lenient)
     marked = [file for file in found.files if is_marked(file.path, patterns, path.parent)]
@@ -118,9 +115,11 @@ def _mapping(sections: Sections, source: Mapping[str, Any], key: str) -> dict[st
     return {}
 
 
-def _uses_commit(source: Mapping[str, Any], inputs: Inputs) -> bool:
-    """`deployer watch` provides `commit`, so a plan need not declare it, and the other commands must accept that."""
-    return "commit" in inputs.variables or (inputs.lenient and bool(_COMMIT.search(repr(source))))
+def _pollers_variables(source: Mapping[str, Any], inputs: Inputs) -> list[str]:
+    """`deployer watch` provides these, so a plan need not declare them, and the other commands must accept that."""
+    used = [name for name in FROM_POLLER if re.search(rf"\{{[{{%][^}}]{{0,500}}(?<![.\w]){name}\b", repr(source))]
+    accepted = [name for name in used if inputs.lenient or name in inputs.variables]
+    return [*accepted, "commit"] if "commit" in inputs.variables else accepted
 
 
 def _secret(sections: Sections, name: str, body: Any, scope: Scope) -> Secret | None:

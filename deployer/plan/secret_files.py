@@ -43,8 +43,11 @@ class SecretFile:
             masker.mark(value)
         # Also as the file spells them, which covers short values, comments and any way of quoting.
         public = {str(leaf) for path, leaf in leaves(self._documents) if not self._is_secret(path, leaf)}
+        inner = {line.strip() for value in self.values.values() if "\n" in value for line in value.split("\n")}
         for line in self.text.split("\n"):
             before, _, value = _parts(line)
+            if line.strip() in inner:  # what looks like a key here is part of a value
+                before, value = line[: len(line) - len(line.lstrip())], line.strip()
             unquoted = value.strip("\"',")
             if _bare(line) not in self._clear_lines and unquoted not in public and any(masker.visible(unquoted)):
                 masker.hide_word(value, after=before.lstrip() or before)

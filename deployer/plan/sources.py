@@ -17,6 +17,8 @@ from deployer.plan.secrets import SecretReader
 from deployer.plan.suggest import closest
 from deployer.unset import Unset, unset_names
 
+FROM_POLLER = ("commit", "tag")  # variables that a plan need not declare
+
 
 def is_marked(path: Path, patterns: Sequence[str], base: Path) -> bool:
     """A pattern is matched against the end of the path, so that a bare name means that file in any folder."""
@@ -32,7 +34,7 @@ class StepSources:
     secrets: Mapping[str, Any] = field(default_factory=dict, repr=False)
     delimiters: Delimiters | None = None
     line: int | None = None
-    lenient: bool = False  # a template may use `commit`, which only a poller provides
+    lenient: bool = False  # a template may use what only a poller provides
     lines: Mapping[str, int] = field(default_factory=dict, repr=False)  # where the plan says each string
     stand_ins: bool = False  # each secret, and each value of a secret file, is a fixed stand-in
     secret_files: Sequence[str] = ()
@@ -89,7 +91,7 @@ class StepSources:
 
         scope = self.scope()
         if self.lenient:
-            scope = replace(scope, variables={"commit": Unset("commit"), **self.variables})
+            scope = replace(scope, variables={**{name: Unset(name) for name in FROM_POLLER}, **self.variables})
         text = render_file(text, path, self.base, delimiters, scope)
         self.secrets_read.update({name: self.secrets[name] for name in scope.used})
         return text

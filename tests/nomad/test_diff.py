@@ -1,27 +1,40 @@
-"""A diff cannot show a secret that the plan once had, since nobody declares those."""
+"""Nomad's plan as lines, without the values that are or were secrets."""
 
-from deployer.targets.nomad.diff import diff_lines
-
-
-def lines(*fields):
-    listed = [{"Type": kind, "Name": name, "Old": old, "New": new} for kind, name, old, new in fields]
-    return diff_lines(
-        {"Diff": {"ID": "web", "Type": "Edited", "Fields": listed}}, lambda t: t.replace("new-key", "***")
-    )
+from deployer.report.masking import Masker
+from deployer.secret_fields import SecretValues
+from deployer.targets.nomad.diff import plan_lines
 
 
-def test_old_values_are_shown_when_no_secret_is_about():
-    assert lines(("Edited", "Env[TAG]", "1", "2"))[1:] == ['~   Env[TAG]: "1" -> "2"']
+def lines(*fields, old=(), new=()):
+    masker = Masker()
+    masker.hide("new-key")
+    listed = [{"Type": kind, "Name": name, "Old": was, "New": now} for kind, name, was, now in fields]
+    plan = {"Diff": {"ID": "web", "Type": "Edited", "Fields": listed}}
+    return plan_lines(plan, SecretValues(masker, old), SecretValues(masker, new))[1:]
 
 
-def test_a_rotated_secret_is_hidden_wherever_it_stood():
-    shown = lines(
+def test_an_old_secret_is_hidden_wherever_it_stood_and_other_values_are_not():
+    assert lines(
+        ("Edited", "Env[TAG]", "1", "2"),
         ("Edited", "Env[KEY]", "old-key", "new-key"),
-        ("Edited", "args[1]", "old-key", "--verbose"),
+        ("Edited", "Header[Token]", "[old-key]", "[none]"),
         ("Edited", "Template", "a\nkey=old-key", "a\nkey=new-key"),
-    )
-    assert "old-key" not in str(shown) and "--verbose" in str(shown)
+        old={"old-key", "a\nkey=old-key"},
+    ) == [
+        '~   Env[TAG]: "1" -> "2"',
+        '~   Env[KEY]: *** -> "***"',
+        '~   Header[Token]: *** -> "[none]"',
+        "~   Template:",
+        "      a",
+        "-     ***",
+        "+     key=***",
+    ]
+
+
+def test_a_rollback_shows_no_line_of_a_file_that_held_a_secret():
+    was, now = "pw=same\nport=1", "pw=same\nport=2"
+    assert "same" not in str(lines(("Edited", "Template", was, now), old={was}, new={now}))
 
 
 def test_a_removed_value_is_not_shown():
-    assert lines(("Deleted", "Env[KEY]", "old-key", ""))[1:] == ["-   Env[KEY]"]
+    assert lines(("Deleted", "Env[KEY]", "old-key", "")) == ["-   Env[KEY]"]

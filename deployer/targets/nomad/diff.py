@@ -1,9 +1,9 @@
 """Nomad's plan as lines to read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from deployer.quoting import to_json
-from deployer.report.masking import MASK, Masker
+from deployer.report.masking import MASK
 from deployer.secret_fields import SecretValues
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.job import ATTEMPT
@@ -29,20 +29,6 @@ def plan_lines(plan: Json, before: SecretValues, after: SecretValues) -> list[st
         if effects := [f"{numbers[key]} {words}" for key, words in _EFFECTS.items() if numbers.get(key)]:
             lines.append(f"  group {group}: {', '.join(effects)}")
     return lines
-
-
-def diff_lines(plan: Json, mask: Callable[[str], str]) -> list[str]:
-    diff, masker = plan["Diff"], Masker()
-    masker.text = mask  # type: ignore[method-assign,assignment]
-    changed = list(_changed_fields(diff))
-    rotates = any(mask(field["New"]) != field["New"] for field in changed)
-    return plan_lines(plan, SecretValues(masker, {f["Old"] for f in changed if rotates}), SecretValues(masker))
-
-
-def _changed_fields(node: Json) -> Iterator[Json]:
-    yield from (field for field in node.get("Fields") or [] if field["Type"] in _SIGNS)
-    for child in (child for key in _CHILDREN for child in node.get(key) or []):
-        yield from _changed_fields(child)
 
 
 def _node(node: Json, title: str, depth: int, before: SecretValues, after: SecretValues) -> Iterator[str]:

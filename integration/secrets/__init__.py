@@ -1,0 +1,1 @@
+"""Secrets from real sops, age and Vault, on real servers."""
