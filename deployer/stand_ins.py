@@ -114,7 +114,8 @@ def hide_in_values(masker: Masker, real: Any, other: Any, source: str = "") -> N
     for field, texts in ours.items():
         partners = theirs.get(field, [])
         if len(partners) == len(texts):
-            pairs += [(text, partner) for text, partner in zip(texts, partners, strict=True) if text not in partners]
+            same = set(partners)
+            pairs += [(text, partner) for text, partner in zip(texts, partners, strict=True) if text not in same]
         else:
             pairs += [(text, None) for text in texts if text not in public and not _is_in(text, source)]
     # Short ones first, since they may be all that is secret in a longer one.

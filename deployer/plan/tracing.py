@@ -8,6 +8,7 @@ from typing import Any
 from deployer.documents import leaves, parse_yaml, untagged_scalar
 from deployer.errors import Invalid
 from deployer.fields import as_text
+from deployer.plan.budget import TooCostly
 from deployer.plan.scope import Scope, Trace, tracing
 from deployer.report.masking import SHORTEST_MASKED
 from deployer.stand_ins import hide_in_text, hide_in_values, other_shape, same_shape, with_stand_ins
@@ -29,7 +30,7 @@ def render_traced(render: Render, source: str, scope: Scope, *, is_yaml: bool = 
     real = _attempt(render, scope.values, scope.forgiving)
     used = {name: scope.secrets[name] for name in real.trace.names & scope.secrets.keys()}
     scope.used.update(used)
-    if scope.masker.is_secret(list(used.values())):
+    if not isinstance(real.error, TooCostly) and scope.masker.is_secret(list(used.values())):
         _compare(render, real, source, scope, used, is_yaml)
     if real.error:
         raise real.error
