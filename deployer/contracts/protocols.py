@@ -43,6 +43,7 @@ class Target(ABC, Generic[S]):
     observable: ClassVar[bool] = True  # False: only the plan's checks can verify it
     repairs_itself: ClassVar[bool] = False  # `recreate` is part of every apply
     follows_upstream: ClassVar[bool] = False  # the same input can mean a newer version later
+    notes_before_change: ClassVar[bool] = False  # so an unfinished release with no version has changed nothing
     keyed_by_step: ClassVar[bool] = False  # its record is found by `Context.stored_as`, not by what it deploys
     default_when: ClassVar[Literal["changed", "always"]] = "changed"
 

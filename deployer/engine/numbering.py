@@ -63,7 +63,8 @@ def _half_done(entries: Sequence[Release]) -> bool:
 
 def _overtaken(step: Step, entry: Release) -> bool:
     """Someone has deployed by hand since a kill. Carrying on would take their version for ours."""
-    if entry.version is None or entry.status is not Status.APPLYING or step.target.runs_to_completion:
+    unknown = entry.version is None and not step.target.notes_before_change
+    if unknown or entry.status is not Status.APPLYING or step.target.runs_to_completion:
         return False
     live = step.target.live()
     return live is not None and is_foreign(step, live)

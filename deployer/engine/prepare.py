@@ -101,7 +101,7 @@ def _better_than_the_past(step: Step, last: Release, live: Live) -> bool:
     if last.version:
         by_hand = last.version.id != live.version.id
     else:
-        by_hand = last.kind == "rollback" and is_foreign(step, live.version)
+        by_hand = (last.kind == "rollback" or step.target.notes_before_change) and is_foreign(step, live.version)
     if last.previous:
         return by_hand and live.seen.state is State.HEALTHY
     serves = any(instance.state is InstanceState.HEALTHY for instance in live.seen.instances)

@@ -155,7 +155,7 @@ def _preflight(session: Session, step: Step, target: RollbackTarget) -> Version 
     session.amend(step, live=live, earlier_faults=found.faults if found else [])
     if _is_there(step, target, live):
         return live
-    blind = any(release.version is None for release in target.undone)
+    blind = not step.target.notes_before_change and any(release.version is None for release in target.undone)
     if live and live.id not in accounted_for(record, target) and not blind and step.target.observable:
         message = f"{live.label} was deployed outside this plan"
         if target.undone and target.undone[0].status is Status.DEPLOYED and target.undone[0] is record.good[0]:
