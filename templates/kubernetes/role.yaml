@@ -25,6 +25,8 @@ rules:
   - { apiGroups: [""], resources: [pods/log], verbs: [get] }
   # Seeing that the pods behind a Service accept connections.
   - { apiGroups: [""], resources: [pods/proxy], verbs: [get] }
+  # Finding the template that serves, for a StatefulSet or DaemonSet that is stuck halfway to another.
+  - { apiGroups: [apps], resources: [controllerrevisions], verbs: [get] }
   # Checks on a pod's port, from outside the pod network.
   - { apiGroups: [""], resources: [pods/portforward], verbs: [get, create] }
   # Seeing that canaries have left their Services, and that no route needs a Service that would be pruned.

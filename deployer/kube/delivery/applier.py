@@ -14,7 +14,8 @@ from deployer.kube.client.cluster import Cluster, Resource
 from deployer.kube.delivery import managers, refusals
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds.base import Action, Change, Kind
-from deployer.kube.objects import takeover
+from deployer.kube.kinds.definitions import DEFINITION, defined_type
+from deployer.kube.objects import order, takeover
 from deployer.kube.objects.field_sets import Path
 from deployer.kube.objects.model import (
     Object,
@@ -38,6 +39,7 @@ from deployer.kube.objects.traits import WORKLOAD_TIER, holds_data, tier
 from deployer.kube.settings import ClusterSettings, Rolling
 
 _AUTOSCALERS = Resource("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
+_SCHEMA_TRIES = 10
 _REPLICAS = ("spec", "replicas")
 
 
@@ -53,7 +55,7 @@ class Applier:
     backwards: bool = False  # a rollback, which overrides conflicts and replaces what it cannot change
     rolling: Rolling = field(default_factory=Rolling)
     replaces: Mapping[str, str] | None = None
-    event: str = ""  # set while the hooks of that event run
+    _redefined: set[tuple[str, str]] = field(default_factory=set)
     _listed: dict[tuple[Resource, str], list[Object]] = field(default_factory=dict)
 
     @property
@@ -65,23 +67,28 @@ class Applier:
         return self.monitor.cluster.context
 
     def plan(self, live: Mapping[Ref, Object] | None = None) -> list[Change]:
-        live = self.cluster.fetch(self.bundle.values()) if live is None else live
-        changes = [Change(manifest, live.get(ref), Action.CREATE) for ref, manifest in self.bundle.items()]
-        for change in changes:
-            if change.live:
-                change.action = Action.NONE if self._is_in_place(change.manifest, change.live) else Action.UPDATE
-            self.kind_of(change.ref).plan(change, self)
-        return changes
+        """For the bundle's resources. Its hooks are planned when their event is known."""
+        resources = {ref: manifest for ref, manifest in self.bundle.items() if order.is_resource(manifest)}
+        live = self.cluster.fetch(resources.values()) if live is None else live
+        return [self.plan_one(manifest, live.get(ref)) for ref, manifest in resources.items()]
+
+    def plan_one(self, manifest: Object, live: Object | None, hook: str = "") -> Change:
+        change = Change(manifest, live, Action.CREATE, hook=hook)
+        if live:
+            change.action = Action.NONE if self._is_in_place(manifest, live) else Action.UPDATE
+        self.kind_of(change.ref).plan(change, self)
+        return change
 
     def apply(self, changes: Sequence[Change]) -> None:
-        # A StatefulSet may be applied already, and still be held up by a pod of the version before.
-        due = [c for c in changes if c.action is not Action.NONE or (c.live and c.ref.kind == "StatefulSet")]
+        """All of them together, as one wave."""
+        due = [change for change in changes if change.action is not Action.NONE or self._may_be_stuck(change)]
         for _, group in groupby(sorted(due, key=lambda change: tier(change.ref)), lambda change: tier(change.ref)):
             batch = list(group)
             parallel.each(self._apply, batch)
-            if definitions := [c.manifest for c in batch if c.ref.kind == "CustomResourceDefinition"]:
+            if definitions := [change.manifest for change in batch if change.ref.type == DEFINITION]:
                 self.await_healthy(definitions)
                 self.cluster.rediscover()
+                self._redefined |= {defined_type(c.manifest) for c in batch if c.ref.type == DEFINITION and c.live}
 
     def forcing(self) -> "Applier":
         """One that overrides conflicts."""
@@ -185,8 +192,22 @@ class Applier:
             self.is_autoscaled(ref) and kind.is_intact(replaced(manifest, _REPLICAS, None), live)
         )
 
+    def _may_be_stuck(self, change: Change) -> bool:
+        """A StatefulSet may be applied already, and still be held up by a pod of the version before."""
+        return change.ref.kind == "StatefulSet" and bool(change.live) and not self.monitor.is_old_fault(change.ref)
+
+    def _await_schema(self, change: Change) -> None:
+        """The server goes on judging by the old definition for a moment, and nothing says for how long."""
+        for _ in range(_SCHEMA_TRIES):
+            with suppress(ApiError):
+                self.send(change.manifest, change.live, dry_run=True)
+                return
+            self.context.clock.sleep(0.5)
+
     def _apply(self, change: Change) -> None:
         try:
+            if change.ref.type in self._redefined:
+                self._await_schema(change)
             self.kind_of(change.ref).apply(change, self)
         except ApiError as error:
             raise Refused(*refusals.explain(change.ref, error)) from error

@@ -12,8 +12,9 @@ from deployer.contracts.values import digest
 from deployer.errors import Refused
 from deployer.kube.client.cluster import SECRETS, Cluster
 from deployer.kube.client.store import STATE_LABEL
+from deployer.kube.objects import order
 from deployer.kube.objects.manifests import hide_secret
-from deployer.kube.objects.model import Object, Ref, annotation, labels_of
+from deployer.kube.objects.model import Object, Ref, annotation, labels_of, replaced
 
 Bundle = dict[Ref, Object]
 
@@ -113,7 +114,9 @@ class LocalBundles(Bundles):
             secret = manifest["kind"] == "Secret" or masker.is_secret(manifest) or masker.text(text) != text
             if WITHHELD in manifest or not (secret or Ref.of(manifest) in self._withheld):
                 return manifest
-            return {**Ref.of(manifest).stub(manifest["apiVersion"]), WITHHELD: digest(manifest)}
+            stub = Ref.of(manifest).stub(manifest["apiVersion"])
+            stub = replaced(stub, ("metadata", "annotations"), order.annotations_of(manifest) or None)
+            return {**stub, WITHHELD: digest(manifest)}
 
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)

@@ -28,7 +28,8 @@ from deployer.kube.objects.model import (
     selects,
     uid_of,
 )
-from deployer.kube.objects.references import CONFIG, pod_mentions
+from deployer.kube.objects.order import annotations_of, position_of
+from deployer.kube.objects.references import CONFIG, config_of, pod_mentions
 from deployer.kube.objects.traits import is_active, is_one_off
 from deployer.kube.settings import Canary
 
@@ -55,8 +56,8 @@ def baseline(changes: Sequence[Change], stage: Bundle) -> dict[str, str]:
     return {c.ref.id: pods_digest(c.live) for c in changes if c.ref.type == _DEPLOYMENT and twin_of(c.ref) in stage}
 
 
-def stages(changes: Sequence[Change], settings: Canary) -> list[Bundle]:
-    """Empty if no Deployment that has pods gets new ones."""
+def stages(changes: Sequence[Change], settings: Canary, *, held: bool = False) -> list[Bundle]:
+    """Empty if no Deployment that has pods gets new ones. Earlier waves go first, unless it is `held` for approval."""
     tried = [
         change
         for change in changes
@@ -64,6 +65,7 @@ def stages(changes: Sequence[Change], settings: Canary) -> list[Bundle]:
         and change.ref.name in (settings.deployments or [change.ref.name])
         and (change.replaces_pods or change.action is Action.REPLACE)
         and change.live
+        and not change.hook
         and builtin.replicas(change.live)
         and builtin.replicas(change.result or change.manifest)
     ]
@@ -71,7 +73,19 @@ def stages(changes: Sequence[Change], settings: Canary) -> list[Bundle]:
         return []
     due = [change for change in changes if change.action is not Action.NONE]
     copied = {change.ref: change.manifest for change in due if change.live and change.ref.type in CONFIG}
-    common = [_reading_copies(change.manifest, copied) for change in due if _comes_first(change)]
+    positions = [position_of(change.manifest) for change in tried]
+
+    def comes_first(change: Change) -> bool:
+        position = position_of(change.manifest)
+        if change.ref in copied or change in tried or (position > max(positions) and is_active(change.ref)):
+            return False
+        ordered_first = position < min(positions) and not held and copied.keys().isdisjoint(config_of(change.manifest))
+        return bool(change.hook) or ordered_first or _is_unfelt(change)
+
+    def copies_for(manifest: Object) -> list[Ref]:
+        return [ref for ref, config in copied.items() if position_of(config) <= position_of(manifest)]
+
+    common = [_reading_copies(c.manifest, copies_for(c.manifest)) for c in due if comes_first(c)]
     common += [_twin(manifest) for manifest in copied.values()]
     templates = [(_reading_copies(c.manifest, copied), builtin.replicas(c.result or c.manifest)) for c in tried]
     found: list[Bundle] = []
@@ -82,7 +96,7 @@ def stages(changes: Sequence[Change], settings: Canary) -> list[Bundle]:
     return found
 
 
-def _comes_first(change: Change) -> bool:
+def _is_unfelt(change: Change) -> bool:
     """What the canaries may need, and the stable pods do not feel: new objects, rights and migrations."""
     is_new = change.live is None and change.ref.kind != "ReplicationController"  # a new name may replace an old one
     if is_new or is_one_off(change.manifest):
@@ -102,6 +116,7 @@ def _reading_copies(manifest: Object, copied: Collection[Ref]) -> Object:
 def _twin(manifest: Object) -> Object:
     ref = twin_of(Ref.of(manifest))
     metadata = {"name": ref.name, "namespace": ref.namespace, "labels": {LABEL: ref.name}}
+    metadata = replaced(metadata, ("annotations",), annotations_of(manifest) or None)
     return replaced({**manifest, "metadata": metadata}, ("immutable",), None)
 
 

@@ -12,7 +12,7 @@ from deployer.contracts.values import Version
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects.manifests import LAST_APPLIED
 from deployer.kube.objects.model import Object, annotation
-from deployer.kube.objects.ownership import Owner, captured
+from deployer.kube.objects.ownership import Owner, captured, contains
 from deployer.report.masking import MASK
 from deployer.secret_fields import SecretFields, SecretValues
 
@@ -63,11 +63,13 @@ def change_lines(change: Change, fields: SecretFields, to: Version | None = None
     live, remark, lines = change.live, change.remark, []
     if live and Owner.of(live) is None:
         remark = remark or "taken over"
-    if live and change.result:
-        before, after = fields.values_in(live), fields.values_in(change.result, to) if to else fields.today
-        found = {path: (old, new) for path, old, new in (*_dropped(live, change), *differences(live, change.result))}
-        for path, (old, new) in found.items():
-            lines += _field_lines(change.ref.kind, path, (old, before), (new, after))
+    # Where the server could not try the change, the manifest is compared with the one before it.
+    was, now = (live, change.result) if live and change.result else (change.previous or live, change.manifest)
+    if was:
+        before, after = fields.values_in(was), fields.values_in(now, to) if to else fields.today
+        for path, old, new in differences(was, now):
+            by_default = was is live and now is not change.result and (new is None or contains(old, new))
+            lines += [] if by_default else _field_lines(change.ref.kind, path, (old, before), (new, after))
     return [f"{_SIGNS[change.action]} {change.ref}" + (f" ({remark})" if remark else ""), *lines]
 
 

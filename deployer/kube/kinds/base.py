@@ -34,6 +34,7 @@ class Change:
     result: Object | None = None  # of the server's dry run, if there was one
     remark: str = ""  # for the diff
     findings: list[Finding] = field(default_factory=list)
+    hook: str = ""  # for a hook, the moment at which it runs, such as `pre-upgrade`
     previous: Object | None = None  # the manifest that was last applied, for a diff with no dry run
 
     @cached_property
@@ -58,7 +59,6 @@ class ApplyContext(Protocol):
     backwards: bool
     rolling: Rolling
     replaces: Mapping[str, str] | None
-    event: str
 
     @property
     def cluster(self) -> Cluster: ...

@@ -9,7 +9,8 @@ from deployer.kube.kinds.controllers.replication import ReplicationController
 from deployer.kube.kinds.custom import CustomResource
 from deployer.kube.kinds.definitions import Definition
 from deployer.kube.kinds.jobs import Job, Pod
-from deployer.kube.kinds.workloads import DaemonSet, Deployment, ReplicaSet, Service, StatefulSet
+from deployer.kube.kinds.replica_sets import ReplicaSet
+from deployer.kube.kinds.workloads import DaemonSet, Deployment, Service, StatefulSet
 from deployer.kube.objects.model import Ref, is_built_in
 
 _PLAIN = Kind()

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from deployer.contracts.context import Journal
 from deployer.contracts.values import Observation, State, digest
+from deployer.kube.delivery.restarts import stamp_of
 from deployer.kube.health import builtin, pods
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.kinds.base import Action, ApplyContext, Change, Workload
@@ -17,6 +18,7 @@ from deployer.kube.objects.traits import is_one_off
 
 WORK = "deployer/work"  # the digest of the spec
 _NOTE = "work "
+_REMEMBERED = 50  # specs of one Job that are known to have run
 _TTL = ("spec", "ttlSecondsAfterFinished")
 _HELD_TTL = 86400  # until its result is in the record; a shorter one could take the result away unseen
 
@@ -31,6 +33,21 @@ def note_on(manifest: Object, journal: Journal) -> Object:
     """Empty unless the last attempt was at this same work."""
     note = journal.memo.get(_NOTE + Ref.of(manifest).id, {})
     return dict(note) if note.get("work") == annotation(manifest, WORK) else {}
+
+
+def _finished_work(ref: Ref, journal: Journal) -> list[str]:
+    note = journal.memo.get(_NOTE + ref.id, {})
+    others = [work for work in note.get("earlier", ()) if work != note["work"]]
+    return [*others, note["work"]] if note.get("state") == "done" else others
+
+
+def _ran_earlier(manifest: Object, journal: Journal) -> bool:
+    return annotation(manifest, WORK) in _finished_work(Ref.of(manifest), journal)
+
+
+def _attempt(change: Change, journal: Journal) -> str:
+    """A hook may run at two moments of one release."""
+    return f"{journal.attempt} {change.hook}" if change.hook else journal.attempt
 
 
 def is_awaited(manifest: Object, journal: Journal) -> bool:
@@ -63,9 +80,12 @@ class OneOff(Workload):
             return
         context, live = applier.context, change.live
         note = note_on(change.manifest, context.journal)
-        begun = bool(note) and note["attempt"] == context.journal.attempt
-        again = (context.policy.when == "always" or context.policy.force) and not begun
-        if applier.backwards or (note.get("state") == "done" and not again):
+        begun = bool(note) and note["attempt"] == _attempt(change, context.journal)
+        if change.hook and live and is_finished(live) and not succeeded(live):
+            begun = False  # as when a destroy is tried again
+        again = bool(change.hook or context.policy.when == "always" or context.policy.force) and not begun
+        done = note["state"] == "done" if note else _ran_earlier(change.manifest, context.journal)
+        if (applier.backwards and not change.hook) or (done and not again):
             change.action = Action.NONE
         elif live is None:
             change.action, change.remark = Action.CREATE, "it runs"
@@ -94,14 +114,16 @@ class OneOff(Workload):
         if not is_one_off(change.manifest):
             return applier.carry_out(change)
         journal, manifest = applier.context.journal, change.manifest
-        change = Change(manifest, applier.cluster.find(change.ref), Action.CREATE)
+        change = Change(manifest, applier.cluster.find(change.ref), Action.CREATE, hook=change.hook)
         self.plan(change, applier)
         if change.action is Action.NONE:
             return None
         replaces = uid_of(change.live) if change.action is Action.REPLACE else ""
         if change.live and replaces:
             self._let_finish(change.live, applier)
-        note = {"work": annotation(manifest, WORK), "attempt": journal.attempt, "replaces": replaces}
+        note: Object = {"work": annotation(manifest, WORK), "attempt": _attempt(change, journal), "replaces": replaces}
+        if not change.hook and (earlier := _finished_work(change.ref, journal)):
+            note["earlier"] = earlier[-_REMEMBERED:]
         journal.remember(_NOTE + change.ref.id, {**note, "state": "running"})
         if change.live and change.action is Action.UPDATE:
             marks = applier.owner.mark(manifest)["metadata"]
@@ -153,11 +175,12 @@ class Pod(OneOff):
         super().__init__(builtin.pod)
 
     def apply(self, change: Change, applier: ApplyContext) -> None:
-        """A pod that is given another image in place goes on reporting the health of the old one."""
+        """Changed in place, a pod would go on reporting the health of its old image, or run on with its old config."""
         wanted, running = (
             [container.get("image") for container in entries(pod, "spec", "containers")]
             for pod in (change.manifest, change.live)
         )
-        if change.live and change.action is Action.UPDATE and wanted != running[: len(wanted)]:
+        outdated = wanted != running[: len(wanted)] or stamp_of(change.manifest) != stamp_of(change.live)
+        if change.live and change.action is Action.UPDATE and outdated:
             change = replace(change, action=Action.REPLACE)
         super().apply(change, applier)

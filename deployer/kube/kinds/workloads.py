@@ -8,12 +8,14 @@ from deployer.kube.client.cluster import EVENTS, QUOTAS, REPLICA_SETS, Cluster
 from deployer.kube.health import builtin, pods, routing, surge
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import refused_pods
+from deployer.kube.kinds import revisions
 from deployer.kube.kinds.base import ApplyContext, Change, Judged, Workload
 from deployer.kube.objects.model import (
     Object,
     Ref,
     dig,
     is_terminating,
+    labels_of,
     name_of,
     replaced,
 )
@@ -64,7 +66,7 @@ class Deployment(Workload):
             serving, "status", "availableReplicas"
         ):
             return captured(live)
-        return replaced(captured(live), ("spec", "template"), builtin.template_of_set(serving))
+        return revisions.with_template(live, builtin.template_of_set(serving))
 
     def _rolls_first(self, change: Change, applier: ApplyContext) -> bool:
         if not (change.live and change.replaces_pods) or applier.is_autoscaled(change.ref):
@@ -78,24 +80,15 @@ def _quotas(change: Change, applier: ApplyContext) -> list[Object]:
     return applier.as_it_will_be(QUOTAS, change.ref.namespace)
 
 
-class ReplicaSet(Workload):
-    def __init__(self) -> None:
-        super().__init__(builtin.replica_set)
-
-    def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
-        if change.replaces_pods and dig(change.live, "status", "replicas"):
-            return [
-                Finding("not-rolled-out", f"{change.ref} never replaces its pods, so none would run the new version")
-            ]
-        return ()
-
-
 class DaemonSet(Workload):
     def __init__(self) -> None:
         super().__init__(builtin.daemon_set)
 
     def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         return [*_objections(change, applier), *routing.of_daemon_set(change, applier)]
+
+    def capture(self, live: Object, survey: Survey) -> Object:
+        return revisions.as_it_serves(live, survey, lambda pod: builtin.is_of_generation(live, pod))
 
 
 class StatefulSet(Workload):
@@ -109,6 +102,10 @@ class StatefulSet(Workload):
         applier.carry_out(change)
         if change.live:
             unstick(change.ref, applier.cluster, backwards=applier.backwards)
+
+    def capture(self, live: Object, survey: Survey) -> Object:
+        newest = dig(live, "status", "updateRevision")
+        return revisions.as_it_serves(live, survey, lambda pod: labels_of(pod).get(revisions.HASH) == newest)
 
 
 def unstick(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from deployer.contracts.values import digest
 from deployer.documents import MAX_NESTING, Document, parse_yaml
 from deployer.errors import Invalid
+from deployer.kube.objects import order
 from deployer.kube.objects.model import Object, Ref, containers_of, dig, entries, is_built_in, pod_template, replaced
 from deployer.kube.objects.scalars import kubectl_scalar
 from deployer.quoting import to_base64
@@ -35,7 +36,7 @@ class Manifests:
         for document in _documents(text, name):
             for given in _flattened(document.value):
                 item = self._named(given)
-                if mistake := _mistake(item):
+                if mistake := _mistake(item) or order.mistake(item):
                     problems.append(document.problem((), mistake))
                     continue
                 ref, origin = Ref.of(item), f"{name}:{document.line}"

@@ -11,6 +11,7 @@ from deployer.kube.health.scaling import declares_its_count
 from deployer.kube.health.verdicts import Verdict
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects import order
 from deployer.kube.objects.model import Object, Ref, annotation, dig, is_terminating, replaced
 from deployer.kube.objects.ownership import was_applied
 from deployer.kube.objects.traits import holds_data, is_one_off
@@ -31,9 +32,11 @@ class Observer:
         """What is judged now. Work that has been settled, for better or worse, is not."""
         stages = VersionData.of(version).stages
         bundle = self._versions.bundles.load(stages[0]) if stages else self._versions.bundle(version)
-        if VersionData.of(version).named:  # a capture, whose replica count says nothing of what is wanted
-            return [replaced(m, ("spec", "replicas"), None) if self._was_scaled(m) else m for m in bundle.values()]
-        return [m for m in bundle.values() if not is_one_off(m) or jobs.is_awaited(m, self._journal)]
+        if only := VersionData.of(version).only:
+            manifest = bundle[Ref.parse(only)]  # it may be a capture, whose count says nothing of what is wanted
+            return [replaced(manifest, ("spec", "replicas"), None) if self._was_scaled(manifest) else manifest]
+        resources = filter(order.is_resource, bundle.values())
+        return [m for m in resources if not is_one_off(m) or jobs.is_awaited(m, self._journal)]
 
     def observe(self, version: Version, *, just_read: bool = False) -> Observation:
         """With `just_read`, the objects that `Versions.live` fetched serve, and the passive ones count too."""

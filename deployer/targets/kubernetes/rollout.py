@@ -4,18 +4,23 @@ from collections.abc import Sequence
 
 from deployer.contracts.values import Version
 from deployer.errors import Refused
-from deployer.kube.delivery import canary
+from deployer.kube.delivery import canary, diffs, waves
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.bundles import WITHHELD, Bundle
+from deployer.kube.delivery.hooks import Hooks
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.kinds.catalog import kind_of
-from deployer.kube.objects.model import Ref, annotation
-from deployer.kube.objects.ownership import APPLIED, Owner
+from deployer.kube.objects import order
+from deployer.kube.objects.model import Object, Ref
+from deployer.kube.objects.order import Event, Phase
+from deployer.kube.objects.ownership import Owner
 from deployer.kube.objects.traits import is_one_off
 from deployer.kube.pruning import removal
 from deployer.kube.settings import Canary
+from deployer.targets.kubernetes.planning import Deploy
+from deployer.targets.kubernetes.restoring import Rollback, kept_definitions, obstacle_to
 from deployer.targets.kubernetes.settings import KubernetesSettings
 from deployer.targets.kubernetes.version_data import VersionData, amended
 from deployer.targets.kubernetes.versions import Versions, label
@@ -42,62 +47,93 @@ class Rollout:
             self._monitor, settings, self._owner, kind_of, bundle, backwards, settings.rolling, settings.replaces
         )
 
-    def start(self, applier: Applier, changes: Sequence[Change]) -> Version:
+    def start(self, deploy: Deploy) -> Version:
         """Everything that a rollback needs is stored before the first object changes."""
-        bundles, bundle, noted = self._versions.bundles, dict(applier.bundle), self._journal.noted
-        id = bundles.know(bundle)
+        bundles, bundle, changes = self._versions.bundles, deploy.bundle, deploy.changes
+        self._begin(changes, deploy.unproven)
+        diffs.secret_fields(self._context, bundle.values()).remember()
+        id, noted = bundles.know(bundle), self._journal.noted
         if noted and noted.id == id:  # a run that was killed got this far
             return self._advance(self._with_baseline(noted, changes))
-        stages = canary.stages(changes, self._settings.canary) if self._settings.canary else []
-        if self._settings.canary and not stages:
+        tried = self._settings.canary
+        stages = canary.stages(changes, tried, held=self._context.policy.manual) if tried else []
+        if tried and not stages:
             self._context.say("no canaries: no running Deployment gets new pods")
         due = [change for change in changes if change.action is not Action.NONE]
-        work = [str(change.ref) for change in due if is_one_off(change.manifest)]
-        lasting = [text for change in due for text in kind_of(change.ref).irreversible(change)]
         version = VersionData(
             bundle=bundles.save(id),
             stages=[bundles.save(bundles.know(stage)) for stage in stages],
-            work=work[:_NAMED_WORK],
-            lasting=lasting[:_NAMED_WORK],
+            work=[str(change.ref) for change in due if is_one_off(change.manifest)][:_NAMED_WORK],
+            lasting=[text for change in due for text in kind_of(change.ref).irreversible(change)][:_NAMED_WORK],
+            install=deploy.event is Event.INSTALL and any(map(order.hook_of, bundle.values())),
         ).version(id, label(bundle, id))
-        owned = self._journal.owned
-        ours = {c.ref for c in changes if c.live is None or (c.ref.id in owned and Owner.of(c.live) == self._owner)}
-        self._add_to_memo(_ADOPTED, [ref for ref in bundle if ref not in ours])
+        owned, present = self._journal.owned, [change for change in changes if change.live]
+        self._add_to_memo(
+            _ADOPTED, [c.ref for c in present if c.ref.id not in owned or Owner.of(c.live or {}) != self._owner]
+        )
         if stages:
             return self._advance(self._with_baseline(version, changes))
         self._announce(version, bundle)
-        applier.apply(changes)
+        waves.apply(deploy.applier, changes, deploy.event)
         return version
 
     def promote(self, version: Version) -> Version:
         return self._advance(amended(version, stages=VersionData.of(version).stages[1:]))
 
+    def after_failure(self, version: Version) -> None:
+        """Hooks that have not begun are stopped first: they must not start beside those for the failure."""
+        applier = self.applier(self._versions.readable(version))
+        hooks = Hooks(applier)
+        try:
+            if hooks.due(Event.FAILURE):
+                self._halt()
+                waves.apply(applier, [], Event.FAILURE)
+        finally:
+            hooks.clean_up(failed=True)
+
     def roll_back(self, to: Version) -> Version:
-        bundle = self._versions.bundle(to)
-        version = VersionData(bundle=VersionData.of(to).bundle).version(to.id, to.label)
+        bundles, stored = self._versions.bundles, self._versions.bundle(to)
         before_promotion = any(VersionData.of(applied).stages for applied in self._versions.applied[-1:])
         self._halt()
         if before_promotion:  # later, the canaries may be the only pods that serve until the old ones are back
             self._remove_canaries()
         self._going_back = True
-        if obstacle := self.obstacle_to(to):
+        if obstacle := obstacle_to(stored, self._cluster):
             raise Refused("lost-manifests", obstacle)
-        applier = self.applier(bundle, backwards=True)
-        changes = [change for change in applier.plan() if WITHHELD not in change.manifest]
-        self._monitor.begin(changes, backwards=True)
-        self._journal.own(ref.id for ref in bundle)
+        rollback = self._rollback(to)
+        id = VersionData.of(to).bundle if rollback.bundle == stored else bundles.save(bundles.know(rollback.bundle))
+        version = VersionData(bundle=id).version(to.id, to.label)
+        self._begin(rollback.changes, rollback.unproven, backwards=True)
+        self._own(stored)
         self._versions.applying(version)
-        applier.apply(changes)
+        waves.apply(rollback.applier, rollback.changes, Event.ROLLBACK)
         return version
 
-    def obstacle_to(self, version: Version) -> str | None:
-        """Why it cannot be put back. An object whose manifest was withheld must still be as it was."""
-        withheld = {ref: m for ref, m in self._versions.bundle(version).items() if WITHHELD in m}
-        live = self._cluster.fetch(withheld.values())
-        if changed := [str(ref) for ref, m in withheld.items() if annotation(live.get(ref), APPLIED) != m[WITHHELD]]:
-            cause = f"`state: local` stores no secrets, so {', '.join(changed)} cannot be put back"
-            return f"{cause}. Deploy the earlier version's files instead"
-        return None
+    def diff_rollback(self, to: Version) -> list[str]:
+        return self._rollback(to).diff(self._added_since(to))
+
+    def irreversible(self, version: Version) -> list[str]:
+        data, bundle = VersionData.of(version), self._versions.readable(version)
+        begun = [ref for ref, m in bundle.items() if str(ref) in data.work and jobs.note_on(m, self._journal)]
+        if (
+            (good := self._journal.last_good)
+            and good.id != version.id
+            and version.id in (v.id for v in self._versions.applied)
+        ):
+            hooks = Hooks(self.applier(bundle))  # it was never verified, so its later hooks may not have run
+            begun = [ref for ref in begun if order.is_resource(bundle[ref]) or hooks.has_started(ref)]
+        kept = kept_definitions(version, self._versions, self._cluster)
+        return [*(f"whatever {ref} did" for ref in begun), *data.lasting, *kept]
+
+    def destroy(self, doomed: Sequence[Object]) -> None:
+        """Between the hooks for that. The namespace goes last, since they run in it."""
+        applier = self.applier(self._versions.readable(applied[-1]) if (applied := self._versions.applied) else {})
+        home = [item for item in doomed if Ref.of(item) == Ref("", "Namespace", "", self._cluster.namespace)]
+        waves.apply(applier, [], Event.DELETE, [Phase.PRE])
+        removal.delete_all([item for item in doomed if item not in home], self._cluster)
+        waves.apply(applier, [], Event.DELETE, [Phase.POST])
+        Hooks(applier).clean_up(failed=False)
+        removal.destroy(home, self._cluster, self._versions.bundles)
 
     def withdraw(self) -> None:
         self._halt()
@@ -112,11 +148,14 @@ class Rollout:
             if is_one_off(manifest) and jobs.is_awaited(manifest, self._journal):
                 jobs.conclude(manifest, self._cluster.find(Ref.of(manifest)), applier, done=True)
         self._remove_canaries()
+        hooks = Hooks(applier)
+        hooks.clean_up(failed=False)
+        hooks.forget()
         if self._going_back:
             removal.take_back(self._added_since(version), bundle, self._cluster, self._owner, passive=True)
         if VersionData.of(version).as_found:
             return
-        self._versions.set_applied([version])
+        self._versions.set_applied([amended(version, install=False)])
         self._journal.remember(_ADOPTED, None)
         jobs.forget_others(self._journal.owned, self._journal)
         self._versions.bundles.keep_only(self._versions.needed())
@@ -136,11 +175,23 @@ class Rollout:
         self._add_to_memo(_CANARIES, [ref for ref, manifest in bundle.items() if canary.is_canary(manifest)])
         self._announce(version, bundle)
         applier = self.applier(bundle)
-        applier.apply(applier.plan())
+        event = Event.INSTALL if VersionData.of(version).install else Event.UPGRADE
+        waves.apply(applier, applier.plan(), event, [Phase.PRE, Phase.MAIN] if stages else list(Phase))
         return version
 
+    def _rollback(self, to: Version) -> Rollback:
+        return Rollback(to, self._versions, lambda bundle: self.applier(bundle, backwards=True))
+
+    def _begin(self, changes: Sequence[Change], unproven: Sequence[str], *, backwards: bool = False) -> None:
+        self._monitor.begin(changes, backwards=backwards)
+        for reason in unproven:
+            self._monitor.unproven(reason)
+
+    def _own(self, bundle: Bundle) -> None:
+        self._journal.own(ref.id for ref, manifest in bundle.items() if not order.is_skipped(manifest))
+
     def _announce(self, version: Version, bundle: Bundle) -> None:
-        self._journal.own(ref.id for ref in bundle)
+        self._own(bundle)
         self._journal.note(version)
         self._versions.applying(version)
 
@@ -154,10 +205,8 @@ class Rollout:
                 kind_of(ref).halt(manifest, applier)
 
     def _added_since(self, kept: Version | None) -> set[Ref]:
-        rejected = [
-            v for v in self._versions.applied if not kept or VersionData.of(v).bundle != VersionData.of(kept).bundle
-        ]
         adopted = set(map(Ref.parse, self._journal.memo.get(_ADOPTED, ())))
+        rejected = self._versions.applied_besides(kept)
         return {ref for version in rejected for ref in self._versions.readable(version)} - adopted
 
     def _remove_canaries(self) -> None:

@@ -1,12 +1,15 @@
 """The keys of a `kubernetes` step."""
 
-from typing import Annotated, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from deployer.fields import Text, Texts
 from deployer.kube.settings import Canary, ClusterSettings, Rolling
 from deployer.targets.kubernetes.kustomize import Images
+
+_FOR_ROLLBACK = {"health", "restart_on_config_change", "rolling"}
 
 
 class KubernetesSettings(ClusterSettings):
@@ -24,6 +27,14 @@ class KubernetesSettings(ClusterSettings):
     """Labels of the ReplicationControllers, of any name or maker, that those in the manifests take over from."""
     rolling: Rolling = Rolling()
     """The pace at which a ReplicationController's pods are replaced."""
+
+    def for_rollback(self) -> dict[str, Any]:
+        """What a rollback with no plan needs of them, where it is not the default."""
+        return self.model_dump(mode="json", include=_FOR_ROLLBACK, exclude_defaults=True)
+
+    def recalling(self, stored: Mapping[str, Any]) -> Self:
+        recalled = NamedSettings.model_validate({**stored, "name": ""})
+        return self.model_copy(update={key: getattr(recalled, key) for key in stored})
 
     @model_validator(mode="after")
     def _has_input(self) -> Self:

@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from deployer.kube.delivery import restarts
 from deployer.kube.delivery.bundles import WITHHELD, Bundle
 from deployer.kube.delivery.restarts import Objects, stamp_of, with_stamp
+from deployer.kube.kinds.base import Change
+from deployer.kube.objects import order
 from deployer.kube.objects.model import Ref, pod_template
+from deployer.kube.objects.order import Event
 
 Readers = dict[Ref, list[Ref]]  # for each workload, the changed config that it reads
 
@@ -15,8 +18,9 @@ def for_deploy(wanted: Bundle, last: Objects, live: Objects, *, enabled: bool, s
     last = _whole(last)
     present = {ref: item for ref, item in live.items() if settled or ref not in last}
     bundle, readers = dict(wanted), {}
+    wanted = {ref: manifest for ref, manifest in wanted.items() if order.is_applied_at(manifest, Event.UPGRADE)}
     for ref, manifest in wanted.items():
-        if pod_template(manifest) and (ref in last or ref in live):
+        if pod_template(manifest) and order.is_resource(manifest) and (ref in last or ref in live):
             stamp = stamp_of(last.get(ref) or live[ref])
             if config := restarts.changed_config(manifest, wanted, last, present):
                 readers[ref] = config
@@ -39,6 +43,12 @@ def for_rollback(wanted: Bundle, undone: Sequence[Objects], live: Objects, *, en
             if enabled and restarts.can_restart(manifest):
                 bundle[ref] = with_stamp(manifest, restarts.next_stamp(manifest, whole, stamp))
     return bundle, readers
+
+
+def remark_on(changes: Sequence[Change], readers: Readers, *, enabled: bool) -> None:
+    for change in changes:
+        if change.ref in readers and change.live and enabled and restarts.can_restart(change.manifest):
+            change.remark = "; ".join(filter(None, [restarts.remark(readers[change.ref]), change.remark]))
 
 
 def not_restarted(bundle: Bundle, readers: Readers, *, enabled: bool) -> list[str]:

@@ -1,6 +1,6 @@
 """The `kubernetes` target."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -8,37 +8,43 @@ from typing import Any
 
 from deployer.contracts.protocols import Canaries, Destroys, Prunes
 from deployer.contracts.store import LocalStore, Location
-from deployer.contracts.values import Diff, Finding, Leftover, Observation, Rendered, Signal, Version, digest
+from deployer.contracts.values import Diff, Finding, Leftover, Observation, Recorded, Rendered, Signal, Version, digest
 from deployer.errors import Invalid, Refused
 from deployer.kube.client.store import ClusterStore, state_name
-from deployer.kube.delivery import diffs, preflight
-from deployer.kube.delivery.applier import Applier
-from deployer.kube.delivery.bundles import Bundle, Bundles, LocalBundles, bundle_of, id_of
+from deployer.kube.delivery import preflight
+from deployer.kube.delivery.bundles import Bundle, Bundles, LocalBundles, bundle_of
+from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
-from deployer.kube.kinds.base import Change
 from deployer.kube.kinds.catalog import kind_of
-from deployer.kube.objects.manifests import Manifests
+from deployer.kube.objects.manifests import Manifests, with_generated_name
 from deployer.kube.objects.model import Object, Ref
 from deployer.kube.objects.ownership import Owner, captured
 from deployer.kube.pruning import removal
 from deployer.kube.pruning.leftovers import Inspection
 from deployer.kube.target import ClusterTarget
-from deployer.targets.kubernetes import loading, stamping
-from deployer.targets.kubernetes.named import stub_for
+from deployer.targets.kubernetes import identity, loading, named, outside, stamping
 from deployer.targets.kubernetes.observing import Observer
+from deployer.targets.kubernetes.planning import Deploy
+from deployer.targets.kubernetes.restoring import obstacle_to
 from deployer.targets.kubernetes.rollout import Rollout
 from deployer.targets.kubernetes.settings import KubernetesSettings, NamedSettings
-from deployer.targets.kubernetes.version_data import VersionData
+from deployer.targets.kubernetes.version_data import VersionData, amended
 from deployer.targets.kubernetes.versions import Versions, label
+
+_SETTINGS = "settings"  # in the memo
 
 
 class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Destroys):
     settings_type = KubernetesSettings
     guards = preflight.GUARDS
+    keyed_by_step = True
 
     _manifests: Manifests | None = None
-    _planned: tuple[Applier, list[Change]] | None = None  # by the last preflight
+    _deploy: Deploy | None = None  # by the last preflight
     _rendered: Bundle = {}
+    _readers: stamping.Readers = {}
+    _succeeded: Sequence[Ref] = ()  # controllers of other names that the manifests take over from
+    _is_located = False
     _live: Version | None = None
     _just_read = False
     _doomed: Sequence[Object] = ()  # what was shown for consent, and so all that `destroy` deletes
@@ -63,59 +69,69 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     def locate(self) -> Location:
         connection, owner = self.cluster.connection, self._owner
         store = ClusterStore(self.cluster, state_name(owner.plan, owner.step), self._namespace_manifest)
-        what = self.settings.name if isinstance(self.settings, NamedSettings) else f"{owner.plan}/{owner.step}"
-        return Location(self._key, f"{what} in the namespace {connection.namespace} at {connection.server}", store)
+        what = f"{self.context.plan}/{self.context.step}" if self._name is None else self._name
+        where = f"{what} in the namespace {connection.namespace} at {connection.server}"
+        self._is_located = True
+        return Location(self._key, where, store, named.record_name(owner), owner.namespace)
+
+    def records(self) -> Sequence[Recorded]:
+        namespace = self.cluster.namespace if self._is_located else self.settings.namespace
+        return list(named.records(self.cluster, namespace).values())
+
+    def inherits(self, owned: Collection[str]) -> bool:
+        self._render_if_possible()
+        return identity.inherits(list(map(Ref.parse, owned)), self._wanted(), self.cluster)
+
+    def keeps_a_workload_of(self, live: Version) -> bool:
+        return identity.keeps_a_workload(self._versions.readable(live), {*self._rendered, *self._succeeded})
 
     def live(self) -> Version | None:
-        if isinstance(self.settings, NamedSettings):
-            return self._named_version(self.settings.name)
-        if self._manifests is None and not self.context.journal.owned and self.context.sources.complete:
-            with suppress(Invalid):  # with no record, only the files can say what to look for
-                self.render()
-        wanted = self._wanted()
+        if self._subject.stub:
+            return self._named_version(self._subject.stub)
+        if not self.context.journal.owned:  # with no record, only the files can say what to look for
+            self._render_if_possible()
+        wanted, versions, journal = self._wanted(), self._versions, self.context.journal
         applier = self._rollout.applier(wanted)
         earlier = [item for ref, manifest in wanted.items() for item in kind_of(ref).predecessors(manifest, applier)]
-        self._live, self._just_read = self._versions.live(wanted, earlier), True
-        versions, journal = self._versions, self.context.journal
+        self._succeeded = list(map(Ref.of, earlier))
+        self._live, self._just_read = versions.live(wanted, earlier), True
         enabled, settled = self.settings.restart_on_config_change, not (journal.unfinished or journal.noted)
-        self._rendered, _ = stamping.for_deploy(wanted, versions.last, versions.found, enabled=enabled, settled=settled)
+        self._rendered, self._readers = stamping.for_deploy(
+            wanted, versions.last, versions.found, enabled=enabled, settled=settled
+        )
         return self._live
+
+    def outside_changes(self, version: Version) -> Sequence[str]:
+        bundle = self._versions.readable(version)
+        only = Ref.of(self._subject.stub) if self._subject.stub else None
+        return list(outside.changes(version, self._rollout.applier(bundle), only))
 
     def restore_point(self, live: Version) -> Version | None:
         return self._versions.restore_point(live)
 
     def preflight(self) -> Sequence[Finding]:
         assert self._manifests
-        applier = self._rollout.applier(self._rendered)
-        self._planned = applier, (changes := applier.plan(self._versions.found))
-        placed = self.cluster.placed(self._manifests.objects.values())
-        origins = dict(zip(map(Ref.of, placed), self._manifests.origins.values(), strict=True))
-        return preflight.examine(changes, applier, origins)
+        self._deploy = Deploy(self._rollout.applier(self._rendered), self._readers, self._versions)
+        return self._deploy.examine(
+            dict(zip(map(Ref.of, self._placed()), self._manifests.origins.values(), strict=True))
+        )
 
     def diff(self) -> Diff:
-        if self._planned is None:
+        if self._deploy is None:
             self.preflight()
-        assert self._planned
-        applier, changes = self._planned
-        fields = diffs.secret_fields(self.context, applier.bundle.values())
-        lines = [line for change in changes for line in diffs.change_lines(change, fields)]
-        applied = self._versions.applied[-1:]
-        dropped = [ref for version in applied for ref in self._versions.readable(version) if ref not in applier.bundle]
-        lines += [f"- {ref} (no longer in the manifests)" for ref in dropped]
-        recorded = [VersionData.of(version).bundle for version in applied] == [id_of(dict(applier.bundle))]
-        return Diff(bool(lines) or not recorded, lines)
+        assert self._deploy
+        return self._deploy.diff()
 
     def apply(self) -> Version:
-        if self._planned is None:  # again, after a recreate
+        if self._deploy is None:  # again, after a recreate
             self.live()
             self.preflight()
-        assert self._planned
-        (applier, changes), self._planned = self._planned, None
-        if unknown := [f.message for change in changes for f in change.findings if f.guard == "unknown-kind"]:
+        assert self._deploy
+        deploy, self._deploy = self._deploy, None
+        if unknown := [f.message for change in deploy.changes for f in change.findings if f.guard == "unknown-kind"]:
             raise Refused("unknown-kind", "\n".join(dict.fromkeys(unknown)))
-        self.monitor.begin(changes)
-        diffs.secret_fields(self.context, applier.bundle.values()).remember()
-        return self._applied(self._rollout.start(applier, changes))
+        self.context.journal.remember(_SETTINGS, self.settings.for_rollback() or None)
+        return self._applied(self._rollout.start(deploy))
 
     def promote(self, version: Version) -> Version:
         return self._applied(self._rollout.promote(version))
@@ -131,9 +147,15 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         self._rollout.commit(version)
         self.monitor.remove_failed_pods()
 
+    def after_failure(self, version: Version) -> None:
+        self._rollout.after_failure(version)
+
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
-        obstacle = self._rollout.obstacle_to(to)
+        obstacle = obstacle_to(self._versions.bundle(to), self.cluster)
         return [Finding("lost-manifests", obstacle)] if obstacle else []
+
+    def diff_rollback(self, to: Version) -> Sequence[str]:
+        return self._rollout.diff_rollback(to)
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         return self._applied(self._rollout.roll_back(to))
@@ -142,12 +164,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         self._rollout.withdraw()
 
     def irreversible(self, version: Version | None) -> Sequence[str]:
-        if version is None:
-            return ()
-        work = VersionData.of(version).work
-        named = [m for ref, m in self._versions.readable(version).items() if str(ref) in work] if work else []
-        begun = [f"whatever {Ref.of(m)} did" for m in named if jobs.note_on(m, self.context.journal)]
-        return [*begun, *VersionData.of(version).lasting]
+        return self._rollout.irreversible(version) if version else ()
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
         bundle, owned = self._versions.bundle(live) if live else self._rendered, self.context.journal.owned
@@ -172,17 +189,29 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         return [str(Ref.of(item)) for item in self._doomed]
 
     def destroy(self) -> None:
-        removal.destroy(self._doomed, self.cluster, self._versions.bundles)
+        self._rollout.destroy(self._doomed)
 
     def _applied(self, version: Version) -> Version:
         self._observer.has_applied = True
         return version
 
+    def _render_if_possible(self) -> None:
+        if self._manifests is None and self._name is None and self.context.sources.complete:
+            with suppress(Invalid):
+                self.render()
+
+    def _placed(self) -> list[Object]:
+        """Each step generates names of its own, so that two with one `generateName` do not share a Job."""
+        found, step = self._manifests or Manifests(), named.record_name(self._owner)
+        return self.cluster.placed(
+            with_generated_name(manifest, [step, ref.name]) if ref in found.unnamed else manifest
+            for ref, manifest in found.objects.items()
+        )
+
     def _wanted(self) -> Bundle:
-        if self._planned:  # an earlier step may have brought new kinds since
+        if self._deploy:  # an earlier step may have brought new kinds since
             self.cluster.rediscover()
-        placed = self.cluster.placed(self._manifests.objects.values()) if self._manifests else []
-        return bundle_of(map(jobs.stamped, placed))
+        return bundle_of(map(jobs.stamped, self._placed()))
 
     def _namespace_manifest(self) -> Object | None:
         """If the manifests have it, or an earlier step may."""
@@ -190,22 +219,37 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         given = self._manifests.objects.get(ref) if self._manifests else None
         return given or (ref.stub("v1") if self._manifests and self.context.policy.follows else None)
 
-    def _named_version(self, name: str) -> Version | None:
-        found = self.cluster.fetch([stub_for(name, self.cluster)])
+    def _named_version(self, stub: Object) -> Version | None:
+        """The step's live version, of which only that object is judged; or else the object as it is."""
+        whole, ref = self._versions.live({}), Ref.of(stub)
+        if whole and ref in self._versions.last:
+            return amended(whole, stages=[], as_found=True, only=ref.id)
+        found = self.cluster.fetch([stub])
         if not found:
             return None
         id = self._versions.bundles.know(bundle := {ref: captured(item) for ref, item in found.items()})
-        return VersionData(bundle=id, as_found=True, named=True).version(id, label(bundle, id))
+        return VersionData(bundle=id, as_found=True, only=ref.id).version(id, label(bundle, id))
 
     @cached_property
+    def monitor(self) -> Monitor:
+        """With no plan, the settings are those that the last deploy left in the record."""
+        if self._name is not None:
+            self.settings = self.settings.recalling(self.context.journal.memo.get(_SETTINGS, {}))
+        return super().monitor
+
+    @property
+    def _name(self) -> str | None:
+        return self.settings.name if isinstance(self.settings, NamedSettings) else None
+
+    @cached_property
+    def _subject(self) -> named.Subject:
+        if self._name is not None:
+            return named.resolve(self._name, self.cluster)
+        return named.Subject(Owner(self.context.plan, self.context.stored_as, self.cluster.namespace))
+
+    @property
     def _owner(self) -> Owner:
-        """An object that is named alone shares the record and the lock of the plan that deployed it."""
-        own = Owner(self.context.plan, self.context.step, self.cluster.namespace)
-        if not isinstance(self.settings, NamedSettings):
-            return own
-        ref = Ref.of(stub_for(self.settings.name, self.cluster))
-        theirs = Owner.of(self.cluster.find(ref) or {})
-        return theirs if theirs and theirs.namespace == own.namespace else Owner(ref.kind, ref.name, own.namespace)
+        return self._subject.owner
 
     @cached_property
     def _key(self) -> str:
@@ -221,7 +265,8 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
 
     @cached_property
     def _rollout(self) -> Rollout:
-        return Rollout(self.monitor, self.settings, self._owner, self._versions)
+        monitor = self.monitor  # first, since it may recall the settings
+        return Rollout(monitor, self.settings, self._owner, self._versions)
 
     @cached_property
     def _observer(self) -> Observer:

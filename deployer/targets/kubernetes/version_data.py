@@ -15,7 +15,7 @@ class VersionData(BaseModel):
     lasting: list[str] = []  # what else it does that no rollback undoes
     install: bool = False  # it has hooks, and is a first install rather than an upgrade
     as_found: bool = False  # someone else deployed or changed it, so its objects are taken as they are
-    named: bool = False  # it is one object that the command line named
+    only: str | None = None  # the one object of it that the command line named
 
     @classmethod
     def of(cls, version: Version) -> "VersionData":

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import dropwhile
 
 from deployer.contracts.values import Version, digest
 from deployer.errors import Refused
@@ -9,17 +10,22 @@ from deployer.kube.client.cluster import Cluster
 from deployer.kube.delivery.bundles import WITHHELD, Bundle, Bundles, bundle_of
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects import order
 from deployer.kube.objects.manifests import hide_secret
 from deployer.kube.objects.model import Object, Ref, entries, is_terminating, pod_template, replaced
+from deployer.kube.objects.order import Event
 from deployer.kube.objects.ownership import captured, was_applied
 from deployer.kube.objects.traits import is_active, is_one_off
 from deployer.targets.kubernetes.version_data import VersionData, amended
 
 _APPLIED = "applied"
+_DEPLOYS = (Event.INSTALL, Event.UPGRADE)
 
 
 def label(bundle: Bundle, id: str) -> str:
-    workloads = [(ref, entries(pod_template(m), "spec", "containers")) for ref, m in bundle.items()]
+    workloads = [
+        (ref, entries(pod_template(m), "spec", "containers")) for ref, m in bundle.items() if order.is_resource(m)
+    ]
     shown = next((f"{ref} ({found[0].get('image')})" for ref, found in workloads if found), str(next(iter(bundle))))
     more = f" and {len(bundle) - 1} more" if len(bundle) > 1 else ""
     return f"{shown}{more}, version {id[:8]}"
@@ -29,9 +35,10 @@ class Versions:
     def __init__(self, cluster: Cluster, bundles: Bundles) -> None:
         self.bundles = bundles
         self.found: dict[Ref, Object] = {}  # the objects that `live` last saw
+        self.resources: dict[Ref, Object] = {}  # the same, without hooks
+        self.last: Bundle = {}  # the manifests that were applied last
         self._cluster = cluster
         self._journal = cluster.context.journal
-        self.last: Bundle = {}  # and the manifests that were applied last
 
     @property
     def applied(self) -> list[Version]:
@@ -39,12 +46,16 @@ class Versions:
         return [Version(**fields) for fields in self._journal.memo.get(_APPLIED, [])]
 
     def applying(self, version: Version) -> None:
-        self.set_applied(
-            [
-                *(other for other in self.applied if VersionData.of(other).bundle != VersionData.of(version).bundle),
-                version,
-            ]
-        )
+        self.set_applied([*self.applied_besides(version), version])
+
+    def applied_besides(self, version: Version | None) -> list[Version]:
+        bundle = VersionData.of(version).bundle if version else None
+        return [other for other in self.applied if VersionData.of(other).bundle != bundle]
+
+    def before(self, version: Version) -> Version | None:
+        """What ran before it."""
+        since = dropwhile(lambda other: other.id != version.id, self._journal.versions)
+        return next((other for other in since if other.id != version.id), None)
 
     def set_applied(self, versions: Sequence[Version]) -> None:
         self._journal.remember(_APPLIED, [asdict(version) for version in versions] or None)
@@ -71,14 +82,17 @@ class Versions:
             ref: wanted[ref] if WITHHELD in manifest and manifest[WITHHELD] == digest(wanted.get(ref)) else manifest
             for ref, manifest in stored.items()
         }
-        self.found = self._cluster.fetch({**self.last, **wanted}.values()) | bundle_of(extra)
+        manifests = {**self.last, **wanted}
+        deployed = (m for m in manifests.values() if any(order.is_applied_at(m, event) for event in _DEPLOYS))
+        self.found = self._cluster.fetch(deployed) | bundle_of(extra)
+        self.resources = {ref: item for ref, item in self.found.items() if order.is_resource(manifests.get(ref, item))}
         for item in self.found.values():
             hide_secret(item, self._cluster.context.hide)
         if not newest or not self.last:
             return self._as_found()
-        if not any(ref in self.found or is_one_off(manifest) for ref, manifest in self.last.items()):
+        if not any(ref in self.found or is_one_off(m) or not order.is_resource(m) for ref, m in self.last.items()):
             return self._as_found()
-        edited = [ref for ref, manifest in self.last.items() if self._was_edited(manifest, self.found.get(ref))]
+        edited = [ref for ref, manifest in self.last.items() if self._was_edited(manifest, self.resources.get(ref))]
         if not edited:
             return newest
         id = digest([newest.id, [replaced(captured(self.found[ref]), ("spec", "replicas"), None) for ref in edited]])
@@ -88,7 +102,7 @@ class Versions:
     def restore_point(self, live: Version) -> Version | None:
         """Our own manifest of each object that is as we applied it, and a capture of every other."""
         survey, snapshot, stepped_back = Survey(self._cluster), dict(self.last), False
-        for ref, item in self.found.items():
+        for ref, item in self.resources.items():
             manifest, kind = snapshot.get(ref), kind_of(ref)
             if is_one_off(item) or is_terminating(item):
                 continue
@@ -116,7 +130,7 @@ class Versions:
         return {id for data in stored for id in (data.bundle, *data.stages)}
 
     def _was_edited(self, manifest: Object, live: Object | None) -> bool:
-        if live is None or is_one_off(live) or WITHHELD in manifest:
+        if live is None or is_one_off(live) or WITHHELD in manifest or not order.is_resource(manifest):
             return False
         if not was_applied(manifest, live):
             return not self._journal.unfinished  # or else that run never got to it
@@ -125,7 +139,7 @@ class Versions:
     def _as_found(self) -> Version | None:
         """What someone deployed before us. A namespace, or the config that a failed release left, is no version."""
         self.last, owned = {}, self._journal.owned
-        found = {ref: item for ref, item in self.found.items() if not is_one_off(item) and not is_terminating(item)}
+        found = {ref: item for ref, item in self.resources.items() if not is_one_off(item) and not is_terminating(item)}
         if all(ref.kind == "Namespace" or (ref.id in owned and not is_active(ref)) for ref in found):
             return None
         id = self.bundles.know(bundle := {ref: captured(item) for ref, item in found.items()})

@@ -1,0 +1,92 @@
+"""What a deploy of the rendered manifests would do. Nothing here writes."""
+
+from collections.abc import Mapping, Sequence
+
+from deployer.contracts.values import Diff, Finding
+from deployer.kube.delivery import diffs, preflight, restarts
+from deployer.kube.delivery.applier import Applier
+from deployer.kube.delivery.bundles import WITHHELD, Bundle, id_of
+from deployer.kube.delivery.hooks import Hooks
+from deployer.kube.kinds.base import Action, Change
+from deployer.kube.objects import order
+from deployer.kube.objects.model import Ref
+from deployer.kube.objects.order import Event
+from deployer.kube.objects.traits import is_active, is_one_off
+from deployer.targets.kubernetes import stamping
+from deployer.targets.kubernetes.version_data import VersionData
+from deployer.targets.kubernetes.versions import Versions
+
+
+class Deploy:
+    """Worked out from what `Versions.live` last saw."""
+
+    def __init__(self, applier: Applier, readers: stamping.Readers, versions: Versions) -> None:
+        self.applier = applier
+        self.bundle: Bundle = dict(applier.bundle)
+        self.changes: list[Change] = []  # for each resource, then for each hook that is due
+        self.unproven: list[str] = []
+        self._readers = readers
+        self._versions = versions
+        self._context = applier.context
+        self.event = Event.INSTALL if self._installs() else Event.UPGRADE
+
+    def examine(self, origins: Mapping[Ref, str]) -> list[Finding]:
+        applier, found = self.applier, self._versions.found
+        resources = applier.plan(found)
+        hooks = Hooks(applier).preview(self.event, found) if self._is_release(resources) else []
+        findings = preflight.examine([*resources, *hooks], applier, origins)
+        self.changes = [*resources, *(hooks if self._is_release(resources) else [])]  # a dry run may show no change
+        enabled = applier.settings.restart_on_config_change
+        for change in self.changes:
+            if WITHHELD not in (previous := self._versions.last.get(change.ref, {})):
+                change.previous = previous or None
+        stamping.remark_on(self.changes, self._readers, enabled=enabled)
+        self.unproven = stamping.not_restarted(self.bundle, self._readers, enabled=enabled)
+        due = {change.ref: change.manifest for change in self.changes if change.action is not Action.NONE}
+        self.unproven += restarts.outside_readers(applier.cluster, due, found)
+        return findings
+
+    def diff(self) -> Diff:
+        fields = diffs.secret_fields(self._context, self.bundle.values())
+        changes = [*self.changes, *self._idle_hooks()]
+        lines = [line for change in changes for line in diffs.change_lines(change, fields)]
+        dropped = [ref for ref, m in self._versions.last.items() if ref not in self.bundle and not order.is_skipped(m)]
+        lines += [f"~ {ref} is no longer in the manifests" for ref in dropped]
+        lines += [f"  {reason}" for reason in self.unproven if lines]
+        return Diff(bool(lines) or not self._is_recorded(), lines)
+
+    def _idle_hooks(self) -> list[Change]:
+        """Those that change, and do not run in this deploy."""
+        idle, planned = [], {change.ref for change in self.changes}
+        for ref, manifest in self.bundle.items() if not self._is_recorded() else ():
+            previous, hook = self._versions.last.get(ref), order.hook_of(manifest)
+            if hook and hook.moments and ref not in planned and previous != manifest:
+                action, remark = Action.UPDATE if previous else Action.CREATE, f"{hook.name} hook, it does not run now"
+                idle.append(Change(manifest, None, action, remark=remark, previous=previous))
+        return idle
+
+    def _is_release(self, resources: Sequence[Change]) -> bool:
+        """Hooks run whenever there is anything to deploy, and only then."""
+        policy = self._context.policy
+        asked = policy.force or policy.when == "always" or self._context.journal.unfinished
+        return asked or any(change.action is not Action.NONE for change in resources) or not self._is_recorded()
+
+    def _is_recorded(self) -> bool:
+        def counted(bundle: Bundle) -> Bundle:
+            return {ref: manifest for ref, manifest in bundle.items() if not order.is_skipped(manifest)}
+
+        newest = self._versions.applied[-1:]
+        if not newest:
+            return False
+        return counted(self._versions.last) == counted(self.bundle) or VersionData.of(newest[0]).bundle == id_of(
+            self.bundle
+        )
+
+    def _installs(self) -> bool:
+        """Nothing runs yet, or only what an install left that was never verified."""
+        versions, journal = self._versions, self._context.journal
+        if versions.last:
+            newest, good = versions.applied[-1], journal.last_good
+            return VersionData.of(newest).install and not (good and good.id == newest.id)
+        running = (ref for ref, item in versions.resources.items() if is_active(ref) and not is_one_off(item))
+        return all(ref.id in journal.owned for ref in running) and not (versions.applied and versions.resources)
