@@ -40,14 +40,14 @@ client {{
 
   # These fingerprinters would call cloud metadata addresses, Consul and Vault.
   options = {{
-    "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,consul,vault"
+    "fingerprint.denylist" = "env_aws,env_gce,env_azure,env_digitalocean,vault{no_consul}"
     "driver.allowlist"     = "raw_exec"
   }}
 }}
 
 consul {{
-  # Nothing listens here, so the agent cannot meet a Consul that this machine runs.
-  address          = "127.0.0.1:{3}"
+  # Unless the test has its own, nothing listens here, so the agent cannot meet a Consul that this machine runs.
+  address          = "{consul}"
   auto_advertise   = false
   server_auto_join = false
   client_auto_join = false
@@ -55,8 +55,21 @@ consul {{
 
 server {{
   # A busy test machine must not look like a lost node.
-  heartbeat_grace = "5m"
+  heartbeat_grace = "{heartbeat_grace}"
 }}
+"""
+CLIENT_ONLY = """
+name = "second"
+advertise {
+  http = "127.0.0.1"
+  rpc  = "127.0.0.1"
+  serf = "127.0.0.1"
+}
+plugin "raw_exec" {
+  config {
+    enabled = true
+  }
+}
 """
 
 
@@ -69,7 +82,8 @@ def free_ports(count):
 class Agent:
     """Use it in a `with`. `env` holds what deployer and the CLI need to reach it."""
 
-    def __init__(self, binary, acl=False, config="", tls_env=None):
+    def __init__(self, binary, acl=False, config="", tls_env=None, consul=None, heartbeat_grace="5m"):
+        self.consul, self.heartbeat_grace = consul, heartbeat_grace
         self.binary, self.acl, self.config = Path(binary), acl, config
         self.env = {"PATH": f"{self.binary.parent}{os.pathsep}{os.environ['PATH']}", **(tls_env or {})}
         self.http = requests.Session()
@@ -81,10 +95,19 @@ class Agent:
     def __enter__(self):
         self.folder = Path(tempfile.mkdtemp(prefix="nomad-"))
         ports = free_ports(4)
-        self.port = ports[0]
+        self.port, self.rpc_port = ports[:2]
+        consul = {"consul": self.consul or f"127.0.0.1:{ports[3]}", "no_consul": "" if self.consul else ",consul"}
         self.address = self.env["NOMAD_ADDR"] = f"http{'s' * bool(self.http.cert)}://127.0.0.1:{self.port}"
-        (self.folder / "agent.hcl").write_text(CONFIG.format(*ports) + self.config)
-        argv = [self.binary, "agent", "-dev", f"-data-dir={self.folder}/data", f"-config={self.folder}/agent.hcl"]
+        (self.folder / "agent.hcl").write_text(
+            CONFIG.format(*ports, **consul, heartbeat_grace=self.heartbeat_grace) + self.config
+        )
+        argv = [
+            self.binary,
+            "agent",
+            *self._mode(),
+            f"-data-dir={self.folder}/data",
+            f"-config={self.folder}/agent.hcl",
+        ]
         with (self.folder / "agent.log").open("w") as log:
             self.process = subprocess.Popen(
                 argv + ["-acl-enabled"] * self.acl,
@@ -115,6 +138,9 @@ class Agent:
             subprocess.run(["umount", "--lazy", secrets], check=False)
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def _mode(self):
+        return ["-dev"]
+
     def _await_ready(self):
         end = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < end:
@@ -122,11 +148,14 @@ class Agent:
                 if self.acl and "NOMAD_TOKEN" not in self.env:
                     token = self.call("POST", "acl/bootstrap")["SecretID"]
                     self.env["NOMAD_TOKEN"] = self.http.headers["X-Nomad-Token"] = token
-                nodes = self.get("nodes")
+                nodes = self._own_nodes()
                 if nodes and nodes[0]["Status"] == "ready" and nodes[0]["Drivers"].get("raw_exec", {}).get("Healthy"):
                     return
             time.sleep(0.1)
         raise Unavailable(f"the Nomad agent did not start:\n{(self.folder / 'agent.log').read_text()[-2000:]}")
+
+    def _own_nodes(self):
+        return self.get("nodes")
 
     def call(self, method, path, body=None, **query):
         response = self.http.request(method, f"{self.address}/v1/{path}", json=body, params=query, timeout=30)
@@ -184,3 +213,27 @@ class Agent:
 
     def locks(self, **query):
         return [v["Path"] for v in self.get("vars", **query) or [] if v["Path"].endswith("/lock")]
+
+
+class SecondClient(Agent):
+    """Another node for an agent's cluster."""
+
+    def __init__(self, server):
+        super().__init__(server.binary, config=CLIENT_ONLY)
+        self.server = server
+
+    @property
+    def id(self):
+        return self._own_nodes()[0]["ID"]
+
+    def crash(self):
+        """End it and its tasks with no word to the server."""
+        for process in [own := psutil.Process(self.process.pid), *own.children(recursive=True)]:
+            with suppress(psutil.Error):
+                process.kill()
+
+    def _mode(self):
+        return ["-client", f"-servers=127.0.0.1:{self.server.rpc_port}", "-network-interface=lo"]
+
+    def _own_nodes(self):
+        return [node for node in self.server.get("nodes") if node["Name"] == "second"]

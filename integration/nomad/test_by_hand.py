@@ -17,7 +17,7 @@ def test_a_rollback_after_a_stop_by_hand_and_a_new_run(project, nomad, job_id, p
     nomad.call("DELETE", f"job/{job_id}", purge=purge)
     deploy(project, quick(job_id, version="2")).expect(0)
     project.new_machine()
-    project.deployer("rollback", "plan.yaml", "--to", 1).expect(0, "rolled-back")
+    project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
     assert nomad.serving(job_id) == ["1"]
     project.deployer("destroy", "plan.yaml", "--yes").expect(0)
     assert "VERSION" not in str(variables(nomad))

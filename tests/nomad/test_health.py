@@ -64,7 +64,19 @@ WITH_ROLLING_GROUP["TaskGroups"]["worker"] = {
 }
 WITH_FAILING_POSTSTART = allocation(healthy=True)
 WITH_FAILING_POSTSTART["TaskStates"]["warm"] = allocation(status="pending", restarts=1)["TaskStates"]["app"]
+DRAINED = allocation("gone", status="complete", healthy=False, DesiredStatus="stop", NodeName="n2")
+DRAINED["DesiredTransition"] = {"Migrate": True}
+UNHEALTHY = deployment("failed", text="Failed due to unhealthy allocations")
 CASES = {
+    "a system deployment that only a drain failed": case(
+        "healthy", job("system"), deployments=[UNHEALTHY], allocations=[DRAINED, *WELL]
+    ),
+    "the same, with nodes that it never reached": case(
+        "failed", job("system"), deployments=[UNHEALTHY], allocations=[DRAINED, *WELL, allocation("old", 1)]
+    ),
+    "the same, beside an allocation that is unhealthy of itself": case(
+        "failed", job("system"), deployments=[UNHEALTHY], allocations=[DRAINED, allocation(healthy=False, NodeName="n")]
+    ),
     "no allocations yet": case("progressing", evaluations=[evaluation("complete")]),
     "an earlier version's successful deployment": case(
         "progressing", deployments=[deployment("successful", 1)], allocations=[allocation(version=1)]

@@ -68,6 +68,10 @@ def _task_crashes(state: Json) -> int:
     return max(0, int(state["Restarts"]) - len(asked)) + int(state["Failed"])
 
 
+def was_only_drained(allocation: Json) -> bool:
+    return bool((allocation.get("DesiredTransition") or {}).get("Migrate")) and not _own_crashes(allocation)
+
+
 def is_up(allocation: Json, group: Json | None) -> bool:
     states = tasks(allocation)
     needed = lasting_tasks(group) if group else []

@@ -111,6 +111,7 @@ def _failure(rollout: Rollout) -> Verdict | None:
             return State.FAILED, f"{allocations.label(allocation)} failed: {missed}", "unhealthy"
     if deployment and deployment["Status"] == "failed":
         details = [f"{i.label}: {i.detail}" for i in rollout.instances if i.current and i.detail]
+        details = [f"the node {name} was drained meanwhile; run again" for name in rollout.drained_nodes] or details
         summary = "; ".join([f"the deployment failed: {deployment['StatusDescription']}", *details[:1]])
         return State.FAILED, summary, "deployment-failed"
     return None
@@ -166,6 +167,9 @@ def _blocked(rollout: Rollout) -> Verdict | None:
     for allocation in rollout.current:
         if waiting := allocations.waits_for_template(allocation):
             return State.BLOCKED, f"{allocations.label(allocation)}: {waiting}", "missing-data"
+    for instance in () if rollout.deployment else rollout.instances:  # no deployment enforces `healthy_deadline`
+        if instance.current and instance.state is InstanceState.SICK and instance.detail.startswith("the check "):
+            return State.BLOCKED, f"{instance.label}: {instance.detail}", "unhealthy"
     # An allocation that is stopping may be about to free the room or the port.
     if (failures := unplaced(rollout)) and not rollout.stopping:
         return State.BLOCKED, placement.explain(failures), placement.reason_for(failures)

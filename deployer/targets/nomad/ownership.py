@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from deployer.contracts.context import Context
 from deployer.contracts.values import Leftover
 from deployer.targets.nomad import leftovers
-from deployer.targets.nomad.api import Rejected
 from deployer.targets.nomad.history import History
 from deployer.targets.nomad.job import Job, groups, is_parent, same_spec
 from deployer.targets.nomad.jobs import Jobs
@@ -47,11 +46,9 @@ class Ownership:
     def tag_replaced(self, good: JobVersion) -> None:
         """Tag an autoscaled job's good version, now that it is no longer the newest."""
         versions = self._jobs.versions(good.job)
-        try:
-            if (job := find(versions, good)) and is_autoscaled(job):
+        if (job := find(versions, good)) and is_autoscaled(job):
+            with self._context.tolerating(f"tag {good.label}"):
                 self.tag(job, versions)
-        except Rejected as error:
-            self._context.warn(f"could not tag {good.label}: {error.cause}")
 
     def has_own_record(self, job_id: str) -> bool:
         """Whether a job of this family is also deployed by a step that has no family."""

@@ -64,7 +64,20 @@ class Rollout:
 
     @cached_property
     def deployment(self) -> Json | None:
-        return self.snapshot.deployment_of(self.version, self.job["CreateIndex"])
+        """None also for one that a drain failed after it had replaced everything: the allocations then decide."""
+        found = self.snapshot.deployment_of(self.version, self.job["CreateIndex"])
+        replaced_all = len(self.current) == len(self.allocations)
+        return None if found and self.drained_nodes and replaced_all and not was_auto_reverted(found) else found
+
+    @cached_property
+    def drained_nodes(self) -> list[str]:
+        """Those whose drain alone failed the deployment: Nomad calls a drained system allocation unhealthy."""
+        found = self.snapshot.deployment_of(self.version, self.job["CreateIndex"])
+        if not (found and found["StatusDescription"].startswith("Failed due to unhealthy allocations")):
+            return []
+        own = filter(self.is_current, self.snapshot.allocations)
+        unhealthy = [a for a in own if (a.get("DeploymentStatus") or {}).get("Healthy") is False]
+        return [a["NodeName"] for a in unhealthy] if all(map(allocations.was_only_drained, unhealthy)) else []
 
     @cached_property
     def allocations(self) -> list[Json]:
@@ -108,7 +121,8 @@ class Rollout:
         state = self._state(allocation, group, failing)
         detail = "" if state is InstanceState.DONE else allocations.trouble(allocation)
         if failing and allocations.is_up(allocation, group):
-            detail = f"the check {failing[0]['Check']} is not passing: {failing[0].get('Output', '')[:200].strip()}"
+            output = failing[0].get("Output", "")[:200].strip()
+            detail = ": ".join(filter(None, [f"the check {failing[0]['Check']} is not passing", output]))
         up = group and state is InstanceState.HEALTHY
         return Instance(
             id=allocation["ID"],

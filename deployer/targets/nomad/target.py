@@ -41,6 +41,7 @@ from deployer.targets.nomad.version import JobVersion
 
 class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
     settings_type = NomadSettings
+    notes_before_change = True
     guards = {
         "poststop-variables": "deploys a poststop task that this server will not let read its Variables",
         "multiregion": "judges a multiregion job by one region",

@@ -1,0 +1,64 @@
+"""Consul's checks decide the health of a system job, which has no deployment to do that."""
+
+import pytest
+
+from integration.harness import eventually
+from integration.nomad.agent import Agent, free_ports
+from integration.nomad.binary import nomad_version
+from integration.nomad.consul import consul_agent
+from integration.nomad.jobs import PORT, SERVE, deploy, jobspec
+
+WAIT = {"stable_for": "0s"}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Nomad 1.7 and later want a newer Consul than conda-forge has."""
+    with consul_agent() as consul, Agent(nomad_version("1.5.6"), consul=consul) as nomad:
+        yield nomad
+
+
+def system_job(name, version, script=SERVE, healthy_deadline="5m"):
+    service = """
+    service {
+      port = "http"
+      check {
+        name     = "answers on ${NOMAD_GROUP_NAME}"
+        type     = "http"
+        path     = "/index.html"
+        interval = "1s"
+        timeout  = "5s"
+      }
+      check {
+        name      = "optional on ${NOMAD_GROUP_NAME}"
+        type      = "http"
+        path      = "/missing"
+        interval  = "1s"
+        timeout   = "5s"
+        on_update = "ignore"
+      }
+    }"""
+    update = {"healthy_deadline": healthy_deadline}
+    return jobspec(name, kind="system", update=update, version=version, script=script, group=PORT + service)
+
+
+def test_a_system_job_that_runs_but_fails_its_check_is_rolled_back(project, cluster, job_id):
+    project.env |= cluster.env
+    assert deploy(project, system_job(job_id, "1"), wait=WAIT).expect(0, "deployed").step["verified"]
+
+    broken = system_job(job_id, "2", SERVE.replace("index.html", "other.html"), "2s")
+    project.env["CONSUL_HTTP_ADDR"] = cluster.consul
+    run = deploy(project, broken, wait={**WAIT, "blocked_for": "10s"}).expect(1, "rolled-back")
+    assert "the check answers on app is not passing" in run.step["cause"]
+    assert (cluster.serving(job_id), run.step["verified"]) == (["1"], True)
+
+    (allocation,) = cluster.running(job_id)
+    (cluster.folder / "data/alloc" / allocation["ID"] / "app/local/index.html").unlink()
+    eventually(lambda: project.deployer("status", "plan.yaml").code == 4)
+
+
+def test_a_consul_that_cannot_be_asked_leaves_the_step_unverified(project, cluster, job_id):
+    project.env |= cluster.env | {"CONSUL_HTTP_ADDR": f"127.0.0.1:{free_ports(1)[0]}"}
+    run = deploy(project, system_job(job_id, "1"), wait=WAIT).expect(0, "deployed")
+    assert not run.step["verified"]
+    assert "could not be read from Consul" in str(run.step["warnings"])
