@@ -108,6 +108,14 @@ def test_canaries_that_refuse_the_services_port_are_not_promoted(step, kube):
     assert "canary" in run.step["cause"] and kube.get("deployments", "web")["metadata"]["generation"] == before
 
 
+def test_a_service_that_waits_for_a_promotion_is_tried_after_it(step, kube, project):
+    step.deploy(deployment(1), service()).expect(0)
+    step.deploy(deployment(2), service(ports={80: 8081}), canary={"drain": "0s"}, keys={"promote": "manual"})
+    project.new_machine()
+    assert project.deployer("promote", "plan.yaml").expect(1, "rolled-back").step["reason"] == "dead-port"
+    assert (target_ports(kube), kube.serving()) == ([8080], ["1"])
+
+
 def test_without_the_right_to_connect_it_says_so(step, kube, project):
     kube.kubectl("apply", "-f", ROOT / "templates/kubernetes/role.yaml")
     token = kube.kubectl("create", "token", "deployer").strip()

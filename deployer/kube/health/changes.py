@@ -14,7 +14,7 @@ from deployer.kube.health.interfaces import PlannedChange
 from deployer.kube.health.proof import GUARD, SERVICE, Proof, Prover
 from deployer.kube.health.scope import Scope
 from deployer.kube.health.verdicts import Scene, Verdict, crashed_lately
-from deployer.kube.objects.model import Object, Ref, is_built_in
+from deployer.kube.objects.model import Object, Ref, is_built_in, pod_template
 from deployer.kube.objects.traits import is_one_off
 
 Seen = Mapping[Ref, tuple[Scene, Verdict]]
@@ -43,15 +43,7 @@ class ChangeTracker:
         if backwards:
             baseline.unproven = []
         if not (backwards and self.baseline):  # else it only undoes what the baseline has already
-            changed = baselines.changed_by(changes)
-            self._take_in(baseline, changes, changed, seen, fresh=carried is None)
-            changes_something = changed or drops or any(map(baselines.is_relabelled, changes))
-            if carried is None and changes_something and not self._follows_unknown_changes():
-                baseline.unhealthy = {
-                    ref.id: baselines.spec_digest(scene.item)
-                    for ref, (scene, verdict) in seen.items()
-                    if ref.id not in baseline.affected and _is_unhealthy(scene.item, verdict)
-                }
+            self._take_in(baseline, changes, seen, fresh=carried is None, drops=drops)
         self._endpoints.forget()
         self._baseline = baseline
         baseline.store(journal)
@@ -71,9 +63,8 @@ class ChangeTracker:
         else:
             refs = [ref for ref in refs if ref in manifests or ref.id in baseline.outsiders]
         items = {ref: seen[ref][0].item for ref in refs if ref in seen}
-        items |= self._cluster.fetch(
-            self._stubs([r for r in refs if r not in seen and r.type in (SERVICE, *routes.TYPES)])
-        )
+        unjudged = [ref for ref in refs if ref not in seen and ref.type in (SERVICE, *routes.TYPES)]
+        items |= self._cluster.fetch(self._stubs(unjudged))
         workloads = [scene.item for scene, _ in seen.values()]
         proof = self._prover(baseline, seen).prove(list(filter(_needs_proof, items.values())), workloads)
         doubts = [f"{r}: {v.unproven}" for r, (_, v) in seen.items() if v.unproven and r.id in baseline.changed]
@@ -81,23 +72,29 @@ class ChangeTracker:
         return proof
 
     def _take_in(
-        self, baseline: Baseline, changes: Sequence[PlannedChange], changed: set[Ref], seen: Seen, *, fresh: bool
+        self, baseline: Baseline, changes: Sequence[PlannedChange], seen: Seen, *, fresh: bool, drops: bool
     ) -> None:
+        """Only a `fresh` baseline sees the cluster as it was, with none of the release's changes."""
+        changed = baselines.changed_by(changes)
         affected = baselines.affected_by(changed, changes)
-        scope = Scope(self._cluster, changes, affected)
-        affected |= scope.inside()
-        outsiders = scope.outside()
-        own = [change.live for change in changes if change.ref in affected and change.live]
-        unseen = [item for item in (*own, *outsiders) if Ref.of(item).id not in baseline.affected]
-        prover = self._prover(baseline, seen)
-        prover.note_before(list(filter(_needs_proof, unseen)))
+        changes_something = changed or drops or any(map(baselines.is_relabelled, changes))
+        if fresh and changes_something and not self._follows_unknown_changes():
+            unhealthy = (scene.item for scene, verdict in seen.values() if _is_unhealthy(scene.item, verdict))
+            baseline.unhealthy = {Ref.of(item).id: baselines.spec_digest(item) for item in unhealthy}
+        for ref in affected:
+            baseline.unhealthy.pop(ref.id, None)
+
+        scope, prover = Scope(self._cluster, changes, affected), self._prover(baseline, seen)
+        reached, outsiders = affected | scope.inside(), scope.outside()
         # Config and rights matter only through what uses them, and the record should stay small.
-        tracked = {ref for ref in affected if ref.kind not in ("ConfigMap", "Secret") and "rbac" not in ref.group}
-        baseline.changed |= {ref.id for ref in changed & tracked}
+        tracked = [change for change in changes if change.ref in reached and _can_be_proven(change.manifest)]
+        present = [*(change.live for change in tracked if change.live), *outsiders]
+        prover.note_before([i for i in present if _needs_proof(i) and Ref.of(i).id not in baseline.affected])
+        baseline.changed |= {change.ref.id for change in tracked if change.ref in changed}
         baseline.outsiders |= {Ref.of(item).id for item in outsiders}
         baseline.outsiders -= {change.ref.id for change in changes}
-        baseline.affected |= {ref.id for ref in tracked} | baseline.outsiders
-        baseline.unhealthy = {id: spec for id, spec in baseline.unhealthy.items() if id not in baseline.affected}
+        baseline.affected |= {change.ref.id for change in tracked} | baseline.outsiders
+
         only_built_in = all(is_built_in(ref.group) for ref in changed)  # an operator may be about to change pods
         if fresh and only_built_in and not baseline.backwards and not self._cluster.context.allows(GUARD):
             moved = [c.result for c in changes if c.ref in changed and c.ref.type == SERVICE and c.live and c.result]
@@ -114,6 +111,11 @@ class ChangeTracker:
 
     def _stubs(self, refs: Sequence[Ref]) -> list[Object]:
         return [ref.stub(found.api_version) for ref in refs if (found := self._cluster.resource_of(*ref.type))]
+
+
+def _can_be_proven(manifest: Object) -> bool:
+    ref = Ref.of(manifest)
+    return bool(pod_template(manifest)) or ref.type in (SERVICE, routes.INGRESS) or not is_built_in(ref.group)
 
 
 def _needs_proof(item: Object) -> bool:

@@ -1,8 +1,9 @@
 """Finding the pods behind Services, and trying each port on some of them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from deployer import parallel
 from deployer.kube.client.cluster import PODS, Cluster
@@ -32,7 +33,8 @@ class Endpoints:
 
     def try_ports(self, found: Sequence[Object], own_pods: Sequence[Object]) -> dict[Ref, dict[Port, Answer]]:
         """For Services with a selector. Where they select some of `own_pods`, the others may be on their way out."""
-        behind = {Ref.of(service): self._behind(service, own_pods) for service in found}
+        ready = list(filter(_serves, own_pods))
+        behind = dict(zip(map(Ref.of, found), parallel.each(partial(self._behind, ready), found), strict=True))
         jobs = [(Ref.of(service), port) for service in found for port in services.ports_of(service)]
         answers = dict(zip(jobs, parallel.each(lambda job: self._try(job[1], behind[job[0]]), jobs), strict=True))
         serving = {uid_of(pod) for (ref, _), a in answers.items() if a.state in services.WORKING for pod in behind[ref]}
@@ -46,14 +48,10 @@ class Endpoints:
             result[ref][port] = answer
         return result
 
-    def _behind(self, service: Object, own_pods: Sequence[Object]) -> list[Object]:
+    def _behind(self, own_pods: Sequence[Object], service: Object) -> list[Object]:
         selector, namespace = services.selector_of(service), Ref.of(service).namespace
-
-        def selected(candidates: Iterable[Object]) -> list[Object]:
-            near = (pod for pod in candidates if Ref.of(pod).namespace == namespace)
-            return [pod for pod in near if selects(selector, labels_of(pod)) and _serves(pod)]
-
-        return selected(own_pods) or selected(self._cluster.items(PODS, namespace, selector_text(selector)))
+        own = [pod for pod in own_pods if selects(selector, labels_of(pod)) and Ref.of(pod).namespace == namespace]
+        return own or list(filter(_serves, self._cluster.items(PODS, namespace, selector_text(selector))))
 
     def _try(self, port: Port, behind: Sequence[Object]) -> Answer:
         if not behind:

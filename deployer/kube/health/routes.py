@@ -63,14 +63,17 @@ def missing(route: Ref, backend: Backend, service: Object | None) -> str | None:
 
 
 def reports(route: Object) -> list[Object]:
-    """The gateways' entries in its status. One for a parent that it no longer names may linger."""
-    parents = [_parent(route, parent) for parent in entries(route, "spec", "parentRefs")]
-    found = entries(route, "status", "parents")
-    return [report for report in found if _parent(route, dig(report, "parentRef", default={})) in parents]
+    """The gateways' entries in its status. One for a parent or listener that it no longer names may linger."""
+    found, chosen = entries(route, "status", "parents"), []
+    for parent in entries(route, "spec", "parentRefs"):
+        named = [report for report in found if dig(report, "parentRef", "name") == parent.get("name")]
+        exact = [report for report in named if _listener(route, report["parentRef"]) == _listener(route, parent)]
+        chosen += exact or named
+    return chosen
 
 
-def _parent(route: Object, parent: Object) -> tuple[object, ...]:
-    return parent.get("name"), parent.get("namespace") or Ref.of(route).namespace, parent.get("sectionName")
+def _listener(route: Object, parent: Object) -> tuple[object, ...]:
+    return parent.get("namespace") or Ref.of(route).namespace, parent.get("sectionName")
 
 
 def _conditions(route: Object, kind: str) -> list[tuple[Object, Object]]:
