@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from deployer.kube.health import diagnosis
+from deployer.kube.health import logs
 
 GONE = "unable to retrieve container logs for containerd://4f2a"
 STATUS = {"name": "main", "ready": False, "state": {"terminated": {"exitCode": 3}}}
@@ -22,10 +22,10 @@ POD = {"metadata": {"name": "web-0", "namespace": "shop"}, "status": {"container
     ids=["there", "late", "empty", "gone for good"],
 )
 def test_only_a_log_that_was_just_removed_is_waited_for(monkeypatch, log_at, shown, least, most):
-    monkeypatch.setattr(diagnosis, "hide_secrets_of", lambda cluster, pod: None)
+    monkeypatch.setattr(logs, "hide_secrets_of", lambda cluster, pod: None)
     pauses = []
     clock = SimpleNamespace(sleep=pauses.append, monotonic=lambda: sum(pauses))
     api = SimpleNamespace(open=lambda *words, query: SimpleNamespace(data=log_at(sum(pauses)).encode()))
-    evidence = diagnosis.log_evidence(SimpleNamespace(api=api, context=SimpleNamespace(clock=clock)), POD)
+    evidence = logs.log_evidence(SimpleNamespace(api=api, context=SimpleNamespace(clock=clock)), POD)
     assert [found.text for found in evidence] == shown
     assert least <= sum(pauses) <= most  # on the fake clock, with jitter
