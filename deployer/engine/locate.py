@@ -14,7 +14,7 @@ from deployer.engine.step import Step
 from deployer.errors import DeployerError, Invalid, Problem, Transient
 from deployer.state import slots
 from deployer.state.git import checkout_of
-from deployer.state.record import Record, decode
+from deployer.state.record import Record, UnreadableRecord, decode
 
 _MOST_PLACES = 8  # in which the record of a step with no platform is looked for
 
@@ -147,7 +147,8 @@ class _RecordFinder:
             if places:
                 used = (store for store in places if slots.read(store, step.context.retry, "record"))
                 _bind(step, next(used, places[0]) if len(places) > 1 else places[0], LocalStore(step.location.key))
-        step.journal.read()
+        with suppress(UnreadableRecord):  # `unlock` must work all the same; the others read it again, and refuse
+            step.journal.read()
         return step
 
     @cached_property

@@ -13,6 +13,10 @@ FORMAT = 1
 KEPT_RELEASES = 40
 
 
+class UnreadableRecord(Refused):
+    """It is damaged, or of a newer format."""
+
+
 class Hold(StoredModel):
     """An input that a poller must not deploy again by itself."""
 
@@ -115,8 +119,8 @@ def decode(text: str, where: str) -> Record:
         fields = unpack(text)
         if fields["format"] > FORMAT:
             cause = f"the record of {where} has format {fields['format']}; this deployer reads up to {FORMAT}"
-            raise Refused("newer-record", f"{cause}. Upgrade deployer")
+            raise UnreadableRecord("newer-record", f"{cause}. Upgrade deployer")
         return Record.model_validate(fields)
     except (ValueError, KeyError, TypeError) as error:
         cause = f"the record of {where} is damaged ({type(error).__name__}); it was left as it is"
-        raise Refused("damaged-record", cause) from error
+        raise UnreadableRecord("damaged-record", cause) from error

@@ -81,3 +81,10 @@ def test_a_long_history_is_cut_to_fit_and_keeps_its_good_releases(driver, world)
     kept = decode(encode(record, 60_000), "a test")
     assert (len(kept.releases), len(kept.owned)) == (KEPT_RELEASES, 10_000)
     assert (kept.good[0].number, kept.last.number) == (1, 59)
+
+
+def test_a_damaged_record_does_not_stand_in_the_way_of_unlock(deployer, tmp_path):  # noqa: F811
+    shutil.copytree(RECORDS / "format-1/project", tmp_path, dirs_exist_ok=True)
+    next(tmp_path.glob("state/*/record")).write_text("{")
+    deployer("unlock", "plan.yaml").expect(0)
+    assert "damaged-record" in deployer("status", "plan.yaml").expect(3).text
