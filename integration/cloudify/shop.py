@@ -35,8 +35,14 @@ class Shop:
         self.blueprint()
         self.plan()
 
-    def blueprint(self, description="first", more=""):
-        self.project.write("shop/blueprint.yaml", BLUEPRINT.replace("DESCRIPTION", description) + more)
+    def blueprint(self, description="first", more="", **operations):
+        """Each keyword is a node, with the lifecycle operations that it declares."""
+        text = BLUEPRINT.replace("DESCRIPTION", description) + more
+        for node, names in operations.items():
+            scripts = ", ".join(f"{name}: {node}/{name}.sh" for name in names)
+            interfaces = f"    interfaces: {{ cloudify.interfaces.lifecycle: {{ {scripts} }} }}\n"
+            text = text.replace(f"\n  {node}:\n", f"\n  {node}:\n{interfaces}")
+        self.project.write("shop/blueprint.yaml", text)
 
     def plan(self, inputs=(), wait=(), keys=(), **options):
         target = {"blueprint": "shop/blueprint.yaml", "inputs": {"tag": "{{ tag }}", **dict(inputs)}}

@@ -111,16 +111,26 @@ def test_a_failed_update_by_someone_else_is_not_taken_for_the_version_that_it_st
     shop.manager.await_idle()
     assert shop.run(tag="v1").expect(3).step["reason"] == "failed-update"
     shop.assert_serves("v2")
-    assert "was not this plan's" in shop.run(tag="v3").expect(0, "deployed").text
+    run = shop.run(tag="v3").expect(0, "deployed")
+    assert "was not this plan's" in run.text and not run.step["verified"]
     shop.assert_serves("v3")
 
 
-def test_a_newer_community_build_and_an_update_that_reaches_no_instance(cloudify_shop):
+def test_a_newer_community_build_and_a_changed_script_that_reaches_no_instance(cloudify_shop):
     shop = cloudify_shop("23.03.01", like="7.0.4")
-    shop.run().expect(0)
-    shop.project.write("shop/start.sh", "true")
-    assert "a changed script has not run" in shop.run().expect(0, "deployed").text
-    assert "has not run" not in shop.run(tag="v2").expect(0, "deployed").text
+
+    def deploy(tag, *edited):
+        for name in edited:
+            shop.project.write(f"shop/{name}", f"echo {tag}")
+        return shop.run(tag=tag).expect(0, "deployed")
+
+    shop.blueprint(db=["start", "delete"], web=["start"])
+    deploy("v1", "db/start.sh", "db/delete.sh", "web/start.sh")
+    assert deploy("v2", "web/start.sh", "db/delete.sh", "README").step["verified"]
+    run = deploy("v3", "db/start.sh")
+    assert "a changed script has not run on db: db/start.sh" in run.text and not run.step["verified"]
+    shop.manager.denied = {"blueprint_download"}
+    assert not deploy("v4", "README").step["verified"]
 
 
 def test_neither_broken_events_nor_maintenance_decides_a_deploy(cloudify_shop):
@@ -141,7 +151,7 @@ def test_neither_broken_events_nor_maintenance_decides_a_deploy(cloudify_shop):
 
 
 def test_an_operation_that_outlives_a_force_cancel_is_named(cloudify_shop):
-    shop = cloudify_shop()
+    shop = cloudify_shop("4.2")  # it has no kill
     shop.plan(wait={"timeout": "2s", "blocked_for": "1s"})
     hung = shop.manager.hang("create", node="db")
     assert "may still be running" in shop.run().expect(1, "failed").text
@@ -169,10 +179,10 @@ def test_secret_inputs_stay_hidden_and_come_back_with_a_rollback(cloudify_shop):
     keys = {"secrets": {"word": {"env": "WORD"}}}
     shop.plan(inputs={"db_password": "{{ word }}", "workers": 8}, keys=keys)
     runs = [shop.run(env={"WORD": "first-secret"}).expect(0)]
-    shop.plan(inputs={"db_password": "{{ word }}"}, keys=keys)
+    shop.plan(inputs={"db_password": "{{ word }}"}, keys=keys, allow=["delete-data"])
     runs.append(shop.run(env={"WORD": "second-secret"}).expect(0))
     assert [web["workers"] for web in shop.manager.running("web")] == [2, 2]  # the default again
-    runs.append(shop.deployer("rollback", "plan.yaml").expect(0))
+    runs.append(shop.deployer("rollback", "plan.yaml", "--allow", "retired-secret").expect(0))
     assert shop.manager.running("db") == [{"password": "first-secret"}]
     assert [web["workers"] for web in shop.manager.running("web")] == [8, 8]
     record = shop.manager.tenant.secrets["deployer-record-shop"]["value"]
@@ -202,10 +212,10 @@ def test_a_hung_update_is_cancelled_by_degrees_and_rolled_back(cloudify_shop):
     shop.run().expect(0)
     shop.plan(wait={"timeout": "3s", "blocked_for": "1s"})
     shop.manager.hang("start", when={"tag": "slow"})
-    shop.manager.deaf_to = {"cancelling", "force_cancelling"}
+    shop.manager.deaf_to = {"cancelling"}
     assert shop.run(tag="slow").expect(1, "rolled-back").step["reason"] == "timeout"
     actions = [write.json()["action"] for write in shop.changes() if write.path.startswith("executions/")]
-    assert actions == ["cancel", "force-cancel", "kill"]
+    assert actions == ["cancel", "kill"]
     shop.assert_serves("v1")
 
 

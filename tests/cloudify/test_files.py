@@ -25,7 +25,8 @@ def connect(folder, env=(), **settings):
 def test_the_profile_is_read_as_the_cli_reads_it(tmp_path):
     found = connect(tmp_path)
     assert (found.url, found.tenant, found.verify) == ("https://127.0.0.1", "default_tenant", True)
-    assert connect(tmp_path, {"CLOUDIFY_SSL_TRUST_ALL": "false"}) == replace(found, verify=False)
+    assert connect(tmp_path, {"CLOUDIFY_SSL_TRUST_ALL": "true"}) == replace(found, verify=False)
+    assert connect(tmp_path, {"CLOUDIFY_SSL_TRUST_ALL": "False"}) == found
 
 
 def test_the_profile_of_an_older_cli(tmp_path):

@@ -87,8 +87,9 @@ def test_inputs_take_their_declared_type(value, kind, result):
 
 def test_secrets_stay_out_of_diffs_and_leak_reports():
     seen = deployment([], inputs={"tag": "v1", "db_password": "old", "by_hand": "unknown"})
-    desired = DesiredState(VERSION, {"tag": "v2", "db_password": "new", "by_hand": 1})
-    assert changes(seen, desired, ["tag", "db_password"], str) == [
+    inputs = {"tag": "v2", "db_password": "new", "by_hand": 1}
+    desired = DesiredState(make_version(seen.blueprint, inputs, inputs, list(inputs)), inputs)
+    assert changes(seen, desired, ["tag", "db_password"], lambda _: False, lambda _: False) == [
         "~ input by_hand: 1",
         "~ input db_password: (hidden)",
         '~ input tag: "v1" -> "v2"',

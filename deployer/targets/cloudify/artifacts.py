@@ -1,4 +1,4 @@
-"""What the plan keeps on the manager for rollbacks: its blueprints, and each version's inputs in a secret."""
+"""Upload, keep and prune what rollbacks need: the blueprints, and each version's inputs in a secret."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -13,7 +13,7 @@ from deployer.targets.cloudify.manager import Manager, upload_failed
 from deployer.targets.cloudify.model import Deployment, join_names
 from deployer.targets.cloudify.sensitive import is_secret, secrets_in
 from deployer.targets.cloudify.store import secret_route
-from deployer.targets.cloudify.versions import DesiredState, has_inputs_of
+from deployer.targets.cloudify.versions import DesiredState, VersionData, has_inputs_of
 
 
 class Artifacts:
@@ -37,8 +37,7 @@ class Artifacts:
             return Observation(verdict, f"the blueprint {blueprint_id} is {state}", progress=state)
 
         try:
-            present = self._manager.find(route)
-            if present is None or upload_failed(present):
+            if not self.has_blueprint(blueprint_id):
                 self._context.journal.own([f"blueprint:{blueprint_id}"])
                 self._manager.upload(blueprint_id, blueprint.main_file, blueprint.archive())
             self._context.wait(look)
@@ -49,6 +48,10 @@ class Artifacts:
         except Failed as failure:
             raise Refused("upload-failed", failure.cause) from failure
 
+    def has_blueprint(self, blueprint_id: str) -> bool:
+        found = self._manager.find(path("blueprints", blueprint_id))
+        return found is not None and not upload_failed(found)
+
     def save_inputs(self, version: Version, inputs: Mapping[str, Any]) -> None:
         if self._saved.get(version.id) == inputs:
             return
@@ -56,8 +59,8 @@ class Artifacts:
         journal.own([key])
         if self._context.policy.local_state:
             # A local record does without the secret inputs, and without those that the plan did not set.
-            mask, managed = self._context.reporter.masker.value, version.data["managed"]
-            public = {k: v for k, v in inputs.items() if k in managed and mask(v) == v and not is_secret(k, v)}
+            masker, managed = self._context.reporter.masker, VersionData.of(version).managed
+            public = {k: v for k, v in inputs.items() if k in managed and not (masker.is_secret(v) or is_secret(k, v))}
             journal.remember(key, public)
         else:
             self._manager.put_secret(self._route(key), json.dumps(inputs, sort_keys=True))
@@ -65,12 +68,13 @@ class Artifacts:
 
     def desired_state(self, version: Version, deployment: Deployment | None) -> DesiredState:
         """What puts an earlier version back."""
-        if self._manager.find(path("blueprints", version.data["blueprint"])) is None:
-            raise Refused("blueprint-gone", f"the blueprint {version.data['blueprint']} is no longer on the manager")
+        data = VersionData.of(version)
+        if self._manager.find(path("blueprints", data.blueprint)) is None:
+            raise Refused("blueprint-gone", f"the blueprint {data.blueprint} is no longer on the manager")
         inputs = self._saved.get(version.id) or self._read_inputs(version)
         if inputs is None:
             stored = deployment.inputs if deployment else {}
-            inputs = {name: stored[name] for name in version.data["keys"] if name in stored}
+            inputs = {name: stored[name] for name in data.keys if name in stored}
             inputs |= self._context.journal.memo.get(f"inputs:{version.id}", {})
             if not has_inputs_of(version, inputs):
                 route = self._route(f"inputs:{version.id}")
@@ -90,6 +94,23 @@ class Artifacts:
             gone, reason = self._use_of(name, leaving) if kind == "blueprint" and key not in needed else (False, None)
             found.append(Leftover(key, label, False, key in needed, key in wanted, reason, gone=gone))
         return found
+
+    def unused(self, *, leaving: bool) -> list[Leftover]:
+        """What `destroy` can remove."""
+        items = self.leftovers((), (), leaving=leaving)
+        for item in items:
+            if item.kept_because:
+                self._context.warn(f"kept {item.label}: {item.kept_because}")
+        return [item for item in items if not (item.gone or item.kept_because)]
+
+    def remove_unused(self) -> None:
+        for item in self.unused(leaving=False):
+            try:
+                self.remove(item.id)
+            except Unreachable:
+                raise
+            except Refused as refusal:
+                self._context.warn(f"kept {item.label}: {refusal.cause}")
 
     def remove(self, key: str) -> None:
         """Never with force: the manager refuses a blueprint that a deployment or another blueprint uses."""
@@ -121,4 +142,4 @@ class Artifacts:
 
 
 def _keys(versions: Collection[Version]) -> Sequence[str]:
-    return [key for v in versions for key in (f"blueprint:{v.data['blueprint']}", f"inputs:{v.id}")]
+    return [key for v in versions for key in (f"blueprint:{VersionData.of(v).blueprint}", f"inputs:{v.id}")]

@@ -6,7 +6,7 @@ import io
 import os
 import tarfile
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from deployer.contracts.values import digest
 from deployer.documents import parse_yaml, read_text
 from deployer.errors import Invalid, Problem
 from deployer.report.masking import MASK
+from deployer.sops import refuse_ciphertext
 from deployer.targets.cloudify.model import fit_id
 from deployer.targets.cloudify.settings import CloudifySettings
 
@@ -43,11 +44,18 @@ class Blueprint:
     files: Mapping[str, File]
     packed: bool = False  # its one file is the archive
     declared: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # the main file's inputs
+    parsed: Any = field(default=None, repr=False)  # the main file's content
 
     @property
     def digest(self) -> str:
         listing = {name: (hashlib.sha256(f.content).hexdigest(), f.executable) for name, f in self.files.items()}
         return digest([self.main_file, listing])
+
+    @property
+    def parsed_content(self) -> Any:
+        """A value that the main file's comments and layout do not change."""
+        others = {name: file for name, file in self.files.items() if name != self.main_file}
+        return [self.parsed, replace(self, files=others).digest]
 
     def id_for(self, deployment: str) -> str:
         """The manager never replaces a blueprint, so each content has an ID of its own."""
@@ -93,9 +101,23 @@ def read_blueprint(settings: CloudifySettings, sources: Sources, mask: Callable[
     private = [main, state_directory(), sources.plan_file, *map(sources.path, settings.inputs_files)]
     files = _read_folder(main.parent, {file.resolve() for file in private})
     files = {name: file for name, file in files.items() if not _is_a_secret(file, mask)}
+    imports = documents[0].value.get("imports")
+    for imported in files.keys() & map(str, imports if isinstance(imports, list) else ()):
+        hint = "Give the secret as an input, from one of the `inputs_files`"
+        refuse_ciphertext(files[imported].content.decode(errors="replace"), f"the import {imported}", hint)
     main_file = main.name.removesuffix(".j2")
     inputs = {key: value if isinstance(value, dict) else {} for key, value in declared.items()}
-    return Blueprint(main_file, {**files, main_file: File(text.encode())}, declared=inputs)
+    return Blueprint(main_file, {**files, main_file: File(text.encode())}, declared=inputs, parsed=documents[0].value)
+
+
+def find_main_file(path: Path) -> Path | None:
+    """The blueprint that a file or folder is, if it is one."""
+    main = path / "blueprint.yaml" if path.is_dir() else path
+    is_yaml = main.is_file() and main.name.removesuffix(".j2").endswith((".yaml", ".yml"))
+    lines = read_text(main).splitlines() if is_yaml else []
+    return (
+        main if any(line.startswith("tosca_definitions_version") and "cloudify_dsl" in line for line in lines) else None
+    )
 
 
 def files_with_secrets(blueprint: Blueprint, mask: Callable[[str], str]) -> list[str]:

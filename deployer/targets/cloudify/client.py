@@ -50,6 +50,15 @@ class Client:
             context.warn("CLOUDIFY_SSL_TRUST_ALL is set, so the manager's certificate is not verified")
 
     def call(self, method: str, route: str, params: Json | None = None, **request: Any) -> Json:
+        return self._answer(self._send(method, route, params, **request), f"{method} /{route}")
+
+    def download(self, route: str) -> bytes:
+        response = self._send("GET", route, None, timeout=SLOW)
+        if response.status_code != 200:
+            self._answer(response, f"GET /{route}")
+        return response.content
+
+    def _send(self, method: str, route: str, params: Json | None, **request: Any) -> requests.Response:
         token, connection = self._token, self.connection
         login = {"Authentication-Token": token} if token else {"Authorization": f"Basic {self._basic}"}
         url = f"{connection.url}/api/v3.1/{route}"
@@ -58,8 +67,8 @@ class Client:
         if response.status_code == 401 and token and connection.username and connection.password:
             self._token = ""
             self._context.warn("the manager refused the token; going on with the password")
-            return self.call(method, route, params, **request)
-        return self._answer(response, f"{method} /{route}")
+            return self._send(method, route, params, **request)
+        return response
 
     def find(self, route: str) -> Json | None:
         try:

@@ -20,6 +20,7 @@ _ORIGINS = {
     "token": ("CLOUDIFY_TOKEN", "manager_token"),
     "ca_cert": ("LOCAL_REST_CERT_FILE", "rest_certificate"),
 }
+_OFF = ("", "0", "false", "no", "off")
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -56,7 +57,7 @@ def resolve(settings: CloudifySettings, sources: Sources, env: Mapping[str, str]
     for name in ("token", "tenant"):
         if not (values[name].isascii() and values[name].isprintable()):
             raise Invalid(f"the Cloudify {name} has a character that cannot be sent in a header")
-    trusting = bool(env.get("CLOUDIFY_SSL_TRUST_ALL")) and not settings.ca_cert
+    trusting = env.get("CLOUDIFY_SSL_TRUST_ALL", "").lower() not in _OFF and not settings.ca_cert
     verify = False if trusting else values["ca_cert"] or True
     tenant = values["tenant"].strip() or "default_tenant"
     return Connection(url, tenant, verify, values["username"], values["password"], values["token"])

@@ -8,5 +8,7 @@ FORCE_GUARDS = {
 }
 GUARDS = {
     **FORCE_GUARDS,
+    "delete-data": "lets an update delete or reinstall a database, a volume or a bucket, which loses its data",
+    "secret-in-blueprint": "uploads a file with one of the plan's secrets, which the whole tenant can read",
     "failed-update": "takes the manager's word for what runs, after an update by someone else has failed",
 }

@@ -13,7 +13,7 @@ from deployer.targets.cloudify.model import (
     NodeInstance,
     join_names,
 )
-from deployer.targets.cloudify.versions import runs
+from deployer.targets.cloudify.versions import VersionData, runs
 
 # The manager retries a failing operation for 15 minutes by default, and its own error explains most.
 TIMEOUT = 20 * 60.0
@@ -60,8 +60,7 @@ def judge(deployment: Deployment | None, version: Version, bad_update: Execution
     if working := [e for e in deployment.active if e.workflow in LIFECYCLE]:
         return verdict(State.PROGRESSING, f"{working[0].describe()}; {started_count(deployment)}")
     if not runs(version, deployment):
-        now = f"the blueprint {deployment.blueprint}" if deployment.blueprint != version.data["blueprint"] else None
-        return verdict(State.SUPERSEDED, f"someone has updated {deployment.id} to {now or 'other inputs'}")
+        return verdict(State.SUPERSEDED, _updated_by_someone(deployment, version))
     if creation := deployment.broken_creation:
         return verdict(State.FAILED, creation.failure(), "creation-failed")
     if not instances:
@@ -78,6 +77,22 @@ def judge(deployment: Deployment | None, version: Version, bad_update: Execution
         summary = f"{bad_update.failure()}. Some instances may still run the version before it"
         return verdict(State.FAILED, summary, "update-failed")
     return verdict(State.HEALTHY, started_count(deployment))
+
+
+def outside_changes(deployment: Deployment | None, version: Version) -> list[str]:
+    if deployment is None:
+        return ["the deployment was deleted"]
+    lines = [] if runs(version, deployment) else [_updated_by_someone(deployment, version)]
+    stopped = [i.id for i in deployment.instances if i.state == "stopped" or i.id in deployment.halted]
+    deleted = [i.id for i in deployment.instances if i.state == "deleted"]
+    changed = {"stopped": stopped, "uninstalled": deleted}
+    return [*lines, *(f"someone has {verb} {join_names(ids)}" for verb, ids in changed.items() if ids)]
+
+
+def _updated_by_someone(deployment: Deployment, version: Version) -> str:
+    same = deployment.blueprint == VersionData.of(version).blueprint
+    now = "other inputs" if same else f"the blueprint {deployment.blueprint}"
+    return f"someone has updated {deployment.id} to {now}"
 
 
 def started_count(deployment: Deployment) -> str:

@@ -12,6 +12,8 @@ from deployer.targets.cloudify.sensitive import secrets_in
 
 _CONSISTENT_READ_ATTEMPTS = 3
 _FIRST_WITH_ORDERED_EVENTS = (5, 0, 5)
+# From 6.4 an update otherwise checks every instance, and reinstalls those that have drifted or fail a check.
+_ONLY_WHAT_CHANGED = {"skip_drift_check": True, "skip_heal": True}
 _REFUSED_AT_START = ("existing installations depend on it", "Workflow not available")
 
 
@@ -47,7 +49,7 @@ class Manager:
         for _ in range(_CONSISTENT_READ_ATTEMPTS):
             if not (stored := self.find(self._route) or {}):
                 return None
-            instances = self._instances()
+            instances = self._instances(with_types=any(e.parameters.get("type_names") for e in executions))
             if any(execution.active for execution in executions):
                 break
             before, executions = executions, self.executions()
@@ -84,6 +86,9 @@ class Manager:
 
         self._context.retry.write(lambda: self.client.call("PUT", route, params, data=archive, timeout=SLOW), landed)
 
+    def download(self, blueprint: str) -> bytes:
+        return self._context.retry.read(lambda: self.client.download(path("blueprints", blueprint, "archive")))
+
     def create(self, blueprint: str, inputs: Mapping[str, Any]) -> str:
         body = {"blueprint_id": blueprint, "inputs": inputs}
 
@@ -96,10 +101,13 @@ class Manager:
         body = {"deployment_id": self.name, "workflow_id": workflow, "parameters": parameters, "force": force}
         return self._begin([workflow], lambda: str(self.client.call("POST", "executions", json=body)["id"]))
 
-    def update(self, blueprint: str, inputs: Mapping[str, Any], *, skip_reinstall: bool) -> str:
+    def update(self, blueprint: str, inputs: Mapping[str, Any], *, records_only: bool) -> str:
+        """`records_only` changes what the manager stores of the nodes, and runs no operation on those that stay."""
         verbs = ("POST", "PUT") if self.release >= (7, 0) else ("PUT", "POST")
         route = path("deployment-updates", self.name, "update", "initiate")
-        body = {"blueprint_id": blueprint, "inputs": inputs, "skip_reinstall": skip_reinstall}
+        body = {"blueprint_id": blueprint, "inputs": inputs, **_ONLY_WHAT_CHANGED}
+        # From 6.4 `update` operations run despite `skip_reinstall`, unless a reinstall is forced in their place.
+        body |= {"skip_reinstall": records_only, "force_reinstall": records_only}
         # A failed update can stay on the books as active. Neither of these passes one that really runs.
         past_stale = {"force" if self.release < (5, 1) else "reevaluate_active_statuses": True}
 
@@ -188,9 +196,11 @@ class Manager:
     def _new(self, workflows: Sequence[str], known: set[str]) -> str | None:
         return next((e.id for e in self.executions() if e.workflow in workflows and e.id not in known), None)
 
-    def _instances(self) -> list[NodeInstance]:
+    def _instances(self, with_types: bool) -> list[NodeInstance]:
+        query = {"deployment_id": self.name, "_sort": "id", "_include": "id,type_hierarchy"}
+        types = {n["id"]: n["type_hierarchy"] for n in self._of_deployment("nodes", query)} if with_types else {}
         items = self._of_deployment("node-instances", {"deployment_id": self.name, "_sort": "id"})
-        return list({item["id"]: _instance(item) for item in items}.values())
+        return list({item["id"]: _instance(item, types.get(item["node_id"], ())) for item in items}.values())
 
     def _of_deployment(self, route: str, query: Json) -> list[Json]:
         try:
@@ -219,11 +229,11 @@ def workflows_in(listed: Any) -> dict[str, list[str]]:
     return {name: list(w.get("parameters") or ()) if isinstance(w, dict) else [] for name, w in listed.items()}
 
 
-def _instance(item: Json) -> NodeInstance:
+def _instance(item: Json, types: Sequence[str]) -> NodeInstance:
     within = (r.get("target_id") for r in item.get("relationships") or () if "contained_in" in str(r.get("type")))
     place = item.get("host_id"), next(within, None)
     return NodeInstance(
-        item["id"], item["node_id"], item["state"], item["version"], *place, item.get("runtime_properties") or {}
+        item["id"], item["node_id"], item["state"], item["version"], *place, item.get("runtime_properties") or {}, types
     )
 
 

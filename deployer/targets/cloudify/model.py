@@ -14,6 +14,9 @@ UPDATES = ("update", "csys_update_deployment")
 BUILDING = ("install", "heal", "scale", "reinstall", *UPDATES)
 LIFECYCLE = (CREATE, DELETE, *BUILDING, "uninstall", "start", "stop", "restart")
 NOT_LIVE = ("uninitialized", "deleted")
+_OPERATIONS = {
+    f"{prefix}{name}": name for prefix in ("", "cloudify.interfaces.lifecycle.") for name in ("start", "stop")
+}
 _ENDED = ("terminated", "failed", "cancelled")
 _LONGEST_ID = 200  # the manager allows 256, and makes longer IDs from ours
 # Community builds are numbered by year and month. Each is paired with the oldest release that it may be.
@@ -76,6 +79,7 @@ class NodeInstance:
     host: str | None = None
     container: str | None = None
     properties: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    types: Sequence[str] = ()  # of its node; read only if an execution chose its instances by type
 
     @property
     def live(self) -> bool:
@@ -132,8 +136,10 @@ class Deployment:
         halted: set[str] = set()
         for execution in self.executions:
             workflow, parameters = execution.workflow, execution.parameters
+            if workflow == "execute_operation":
+                workflow = _OPERATIONS.get(str(parameters.get("operation")), "")
             stops = workflow == "stop" or (workflow == "restart" and not execution.succeeded)
-            if stops and execution.ended and not parameters.get("type_names"):
+            if stops and execution.ended:
                 halted |= self._scope(parameters)
             elif not execution.succeeded:
                 continue
@@ -145,4 +151,11 @@ class Deployment:
 
     def _scope(self, parameters: Mapping[str, Any]) -> set[str]:
         ids, nodes = set(parameters.get("node_instance_ids") or ()), parameters.get("node_ids")
-        return {i.id for i in self.instances if (not ids or i.id in ids) and (not nodes or i.node in nodes)}
+        types = set(parameters.get("type_names") or ())
+        return {
+            i.id
+            for i in self.instances
+            if (not ids or i.id in ids)
+            and (not nodes or i.node in nodes)
+            and (not types or types.intersection(i.types))
+        }

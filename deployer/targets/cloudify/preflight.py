@@ -1,14 +1,16 @@
 """The checks that run before a deploy, and its diff."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from deployer.contracts.values import Finding
 from deployer.quoting import to_json
 from deployer.targets.cloudify.model import Deployment, Execution, join_names
 from deployer.targets.cloudify.sensitive import is_secret
-from deployer.targets.cloudify.versions import DesiredState
+from deployer.targets.cloudify.versions import DesiredState, VersionData
 
 FIRST_WITH_UPDATES = (4, 4)
+Hides = Callable[[Any], bool]  # whether a value holds a secret
 
 
 def stopped_ids(deployment: Deployment) -> list[str]:
@@ -37,6 +39,18 @@ def findings(
     return found
 
 
+def kept_inputs(deployment: Deployment, desired: DesiredState, managed: Collection[str]) -> list[Finding]:
+    """The manager forgets no input, so one that the plan drops and that has no default keeps its value."""
+    kept = sorted(set(managed).intersection(deployment.inputs).difference(VersionData.of(desired.version).managed))
+    message = f"the manager keeps the old value of {join_names(kept)}; give it one"
+    return [Finding("input-kept", message, warning=True)] if kept and deployment.blueprint == desired.blueprint else []
+
+
+def secret_files(names: Sequence[str]) -> list[Finding]:
+    message = f"one of the plan's secrets is in {join_names(names)}, and the whole tenant can read a blueprint's files"
+    return [Finding("secret-in-blueprint", f"{message}. List the file in .cfyignore")] if names else []
+
+
 def after_foreign_failure(deployment: Deployment, desired: DesiredState, update: Execution) -> Finding:
     """With the desired version stored already, another update would find nothing to do and end well."""
     message = (
@@ -47,9 +61,9 @@ def after_foreign_failure(deployment: Deployment, desired: DesiredState, update:
 
 
 def changes(
-    deployment: Deployment | None, desired: DesiredState, managed: Collection[str], mask: Callable[[str], str]
+    deployment: Deployment | None, desired: DesiredState, managed: Collection[str], old: Hides, new: Hides
 ) -> list[str]:
-    """An old value is shown only where the plan set it and the new one is no secret."""
+    """A value is shown only where a plan set it, and an old one only beside a new one that is no secret."""
     stored = deployment.inputs if deployment and not deployment.broken_creation else {}
     if deployment is None or deployment.broken_creation:
         lines = [f"+ create and install a deployment of the blueprint {desired.blueprint}"]
@@ -60,12 +74,12 @@ def changes(
     else:
         lines = []
     for name, value in sorted(desired.inputs.items()):
-        text = to_json(value)
-        public = not is_secret(name, value) and mask(text) == text
-        shown = text[:200] if public else "(hidden)"
+        public = name in VersionData.of(desired.version).managed and not (is_secret(name, value) or new(value))
+        shown = to_json(value)[:200] if public else "(hidden)"
         if name not in stored:
             lines.append(f"+ input {name}: {shown}")
         elif stored[name] != value:
-            old = to_json(stored[name])[:200] + " -> " if public and name in managed else ""
-            lines.append(f"~ input {name}: {old}{shown}")
+            was_public = name in managed and not (is_secret(name, stored[name]) or old(stored[name]))
+            was = f"{to_json(stored[name])[:200]} -> " if public and was_public else ""
+            lines.append(f"~ input {name}: {was}{shown}")
     return lines

@@ -22,10 +22,6 @@ from deployer.targets.cloudify.versions import DesiredState, as_stored, identify
 from deployer.targets.cloudify.workflows import Workflows
 
 _FIRST_THAT_SKIPS_STARTED = (4, 5, 5)  # before it, install creates every instance again
-_NOTHING_REINSTALLED = (
-    "the update touched no node instance. The manager acts only on nodes whose properties or operations differ, "
-    "so a changed script has not run"
-)
 
 
 class Rollout:
@@ -65,9 +61,7 @@ class Rollout:
                 or not desired.is_stored_in(deployment)
                 or (again and self._manager.release >= FIRST_WITH_UPDATES)
             ):
-                before, deployment = deployment, self._update(deployment, desired)
-                if before.live_instances and before.instances == deployment.instances and not bad_update:
-                    self._context.warn(_NOTHING_REINSTALLED)
+                deployment = self._update(deployment, desired)
         return as_stored(desired, self._install(self._reset_stuck(deployment)))
 
     def stop(self, deployment: Deployment) -> None:
@@ -115,15 +109,13 @@ class Rollout:
             execution = self._manager.create(desired.blueprint, desired.inputs)
         return self._workflows.watch(execution)
 
-    def _update(self, deployment: Deployment, desired: DesiredState, *, skip_reinstall: bool = False) -> Deployment:
+    def _update(self, deployment: Deployment, desired: DesiredState, *, records_only: bool = False) -> Deployment:
         origin, last = self.identify(deployment), deployment.last(*UPDATES)
         self._artifacts.save_inputs(origin, deployment.inputs)
         earlier = self._journal.memo.get("origins", {}) if last and not last.succeeded else {}
         self._journal.remember("origins", {**earlier, last.id if last else "": asdict(origin)})
         self._context.say(f"updating {deployment.id} to {desired.version.label}")
-        return self._workflows.watch(
-            self._manager.update(desired.blueprint, desired.inputs, skip_reinstall=skip_reinstall)
-        )
+        return self._workflows.watch(self._manager.update(desired.blueprint, desired.inputs, records_only=records_only))
 
     def _recover_from_failed_update(self, deployment: Deployment, desired: DesiredState) -> Deployment:
         """A failed update has stored its version, so the next would see no difference and skip what is left to do.
@@ -135,7 +127,7 @@ class Rollout:
             return deployment
         redo = stored.id == desired.version.id or (good is not None and stored.id == good.id)
         attempted = DesiredState(stored, deployment.inputs)
-        deployment = self._update(deployment, self._artifacts.desired_state(origin, deployment), skip_reinstall=redo)
+        deployment = self._update(deployment, self._artifacts.desired_state(origin, deployment), records_only=redo)
         return self._update(deployment, attempted) if redo and stored.id != desired.version.id else deployment
 
     def _start_stopped(self, deployment: Deployment) -> Deployment:

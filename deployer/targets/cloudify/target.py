@@ -19,18 +19,18 @@ from deployer.contracts.values import (
     Version,
     digest,
 )
-from deployer.documents import read_text
-from deployer.errors import Evidence, Invalid, NeedsAttention, Refused, Unreachable
+from deployer.errors import Evidence, Invalid, NeedsAttention, Refused
 from deployer.quoting import to_json
+from deployer.secret_fields import SecretFields, SecretValues
 from deployer.targets.cloudify import health, preflight
-from deployer.targets.cloudify.blueprint import files_with_secrets, read_blueprint
+from deployer.targets.cloudify.blueprint import files_with_secrets, find_main_file, read_blueprint
 from deployer.targets.cloudify.connection import resolve
 from deployer.targets.cloudify.guards import GUARDS
 from deployer.targets.cloudify.inputs import missing, plan_inputs, read_inputs
 from deployer.targets.cloudify.model import LIFECYCLE, Deployment, join_names
 from deployer.targets.cloudify.sensitive import secrets_in
 from deployer.targets.cloudify.settings import ID, CloudifySettings
-from deployer.targets.cloudify.versions import DesiredState, make_version, runs
+from deployer.targets.cloudify.versions import DesiredState, VersionData, make_version, runs, with_stored
 
 if TYPE_CHECKING:
     from deployer.targets.cloudify.client import Client
@@ -44,6 +44,8 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
     _services: "Services"
     _before: Deployment | None = None  # as `live` last saw it
     _latest: Deployment | None = None
+    _secret_files: Sequence[str] = ()
+    _unproven: Sequence[str] = ()
     _deploys = False  # this command renders the step, as `recover` does not
 
     @classmethod
@@ -53,12 +55,7 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
 
     @classmethod
     def recognise(cls, path: Path) -> dict[str, Any] | None:
-        main = path / "blueprint.yaml" if path.is_dir() else path
-        if main.is_file() and main.name.removesuffix(".j2").endswith((".yaml", ".yml")):
-            lines = read_text(main).splitlines()
-            if any(line.startswith("tosca_definitions_version") and "cloudify_dsl" in line for line in lines):
-                return {"blueprint": main}
-        return None
+        return {"blueprint": main} if (main := find_main_file(path)) else None
 
     @property
     def _name(self) -> str:
@@ -72,21 +69,22 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         sources, mask = self.context.sources, self.context.reporter.masker.text
         self._blueprint = blueprint = read_blueprint(self.settings, sources, mask)
         self._given, self._deploys = read_inputs(self.settings, sources, blueprint.declared), True
-        advice = [f"the blueprint's input `{name}` has no default, and is not given" for name in self._lacking()]
+        lacking = missing(self._given, blueprint.declared)
+        advice = [f"the blueprint's input `{name}` has no default, and is not given" for name in lacking]
         files = {"inputs.json": to_json(self._given) + "\n"}
         if not blueprint.packed:
             text = blueprint.files[blueprint.main_file].content.decode()
             files |= {blueprint.main_file: text, "uploaded files": "".join(f"{n}\n" for n in sorted(blueprint.files))}
-            if with_secrets := files_with_secrets(blueprint, mask):
-                advice.append(
-                    f"a secret is in {join_names(with_secrets)}, and the whole tenant can read a blueprint's files"
-                )
+            self._secret_files = files_with_secrets(blueprint, mask)
+            if self._secret_files:
+                names = join_names(self._secret_files)
+                advice.append(f"a secret is in {names}, and the whole tenant can read a blueprint's files")
         for secret in secrets_in(self._given):
             self.context.hide(secret)
         return Rendered(files, digest([self._name, blueprint.digest, self._given]), advice)
 
-    def _lacking(self) -> list[str]:
-        return missing(self._given, self._blueprint.declared)
+    def parsed_input(self) -> Any:
+        return [self._name, self._blueprint.parsed_content, self._given]
 
     def locate(self) -> Location:
         from deployer.targets.cloudify.services import Services  # imports requests, which `validate` does without
@@ -117,25 +115,21 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         return self._services.rollout.identify(seen) if seen and (seen.live_instances or seen.active) else None
 
     def preflight(self) -> Sequence[Finding]:
-        seen, manager = self._before, self._services.manager
+        seen, services, blueprint = self._before, self._services, self._blueprint
+        # A secret in the main file was put there on purpose, by its template.
+        stray = [name for name in self._secret_files if name != blueprint.main_file]
+        is_new = stray and not services.artifacts.has_blueprint(blueprint.id_for(self._name))
+        findings = preflight.secret_files(stray) if is_new else []
         if seen is None or not self.diff().changed:
-            return []
-        desired, ours = self._desired(seen), bool(self.context.journal.memo.get("withdrawn"))
-        kept = sorted(set(self._managed(seen)).intersection(seen.inputs).difference(desired.version.data["managed"]))
-        same_blueprint = seen.blueprint == desired.blueprint
-        stale = Finding(
-            "input-kept", f"the manager keeps the old value of {join_names(kept)}; give it one", warning=True
-        )
-        foreign = self._services.rollout.foreign_bad_update(seen)
-        return [
-            *preflight.findings(seen, desired, manager.release, stopped_by_us=ours),
-            *([preflight.after_foreign_failure(seen, desired, foreign)] if foreign else []),
-            *([stale] if kept and same_blueprint else []),
-        ]
+            return findings
+        desired, foreign = self._desired(seen), services.rollout.foreign_bad_update(seen)
+        findings += self._update_findings(seen, desired) + preflight.kept_inputs(seen, desired, self._managed(seen))
+        return [*findings, preflight.after_foreign_failure(seen, desired, foreign)] if foreign else findings
 
     def diff(self) -> Diff:
-        seen = self._before
-        lines = preflight.changes(seen, self._desired(seen), self._managed(seen), self.context.reporter.masker.text)
+        seen, desired = self._before, self._desired(self._before)
+        fields = SecretFields(self.context, dict(desired.inputs))
+        lines = self._changes(desired, fields, fields.today)
         if seen and not seen.broken_creation:
             unfinished = "spared" in self.context.journal.memo and (
                 seen.halted or any(instance.state != "started" for instance in seen.instances)
@@ -156,6 +150,17 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         desired = self._desired(seen)
         if seen and seen.live_instances and not desired.is_stored_in(seen):
             self._require_no_newer_change(seen, [services.rollout.identify(self._before)] if self._before else [])
+        if seen:
+            impact = services.impact(seen, desired)  # only now has the manager parsed a new blueprint
+            if (lost := impact.data_loss()) and not self.context.allows("delete-data"):
+                cause = "\n".join(finding.message for finding in lost)
+                raise Refused("delete-data", f"{cause}\nTo lose that data: --allow delete-data")
+            self._unproven = [*self._unproven, *impact.unrun_scripts(self._blueprint.archive())]
+            if foreign := services.rollout.foreign_bad_update(seen):
+                self._unproven.append(
+                    f"someone's update {foreign.id} failed, and may have left nodes on an old version"
+                )
+        SecretFields(self.context, dict(desired.inputs)).remember()
         journal.note(desired.version)
         return services.rollout.converge(seen, desired, again=again)
 
@@ -168,6 +173,12 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         # Nobody has just changed it, and watching the manager's states for longer would show nothing new.
         return replace(verdict, stable_for=0.0)
 
+    def prove(self, version: Version, observation: Observation) -> Sequence[str]:
+        return self._unproven
+
+    def outside_changes(self, version: Version) -> Sequence[str]:
+        return health.outside_changes(self._services.manager.look(), version)
+
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
         executions = [e for e in self._services.manager.executions() if e.workflow in LIFECYCLE]
         return self._services.workflows.events.evidence(executions[-1]) if executions else []
@@ -178,11 +189,15 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         self._services.rollout.finish()
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
-        seen, ours = self._before, bool(self.context.journal.memo.get("withdrawn"))
-        desired = self._services.artifacts.desired_state(to, seen)
-        return preflight.findings(seen, desired, self._services.manager.release, stopped_by_us=ours) if seen else []
+        desired = self._services.artifacts.desired_state(to, self._before)
+        return self._update_findings(self._before, desired) if self._before else []
+
+    def diff_rollback(self, to: Version) -> Sequence[str]:
+        desired, fields = self._services.artifacts.desired_state(to, self._before), SecretFields(self.context)
+        return self._changes(desired, fields, fields.values_in(dict(desired.inputs), to))
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
+        self._unproven = ()
         seen = self._cancel_and_wait()
         if seen and not self._services.rollout.bad_update(seen):
             self._require_no_newer_change(seen, [to, *filter(None, [failed])])
@@ -221,35 +236,38 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
             live = [instance.describe() for instance in seen.live_instances]
             resources = f", and the resources of {join_names(live, 20)}" if live else ""
             lines.append(f"the deployment {seen.id}{resources}")
-        return [*lines, *(item.label for item in self._unused_artifacts(leaving=True))]
+        return [*lines, *(item.label for item in self._services.artifacts.unused(leaving=True))]
 
     def destroy(self) -> None:
         self._services.teardown.destroy()
-        for item in self._unused_artifacts(leaving=False):
-            try:
-                self._services.artifacts.remove(item.id)
-            except Unreachable:
-                raise
-            except Refused as refusal:
-                self.context.warn(f"kept {item.label}: {refusal.cause}")
+        self._services.artifacts.remove_unused()
 
-    def _unused_artifacts(self, *, leaving: bool) -> list[Leftover]:
-        items = self._services.artifacts.leftovers((), (), leaving=leaving)
-        for item in items:
-            if item.kept_because:
-                self.context.warn(f"kept {item.label}: {item.kept_because}")
-        return [item for item in items if not (item.gone or item.kept_because)]
+    def _update_findings(self, seen: Deployment, desired: DesiredState) -> list[Finding]:
+        services, ours = self._services, bool(self.context.journal.memo.get("withdrawn"))
+        findings = preflight.findings(seen, desired, services.manager.release, stopped_by_us=ours)
+        return findings + services.impact(seen, desired).data_loss()
+
+    def _changes(self, desired: DesiredState, fields: SecretFields, new: SecretValues) -> list[str]:
+        seen, masker = self._before, self.context.reporter.masker
+        old = fields.values_in(dict(seen.inputs) if seen else {})
+        return preflight.changes(
+            seen,
+            desired,
+            self._managed(seen),
+            lambda value: old.hides(value) or masker.is_secret(value),
+            lambda value: new.hides(value) or masker.is_secret(value),
+        )
 
     def _managed(self, seen: Deployment | None) -> Sequence[str]:
-        return list(self._services.rollout.identify(seen).data["managed"]) if seen else []
+        return VersionData.of(self._services.rollout.identify(seen)).managed if seen else []
 
     def _desired(self, seen: Deployment | None) -> DesiredState:
         blueprint_id = self._blueprint.id_for(self._name)
         stored = seen.inputs if seen and not seen.broken_creation else {}
         sent, managed = plan_inputs(self._given, self._blueprint.declared, stored, self._managed(seen))
         version = make_version(blueprint_id, self._given, sent, managed)
-        if seen and (current := self._services.rollout.identify(seen)).id == version.id and "stored" in current.data:
-            version = replace(version, data={**version.data, "stored": current.data["stored"]})
+        if seen and (current := self._services.rollout.identify(seen)).id == version.id:
+            version = with_stored(version, VersionData.of(current).stored)
         return DesiredState(version, sent)
 
     def _cancel_and_wait(self) -> Deployment | None:

@@ -12,7 +12,7 @@ from deployer.targets.cloudify.health import TIMEOUT, describe_instances, starte
 from deployer.targets.cloudify.manager import Manager
 from deployer.targets.cloudify.model import UPDATES, Deployment, Execution, join_names
 
-_ESCALATION = (("cancel", "cancelling"), ("force-cancel", "force_cancelling"), ("kill", "kill_cancelling"))
+_FIRST_WITH_KILL = (4, 4)
 
 
 class Workflows:
@@ -83,12 +83,13 @@ class Workflows:
         execution = self._own_active()
         if execution is None:
             return False
-        for action, status in _ESCALATION[: 3 if self._manager.release >= (4, 4) else 2]:
+        # `force-cancel` leaves the operations running, under whatever comes next. Only old managers have no `kill`.
+        for action in ("cancel", "kill" if self._manager.release >= _FIRST_WITH_KILL else "force-cancel"):
             if not execution.status.endswith("cancelling") or action != "cancel":
                 self._context.say(f"sending {action} to the {execution.workflow} execution {execution.id}")
                 with suppress(ApiError):  # it may have ended just now; the wait tells
                     self._manager.cancel(execution, action)
-            if status == "force_cancelling":
+            if action == "force-cancel":
                 self._context.warn(f"operations that the {execution.workflow} execution had sent may still be running")
             with suppress(Failed):
                 self._context.wait(self._cancellation)

@@ -89,7 +89,8 @@ def _process(manager, blueprint, archive):
         blueprint["_files"] = dsl.unpack(archive)
         blueprint["state"], failure = "parsing", "invalid"
         yield
-        blueprint.update(plan=dsl.parse(blueprint["_files"], blueprint["main_file_name"]), state="uploaded")
+        plan = dsl.parse(blueprint["_files"], blueprint["main_file_name"])
+        blueprint.update(_plan=plan, _archive=archive, plan=dsl.served_plan(plan), state="uploaded")
     except WorkflowError as error:
         blueprint.update(state=failure, error=str(error))
 
@@ -102,6 +103,12 @@ def list_blueprints(request):
 @route("GET", "blueprints/{}")
 def get_blueprint(request, name):
     return 200, _shown(request, fetch(request.tenant.blueprints, "Blueprint", name))
+
+
+@route("GET", "blueprints/{}/archive")
+def download_blueprint(request, name):
+    _permit(request, "blueprint_download")
+    return 200, fetch(request.tenant.blueprints, "Blueprint", name)["_archive"]
 
 
 @route("DELETE", "blueprints/{}")

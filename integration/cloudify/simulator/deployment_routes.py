@@ -73,7 +73,7 @@ def get_deployment(request, name):
 @route("GET", "deployments/{}/outputs")
 def get_outputs(request, name):
     deployment = fetch(request.tenant.deployments, "Deployment", name)
-    outputs = request.tenant.blueprints[deployment["blueprint_id"]]["plan"]["outputs"]
+    outputs = request.tenant.blueprints[deployment["blueprint_id"]]["_plan"]["outputs"]
     values = {key: dsl.evaluate(output["value"], deployment["inputs"]) for key, output in outputs.items()}
     return 200, {"deployment_id": name, "outputs": values}
 
@@ -124,7 +124,9 @@ def update_deployment(request, name):
         "new_blueprint_id": blueprint["id"],
         "new_inputs": deployment["inputs"] | (body.get("inputs") or {}),
     }
-    options = {key: body[key] for key in ("skip_reinstall", "reinstall_list", "ignore_failure") if key in body}
+    known = ["skip_reinstall", "reinstall_list", "ignore_failure"]
+    known += ["skip_drift_check", "skip_heal", "force_reinstall"] if release >= (6, 4) else []
+    options = {key: body[key] for key in known if key in body}
     execution = tenant.add_execution(deployment, "update", {"update_id": update["id"], **options})
     update["execution_id"] = execution["id"]
     tenant.updates[update["id"]] = update
@@ -240,6 +242,16 @@ def list_events(request):
     if request.release < (5, 0, 5) and not request.argument("_sort"):  # two tables, one after the other
         events = sorted(events, key=lambda event: event["type"])
     return listing(request, events, fields, default_size=10000)
+
+
+@route("GET", "nodes")
+def list_nodes(request):
+    nodes = [
+        {"id": name, "deployment_id": deployment["id"], "type_hierarchy": dsl.types_of(node)}
+        for deployment in request.tenant.deployments.values()
+        for name, node in deployment["_nodes"].items()
+    ]
+    return listing(request, nodes, ["id", "deployment_id"])
 
 
 @route("GET", "node-instances")

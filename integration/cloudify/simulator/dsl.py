@@ -11,6 +11,7 @@ import yaml
 from integration.cloudify.simulator.state import WorkflowError
 
 CONTAINED = "cloudify.relationships.contained_in"
+LIFECYCLE = "cloudify.interfaces.lifecycle"
 _TYPES = {"string": str, "integer": int, "boolean": bool}
 _SCOPE = ["node_ids", "node_instance_ids", "type_names"]
 
@@ -23,6 +24,7 @@ def workflows(release):
         "uninstall": ["ignore_failure", *scope],
         "heal": ["node_instance_id", "diagnose_value", "ignore_failure", *["force_reinstall"] * bool(scope)],
     }
+    stock["execute_operation"] = ["operation", *_SCOPE]
     return stock | ({"start": _SCOPE, "stop": _SCOPE} if release >= (4, 3) else {})
 
 
@@ -56,6 +58,37 @@ def parse(files, main_file):
             if relationship["target"] not in nodes:
                 raise WorkflowError(f"A relationship of node '{name}' has an undefined target {relationship['target']}")
     return {"inputs": plan.get("inputs") or {}, "nodes": nodes, "outputs": plan.get("outputs") or {}}
+
+
+def types_of(node):
+    return ["cloudify.nodes.Root", node.get("type", "cloudify.nodes.Root")]
+
+
+def lifecycle(node):
+    """The operations that a node declares, each with its script."""
+    return node.get("interfaces", {}).get(LIFECYCLE, {})
+
+
+def served_plan(plan):
+    """The plan in the form that the manager serves with a blueprint."""
+    nodes = [
+        {
+            "id": name,
+            "type_hierarchy": types_of(node),
+            "properties": node.get("properties", {}),
+            "operations": {
+                key: {"operation": "script_runner.tasks.run", "inputs": {"script_path": script}}
+                for operation, script in lifecycle(node).items()
+                for key in (operation, f"{LIFECYCLE}.{operation}")
+            },
+            "relationships": [
+                {"target_id": r["target"], "type": r["type"], "type_hierarchy": [r["type"]]}
+                for r in node.get("relationships", [])
+            ],
+        }
+        for name, node in plan["nodes"].items()
+    ]
+    return {**plan, "nodes": nodes}
 
 
 def check_inputs(plan, given):

@@ -147,7 +147,7 @@ class Simulator(Service):
                 self.before(request)
             with self.changed:
                 status, body = self._route(request)
-                encoded = b"" if body is None else json.dumps(body, default=str).encode()
+                encoded = body or b"" if isinstance(body, bytes | None) else json.dumps(body, default=str).encode()
                 if request.method != "GET":
                     self.writes.append(request)
         except ApiError as error:

@@ -86,6 +86,8 @@ class Resource:
     node: str
     properties: dict
     running: bool = False
+    drifted: bool = False  # as its `check_drift` operation would say
+    history: list = field(default_factory=list)  # the properties that each `update` operation applied
 
 
 @dataclass

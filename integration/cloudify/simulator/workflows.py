@@ -116,6 +116,10 @@ class Run:
             address = {"ip": "127.0.0.1"} if instance["host_id"] == instance["id"] else {}
             runtime.update(properties, resource_id=made.id, **address)
             self.event(None, f"made {made.id} with {properties}", instance, operation)
+        elif operation == "update":
+            resource = resources[runtime["resource_id"]]
+            resource.properties = dict(properties)
+            resource.history.append(resource.properties)
         elif operation == "delete":
             resources.pop(runtime.get("resource_id"), None)
             runtime.clear()
@@ -127,6 +131,8 @@ class Run:
         ids, nodes = self.parameters.get("node_instance_ids"), self.parameters.get("node_ids")
         order, instances = list(self.deployment["_nodes"]), self.tenant.instances_of(self.deployment["id"])
         found = [i for i in instances if (not ids or i["id"] in ids) and (not nodes or i["node_id"] in nodes)]
+        if types := set(self.parameters.get("type_names") or ()):
+            found = [i for i in found if types.intersection(dsl.types_of(self.deployment["_nodes"][i["node_id"]]))]
         return sorted(found, key=lambda instance: order.index(instance["node_id"]))
 
     def bring_up(self, instances):
@@ -164,22 +170,60 @@ class Run:
         for instance in self.chosen():
             yield from self.operate("stop", instance)
 
+    def execute_operation(self):
+        for instance in self.chosen():
+            yield from self.operate(self.parameters["operation"].rpartition(".")[2], instance)
+
     def heal(self):
         sick = self.tenant.instances.get(self.parameters.get("node_instance_id"))
         if sick is None:
             raise WorkflowError(f"No node instance with id `{self.parameters.get('node_instance_id')}` was found")
-        subgraph, top = [], sick["host_id"] or sick["id"]
-        for instance in self.chosen():
-            containers = [r["target_id"] for r in instance["relationships"] if r["type"] == dsl.CONTAINED]
-            if instance["id"] == top or any(outer["id"] in containers for outer in subgraph):
-                subgraph.append(instance)
+        subgraph = self._subgraph({sick["host_id"] or sick["id"]})
         yield from self.take_down(subgraph, self.parameters.get("ignore_failure", True))
         yield from self.bring_up(subgraph)
+
+    def _subgraph(self, ids):
+        subgraph = []
+        for instance in self.chosen():
+            containers = [r["target_id"] for r in instance["relationships"] if r["type"] == dsl.CONTAINED]
+            if instance["id"] in ids or any(outer["id"] in containers for outer in subgraph):
+                subgraph.append(instance)
+        return subgraph
+
+    def _declares(self, instance, operation):
+        return operation in dsl.lifecycle(self.deployment["_nodes"][instance["node_id"]])
+
+    def _passes(self, operation, instance):
+        try:
+            if self._declares(instance, operation):
+                yield from self.operate(operation, instance)
+        except WorkflowError:
+            return False
+        return True
+
+    def _update_in_place(self, started, changed):
+        """Checks for drift, heals and updates, all before `skip_reinstall` is read. Returns what to reinstall."""
+        reinstall = []
+        for instance in started:
+            drifted = instance in changed
+            if self._declares(instance, "check_drift") and not self.parameters.get("skip_drift_check"):
+                if not (yield from self._passes("check_drift", instance)):
+                    reinstall.append(instance)
+                    continue
+                drifted |= self.manager.resources[instance["runtime_properties"]["resource_id"]].drifted
+            if drifted and not (
+                self._declares(instance, "update")
+                and not self.parameters.get("force_reinstall")
+                and (self.parameters.get("skip_heal") or (yield from self._passes("check_status", instance)))
+                and (yield from self._passes("update", instance))
+            ):
+                reinstall.append(instance)
+        return reinstall
 
     def update(self):
         """Stores the new version first, and acts only on what differs from the stored one."""
         update, deployment = self.tenant.updates[self.parameters["update_id"]], self.deployment
-        plan, old = self.tenant.blueprints[update["new_blueprint_id"]]["plan"], deployment["_nodes"]
+        plan, old = self.tenant.blueprints[update["new_blueprint_id"]]["_plan"], deployment["_nodes"]
         yield
         yield from self.obstacle("prepare_update")
         inputs = dsl.check_inputs(plan, {k: v for k, v in update["new_inputs"].items() if k in plan["inputs"]})
@@ -192,15 +236,14 @@ class Run:
         yield from self.obstacle("update")
         removed = [i for i in self.chosen() if i["node_id"] not in new]
         yield from self.take_down(removed, self.parameters.get("ignore_failure", False))
-        changed = {i["id"] for i in self.chosen() if old.get(i["node_id"]) != new.get(i["node_id"])}
-        changed = set() if self.parameters.get("skip_reinstall") else changed
-        changed |= set(self.parameters.get("reinstall_list") or ())
-        again = [
-            i
-            for i in self.chosen()
-            if {i["id"], i["host_id"]} & changed and i["node_id"] in new and i["node_id"] in old
-            if i["state"] == "started" or self.manager.release < (6, 4)
-        ]
+        kept = [i for i in self.chosen() if i["node_id"] in new and i["node_id"] in old]
+        kept = [i for i in kept if i["state"] == "started" or self.manager.release < (6, 4)]
+        changed = [i for i in kept if old[i["node_id"]] != new[i["node_id"]]]
+        if self.manager.release >= (6, 4):
+            changed = yield from self._update_in_place(kept, changed)
+        chosen = set() if self.parameters.get("skip_reinstall") else {instance["id"] for instance in changed}
+        within = self._subgraph(chosen | set(self.parameters.get("reinstall_list") or ()))
+        again = [instance for instance in kept if instance in within]
         yield from self.take_down(again, self.parameters.get("ignore_failure", False))
         yield from self.bring_up([*again, *added])
         for instance in removed:
@@ -214,7 +257,7 @@ class Run:
             self.fill_deployment()
 
     def fill_deployment(self):
-        plan = self.tenant.blueprints[self.deployment["blueprint_id"]]["plan"]
+        plan = self.tenant.blueprints[self.deployment["blueprint_id"]]["_plan"]
         inputs = dsl.check_inputs(plan, self.deployment["inputs"])
         self.deployment.update(inputs=inputs, _nodes=dsl.nodes_in_order(plan, inputs))
         self._add_instances(self.deployment["_nodes"])
