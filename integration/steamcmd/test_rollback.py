@@ -50,7 +50,7 @@ def test_snapshots_are_pruned_and_reach_back_several_releases(steam):
 
 
 def test_with_no_snapshot_there_is_no_way_back_and_it_says_so(steam):
-    plan = steam.plan(served=True)
+    plan = steam.plan(served=True, snapshot=False)
     for build in ("100", "101"):
         steam.publish(build)
         invoke("run", plan).expect(0)
@@ -58,7 +58,9 @@ def test_with_no_snapshot_there_is_no_way_back_and_it_says_so(steam):
     assert "snapshot: true" in invoke("rollback", plan).expect(3, reason="no-snapshot").result.cause
     assert (steam.build, steam.servers) == ("101", server)
     steam.publish("102")
-    step = invoke("run", steam.plan(served=True, step={"checks": [{"command": ["false"]}]})).expect(4).step
+    step = (
+        invoke("run", steam.plan(served=True, snapshot=False, step={"checks": [{"command": ["false"]}]})).expect(4).step
+    )
     assert "no usable snapshot" in step.cause and not step.verified
 
 

@@ -185,7 +185,7 @@ def test_a_running_server_with_no_stop_command_does_not_pass_for_the_new_build(s
     installed(steam, served=True)
     invoke("run", steam.plan(served=True, stop=None)).expect(3, "refused", "no-stop")
     assert (steam.build, steam.controls) == ("100", [])
-    assert "goes unnoticed" in invoke("validate", steam.plan(served=True, running=None)).expect(0).step.warnings[0]
+    assert "nothing verifies" in invoke("validate", steam.plan(served=True, running=None)).expect(0).step.warnings[0]
 
 
 def test_commands_that_come_with_the_game(steam):

@@ -2,7 +2,7 @@ import pytest
 import vdf
 
 from deployer.contracts.values import State
-from deployer.targets.steamcmd import health
+from deployer.targets.steamcmd import health, preflight
 from deployer.targets.steamcmd.manifest import Build, Manifest, parse_manifest, published_builds
 from deployer.targets.steamcmd.transcript import Transcript
 
@@ -93,4 +93,4 @@ def test_an_unknown_build_is_never_taken_as_current():
 
 @pytest.mark.parametrize(("free", "warnings"), [(9, [False]), (15, [True]), (20, [])])
 def test_room_for_a_snapshot_and_the_staged_copy(free, warnings):
-    assert [finding.warning for finding in health.space_findings(free, snapshot=10, installed=10)] == warnings
+    assert [finding.warning for finding in preflight.space_findings(free, snapshot=10, installed=10)] == warnings

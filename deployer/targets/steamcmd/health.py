@@ -2,9 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from difflib import get_close_matches
 
-from deployer.contracts.values import Diff, Finding, Instance, InstanceState, Observation, State, Version
+from deployer.contracts.values import Diff, Instance, InstanceState, Observation, State, Version
 from deployer.targets.steamcmd.manifest import Build, Manifest
 from deployer.targets.steamcmd.transcript import Repair, SteamError, Transcript
 
@@ -19,6 +18,7 @@ class InstallStatus:
     missing: str | None = None
     unfinished: bool = False  # a run stopped the server, or began to change files, and did not finish
     running: bool | None = None  # None: the plan has no way to tell
+    options: str | None = None  # those of deployer's last update
 
     @property
     def fault(self) -> tuple[str, str] | None:
@@ -82,7 +82,7 @@ def false_success(
     return None
 
 
-def difference(seen: InstallStatus, wanted: Build, forced: bool) -> Diff:
+def difference(seen: InstallStatus, wanted: Build, forced: bool, options: str | None = None) -> Diff:
     installed = seen.manifest.build if seen.manifest else None
     if not wanted.number:
         return Diff(True, [f"~ update app {wanted.app} ({wanted.branch}); Steam did not say which build is newest"])
@@ -90,25 +90,6 @@ def difference(seen: InstallStatus, wanted: Build, forced: bool) -> Diff:
         return Diff(True, [*([f"- {installed.label}"] if installed else []), f"+ {wanted.label}"])
     if seen.fault:
         return Diff(True, [f"~ mend {wanted.label}: {seen.fault[1]}"])
+    if seen.options not in (None, options):
+        return Diff(True, [f"- {seen.options}", f"+ {options}"])
     return Diff(forced, [f"~ update {wanted.label} again"] if forced else [])
-
-
-def branch_findings(published: dict[str, str], branch: str, has_password: bool) -> list[Finding]:
-    if published.get(branch):
-        return []
-    if not published or branch in published or has_password:  # a locked branch may be left out
-        message = f"Steam did not say which build of {branch} is newest, so SteamCMD's own choice cannot be checked"
-        return [Finding("unknown-build", message, warning=True)]
-    close = get_close_matches(branch, published, 1)
-    hint = f"Did you mean `{close[0]}`?" if close else f"It has: {', '.join(sorted(published)[:20])}"
-    return [Finding("unknown-branch", f"the app has no branch `{branch}`. {hint}")]
-
-
-def space_findings(free: int, snapshot: int, installed: int) -> list[Finding]:
-    room = f"{free >> 20} MiB are free"
-    if free < snapshot:
-        return [Finding("disk-space", f"the snapshot needs {snapshot >> 20} MiB, and {room}")]
-    if free - snapshot < installed:
-        message = f"{room}, and Steam may stage up to {installed >> 20} MiB before it replaces the files"
-        return [Finding("disk-space", message, warning=True)]
-    return []

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import stat
 import tempfile
 import time
@@ -62,6 +63,7 @@ class Install:
         self.unfinished = StateFile(self.work / "unfinished")  # from before `stop` until after `start`
         self.restoring = StateFile(self.work / "restoring")  # the version that a rollback is putting back
         self.lost_programs = StateFile(self.work / "lost-programs")
+        self.options = StateFile(self.work / "options")  # the platform and mod, which the build's number does not tell
         self._saves = saves
         self._foreign = foreign
 
@@ -97,6 +99,22 @@ class Install:
     def inventory(self) -> dict[str, FileStat]:
         """Without the saves that the plan names."""
         return {name: stamp for name, stamp in self.files() if not self.is_save(name)}
+
+    def size(self) -> int:
+        return sum(file.size for file in self.inventory().values())
+
+    def free_space(self) -> int:
+        return shutil.disk_usage(self.path).free
+
+    def processes(self) -> dict[int, str]:
+        """The processes that run one of its programs, each with that program's name. Only Linux tells."""
+        found, foreign = {}, [folder for folder in self._foreign() if folder.is_relative_to(self.path)]
+        for folder in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):  # it has ended, or is another user's
+                program = Path(str((folder / "exe").readlink()).removesuffix(" (deleted)"))
+                if program.is_relative_to(self.path) and not any(map(program.is_relative_to, foreign)):
+                    found[int(folder.name)] = program.name
+        return found
 
     def staged_bytes(self) -> int:
         return sum(stamp.size for _, stamp in _walk(self.downloading, ()))

@@ -6,12 +6,13 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from deployer import process
 from deployer.clock import describe
 from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, State
-from deployer.errors import Evidence, Failed, Refused
+from deployer.errors import DeployerError, Evidence, Failed, Refused
 from deployer.targets.steamcmd.install import Install
 from deployer.targets.steamcmd.settings import SteamcmdSettings
 
@@ -19,7 +20,8 @@ _LOG_TAIL_BYTES = 16384
 
 
 class Server:
-    def __init__(self, settings: SteamcmdSettings, context: Context, install: Install) -> None:
+    def __init__(self, settings: SteamcmdSettings, context: Context, install: Install, folder: Path) -> None:
+        """The commands run in `folder`."""
         self.launched = False  # this run has called `start`
         self.started = False  # and it returned, and the server has not been stopped since
         self.stopped_earlier_server = False  # this run has stopped a server that ran before it
@@ -28,6 +30,7 @@ class Server:
         self._settings = settings
         self._context = context
         self._install = install
+        self._folder = folder
         self._log = install.work / "server.log"
 
     def is_running(self) -> bool | None:
@@ -39,7 +42,24 @@ class Server:
         self._was_running = running
         return running
 
-    def stop(self, may_be_down: bool) -> None:
+    def stop(self) -> None:
+        """The install counts as unfinished from now until `start` has returned."""
+        install = self._install
+        was_unfinished = install.unfinished.read() is not None
+        install.unfinished.write(f"{self._context.plan} release {self._context.journal.release}\n")
+        try:
+            self._stop(may_be_down=was_unfinished or install.manifest() is None)
+        except DeployerError:
+            if not was_unfinished:  # starting a server that may still run could make two
+                install.unfinished.clear()
+            raise
+
+    def start(self) -> None:
+        if self._settings.start:
+            self._start(self._settings.start)
+        self._install.unfinished.clear()
+
+    def _stop(self, may_be_down: bool) -> None:
         """Many stop commands fail when there is nothing to stop, which `may_be_down` excuses."""
         argv, self.started = self._settings.stop, False
         if not argv:
@@ -62,10 +82,7 @@ class Server:
             self._context.wait(self._look_until_stopped, poll=1)
         self.stopped_earlier_server |= bool(running) and not self.launched
 
-    def start(self) -> None:
-        argv = self._settings.start
-        if not argv:
-            return
+    def _start(self, argv: Sequence[str]) -> None:
         self._context.say(f"starting the game server: {shlex.join(argv)}")
         child = self._context.retry.write(lambda: self._launch(argv))
         self.launched = True
@@ -113,7 +130,7 @@ class Server:
             with self._log.open("ab") as log:
                 return subprocess.Popen(
                     argv,
-                    cwd=self._context.sources.base,
+                    cwd=self._folder,
                     env={**os.environ, **self._env(argv)},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
@@ -125,7 +142,7 @@ class Server:
 
     def _run(self, argv: Sequence[str]) -> process.Finished:
         context, limit = self._context, self._settings.command_timeout
-        ended = process.capture(argv, context.clock, timeout=limit, cwd=context.sources.base, env=self._env(argv))
+        ended = process.capture(argv, context.clock, timeout=limit, cwd=self._folder, env=self._env(argv))
         if ended.code is None:
             raise Refused("timeout", f"`{shlex.join(argv)}` ran for more than {describe(limit)} (command_timeout)")
         return ended

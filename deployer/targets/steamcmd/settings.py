@@ -70,8 +70,8 @@ class SteamcmdSettings(Settings):
     """Files that a whole install has, such as the server's binary."""
     saves: Paths = []
     """Files, folders or patterns that a rollback and `destroy` never touch, even if Steam shipped them."""
-    snapshot: bool = False
-    """Copy the install before each update, so that it can be rolled back."""
+    snapshot: bool | None = None
+    """Copy the install before each update, so that it can be rolled back. Default: with `stop`, if there is room."""
     stop: Command | None = None
     """Stops the game server before its files change."""
     start: Command | None = None

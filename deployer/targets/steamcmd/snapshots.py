@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -10,7 +11,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from deployer.contracts.context import Context
-from deployer.contracts.values import Version
+from deployer.contracts.values import Leftover, Version
 from deployer.targets.steamcmd import disk
 from deployer.targets.steamcmd.change_log import ChangeLogFile, Entry
 from deployer.targets.steamcmd.install import FileStat, Install, stat_of
@@ -24,6 +25,7 @@ class Snapshot:
     folder: Path
     version: Version
     change: int  # the change log's number when it was taken
+    options: str | None = None
 
 
 class Action(Enum):
@@ -63,24 +65,38 @@ class Snapshots:
         known_since = self._changes.read().known_since
         return next((s for s in found if s and s.version.id == version.id and s.change >= known_since), None)
 
-    def take(self, version: Version, with_files: bool) -> None:
-        install, change = self._install, self._changes.catch_up().change
-        for name in [name_of(version), _LAST] if with_files else [_LAST]:
-            partial = self._folder / "partial"
-            disk.remove_tree(partial)
-            try:
-                for manifest in install.manifest_file.parent.glob("appmanifest_*.acf"):
-                    disk.copy(manifest, partial / "manifests" / manifest.name)
-                for file in install.inventory() if name != _LAST else ():
-                    self._context.checkpoint()
-                    with suppress(FileNotFoundError):  # the server still runs, and may remove its own files
-                        disk.copy(install.path / file, partial / "files" / file)
-                about = {"id": version.id, "label": version.label, "change": change}
-                disk.write_whole(partial / "about.json", json.dumps(about).encode())
-                self.remove(name)
-                partial.rename(self._folder / name)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
+    def take(self, version: Version, with_files: bool | None) -> None:
+        """The manifests are always saved. With None the files are too, if they can be without harm."""
+        install, context = self._install, self._context
+        self._save(_LAST, version)
+        if with_files is False:
+            return
+        no_way_back, manifest = f"so there is no way back to {version.label}", install.manifest()
+        # Steam stages an update beside the install, and the server needs room too.
+        if with_files is None and install.free_space() < 2 * install.size() + (manifest.size if manifest else 0):
+            context.warn(f"the disk has too little room for a snapshot, {no_way_back}")
+            return
+        context.journal.own([name_of(version)])
+        context.say(f"taking a snapshot of {version.label}")
+        try:
+            self._save(name_of(version), version)
+        except OSError as error:
+            if with_files:
+                raise
+            context.warn(f"the snapshot failed ({error}), {no_way_back}")
+
+    def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> list[Leftover]:
+        needed = {name_of(version) for version in earlier}
+        return [
+            Leftover(
+                name,
+                f"the snapshot {name}",
+                needed_by_live=live is not None and name == name_of(live),
+                needed_by_earlier=name in needed,
+                gone=not os.path.lexists(self._folder / name),
+            )
+            for name in sorted(self._context.journal.owned)
+        ]
 
     def remove(self, name: str) -> None:
         (self._folder / name / "about.json").unlink(missing_ok=True)  # first, so that half a snapshot is none
@@ -97,6 +113,15 @@ class Snapshots:
 
     def differs(self, snapshot: Snapshot) -> bool:
         return bool(self._install.restoring.read() or self._changed_files(snapshot))
+
+    def preview(self, snapshot: Snapshot) -> list[str]:
+        """A line for each file that `restore` would put back or take away."""
+        signs = {Action.PUT_BACK: "~", Action.TAKE_AWAY: "-"}
+        actions = {
+            name: action_for(entry, stat_of(self._install.path / name), stat_of(snapshot.folder / "files" / name))
+            for name, entry in sorted(self._changed_files(snapshot).items())
+        }
+        return [f"{signs[action]} {name}" for name, action in actions.items() if action in signs]
 
     def restore(self, snapshot: Snapshot) -> None:
         """Safe to repeat after a kill."""
@@ -120,6 +145,10 @@ class Snapshots:
             self._replace(install.manifest_file.with_name(manifest.name), manifest, None)
         changes.build = self._changes.installed()
         self._changes.write(changes)
+        if snapshot.options:
+            install.options.write(snapshot.options)
+        else:
+            install.options.clear()
         install.lost_programs.clear()
         install.restoring.clear()
         self._report(kept, left)
@@ -129,6 +158,23 @@ class Snapshots:
         if (name := self._install.restoring.read()) and (snapshot := self._open(name)):
             self._context.say(f"finishing the interrupted rollback to {snapshot.version.label}")
             self.restore(snapshot)
+
+    def _save(self, name: str, version: Version) -> None:
+        install, change, partial = self._install, self._changes.catch_up().change, self._folder / "partial"
+        disk.remove_tree(partial)
+        try:
+            for manifest in install.manifest_file.parent.glob("appmanifest_*.acf"):
+                disk.copy(manifest, partial / "manifests" / manifest.name)
+            for file in install.inventory() if name != _LAST else ():
+                self._context.checkpoint()
+                with suppress(FileNotFoundError):  # the server still runs, and may remove its own files
+                    disk.copy(install.path / file, partial / "files" / file)
+            about = {"id": version.id, "label": version.label, "change": change, "options": install.options.read()}
+            disk.write_whole(partial / "about.json", json.dumps(about).encode())
+            self.remove(name)
+            partial.rename(self._folder / name)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
 
     def _replace(self, file: Path, saved: Path | None, keep_as: Path | None) -> None:
         incoming = self._install.work / "incoming"
@@ -158,5 +204,6 @@ class Snapshots:
     def _open(self, name: str) -> Snapshot | None:
         with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
             about = json.loads((self._folder / name / "about.json").read_bytes())
-            return Snapshot(self._folder / name, Version(about["id"], about["label"]), about["change"])
+            version = Version(about["id"], about["label"])
+            return Snapshot(self._folder / name, version, about["change"], about.get("options"))
         return None

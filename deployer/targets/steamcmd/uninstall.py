@@ -24,5 +24,5 @@ def uninstall(install: Install, checkpoint: Callable[[], None]) -> None:
     disk.remove_tree(install.downloading / str(install.app))
     disk.remove_tree(install.snapshots)
     ChangeLogFile(install).forget()
-    for note in (install.restoring, install.lost_programs, install.unfinished):
+    for note in (install.restoring, install.lost_programs, install.options, install.unfinished):
         note.clear()
