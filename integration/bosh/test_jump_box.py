@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from deployer.retry import Retry
 from integration.bosh import shop
 from integration.bosh.jump_box import JumpBox
 from integration.harness import eventually
@@ -56,7 +57,10 @@ def test_each_way_of_being_turned_away_is_named(project, bosh, jump_box):
 
 
 def test_a_jump_box_that_does_not_forward_or_answer_is_named(project, bosh, jump_box, monkeypatch):
-    monkeypatch.setattr("deployer.retry.PATIENCE_BEFORE_CHANGE", 0)
+    read = Retry.read
+    monkeypatch.setattr(
+        Retry, "read", lambda retry, *args, **more: setattr(retry, "patience", 0) or read(retry, *args, **more)
+    )
     with socket.create_server(("127.0.0.1", 0)) as silent:
         port = silent.getsockname()[1]
         forbidden = project.run(env={"BOSH_ENVIRONMENT": f"127.0.0.1:{port}"}).expect(3).result
