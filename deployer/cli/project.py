@@ -6,23 +6,26 @@ from pathlib import Path
 
 import click
 
-from deployer.cli.options import example
+from deployer.cli.options import context, example
 
 
 @click.command(epilog=example("deployer init web.nomad.hcl"))
 @click.argument("source", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option("--plan", default="plan.yaml", show_default=True, type=click.Path(path_type=Path), help="Where to write.")
-def init(source: Path | None, plan: Path) -> None:
+@click.option("--name", help="The Helm release to adopt, if the chart is installed more than once.")
+@click.option("--namespace", help="Look for an installed release only in this namespace.")
+@context
+def init(source: Path | None, plan: Path, name: str | None, namespace: str | None, context: str | None) -> None:
     """Write a plan for a jobspec, manifest, chart or blueprint; with none, a starter plan."""
-    from deployer.errors import Invalid
-    from deployer.plan.starter import write_plan
+    from deployer.commands.init import Place, init
+    from deployer.errors import DeployerError, Invalid
 
     try:
-        written = write_plan(source, plan)
-    except Invalid as error:
+        lines = init(source, plan, Place(name, namespace, context))
+    except DeployerError as error:
         click.echo(error.cause, err=True)
-        sys.exit(2)
-    click.echo("\n".join(f"wrote {path}" for path in written))
+        sys.exit(2 if isinstance(error, Invalid) else 3)
+    click.echo("\n".join(lines))
     click.echo(f"next: deployer diff {shlex.quote(str(plan))}")
 
 

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from deployer.contracts.context import Context
 from deployer.contracts.store import Location
 from deployer.contracts.values import (
+    Adopted,
     Diff,
     Fence,
     Finding,
@@ -60,6 +61,13 @@ class Target(ABC, Generic[S]):
     @classmethod
     def recognise(cls, path: Path) -> dict[str, Any] | None:
         """What `deployer init` writes if this is the target's input. `Path` values are made relative."""
+        return None
+
+    def adopt(self, recognised: Mapping[str, Any]) -> Adopted | None:
+        """For `deployer init`: what is deployed already from the input that `recognise` found. Writes nothing.
+
+        The target has `settings_for_name(name, namespace)`, with an empty name unless the user gave one.
+        """
         return None
 
     @abstractmethod

@@ -132,6 +132,16 @@ class Recorded:
 
 
 @dataclass(frozen=True)
+class Adopted:
+    """Something deployed that `deployer init` found, and what a plan needs in order to take it over."""
+
+    label: str
+    settings: Mapping[str, Any]  # added to the step; its strings are templates
+    files: Mapping[str, Any] = field(default_factory=dict)  # YAML files to write beside the plan, by name
+    secrets: Mapping[str, str] = field(default_factory=dict)  # those that the settings use, each with its place
+
+
+@dataclass(frozen=True)
 class Fence:
     """A flag that recovery sets and must lift again."""
 

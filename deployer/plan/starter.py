@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from deployer.contracts.values import Adopted
 from deployer.errors import Invalid, Problem
 from deployer.plan.json_schema import plan_schema
 from deployer.targets.registry import target_names, target_type
@@ -24,29 +25,43 @@ _IDEAS = """\
 """
 
 
-def write_plan(source: Path | None, plan: Path) -> list[Path]:
-    step = _step_for(source, plan.parent) if source else _STARTER
-    body = yaml.safe_dump(step, sort_keys=False, default_flow_style=False, allow_unicode=True).splitlines()
+def write_plan(source: Path | None, plan: Path, step: dict[str, Any] | None, adopted: Adopted | None) -> list[Path]:
+    """Writes the plan and the files that it names, or else none of them. Returns their paths."""
+    body = _as_yaml(_relative(step, plan.parent) if step else _STARTER).splitlines()
+    secrets = adopted.secrets if adopted else {}
     text = "".join(
         [
             f"# yaml-language-server: $schema={SCHEMA_FILE}\n",
             "# The name owns what the plan deploys. Give no other plan the same one.\n",
             yaml.safe_dump({"name": name_for(source or plan.parent)}),
+            _as_yaml({"secrets": {name: {"env": name.upper()} for name in secrets}}) if secrets else "",
             f"steps:\n  - {body[0]}\n",
             *(f"    {line}\n" for line in body[1:]),
             _IDEAS,
         ]
     )
-    schema, schema_text = plan.with_name(SCHEMA_FILE), json.dumps(plan_schema(), indent=2) + "\n"
+    files = {plan: text} | {plan.with_name(n): _as_yaml(v) for n, v in (adopted.files if adopted else {}).items()}
+    if taken := next(filter(os.path.lexists, files), None):
+        hint = "Choose another file with --plan" if taken == plan else "Move it, or choose another folder with --plan"
+        raise Invalid(Problem("exists already", str(taken), hint=hint))
+    files[plan.with_name(SCHEMA_FILE)] = json.dumps(plan_schema(), indent=2) + "\n"
     try:
-        with plan.open("x", encoding="utf-8") as file:
-            file.write(text)
-        schema.write_text(schema_text, encoding="utf-8")
-    except FileExistsError:
-        raise Invalid(Problem("exists already", str(plan), hint="Choose another file with --plan")) from None
+        for file, content in files.items():
+            file.write_text(content, encoding="utf-8")
     except OSError as error:
         raise Invalid(Problem(f"cannot be written: {error.strerror}", error.filename)) from None
-    return [plan, schema]
+    return list(files)
+
+
+def _as_yaml(value: Any) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes what only some readers take for a number or a boolean, such as `1e3` and `y`."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[yYnN]$|[-+.]?\d[\w.+-]*$"), None)
 
 
 def name_for(source: Path) -> str:
@@ -61,13 +76,13 @@ def name_for(source: Path) -> str:
     return name[-_LONGEST_NAME:].strip("-") or "app"
 
 
-def _step_for(source: Path, base: Path) -> dict[str, Any]:
+def recognise(source: Path) -> dict[str, Any]:
+    """The step for a file: one target's name, with its settings."""
     found = {kind: s for kind in target_names() if (s := target_type(kind).recognise(source)) is not None}
     if len(found) != 1:
         message = f"could be for {' or '.join(found)}" if found else "is not something that a target deploys"
         raise Invalid(Problem(message, str(source), hint="Run `deployer init` alone for a starter plan"))
-    relative: dict[str, Any] = _relative(found, base)
-    return relative
+    return found
 
 
 def _relative(value: Any, base: Path) -> Any:

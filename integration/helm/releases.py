@@ -76,10 +76,11 @@ class Releases:
         self.plan(*objects, **keys)
         return self.project.run(*args)
 
-    def run(self, *args, check=True):
+    def run(self, *args, check=True, stdin=None):
         env = {**clean_environment(self.project.home), **self.project.env}
         argv = [*self.project.prefix, "helm", *map(str, args)]
-        done = subprocess.run(argv, cwd=self.project.path, env=env, capture_output=True, text=True, timeout=240)
+        options = {"cwd": self.project.path, "env": env, "input": stdin, "timeout": 240}
+        done = subprocess.run(argv, capture_output=True, text=True, **options)
         assert done.returncode == 0 or not check, done.stderr
         return done.stdout + done.stderr
 
@@ -91,6 +92,21 @@ class Releases:
         """Of each revision, oldest first."""
         labels = [secret["metadata"].get("labels", {}) for secret in self.kube.list("secrets")]
         return [found["status"] for found in sorted(filter(_is_revision, labels), key=lambda f: int(f["version"]))]
+
+    def history(self):
+        """Each revision's number and status, as Helm tells them."""
+        return [(row["revision"], row["status"]) for row in json.loads(self.run("history", "shop", "--output=json"))]
+
+    def manifest(self, revision):
+        return self.run("get", "manifest", "shop", f"--revision={revision}")
+
+    def diff(self):
+        """The diff's lines and findings, as one text."""
+        step = self.project.deployer("diff", "plan.yaml").expect(0, "would-change").step
+        return "\n".join([*step["diff"], *step["findings"]])
+
+    def pod_ids(self, app="web"):
+        return {pod["metadata"]["uid"] for pod in self.kube.pods(app)}
 
     def values(self):
         return json.loads(self.run("get", "values", "shop", "--output=json"))

@@ -145,7 +145,7 @@ def test_hooks_that_fail_or_must_not_start(helm, kube):
 
     vanishing = as_hook(job(f"{CRASH}"), policy="hook-failed")
     run = helm.deploy(workload("StatefulSet", 2), vanishing).expect(1, "rolled-back")
-    assert CRASH_LOG in run.text and helm.statuses() == ["deployed", "failed"]
+    assert CRASH_LOG in run.text and helm.statuses() == ["superseded", "failed", "deployed"]
 
     run = helm.deploy(workload("StatefulSet", 2, CRASH), announce, wait=HASTY).expect(1, "rolled-back")
     assert CRASH_LOG in run.text and helm.diary() == [] and kube.serving() == ["1"]

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from deployer.errors import Invalid, Refused
 from deployer.plan.sources import StepSources
-from deployer.targets.helm import charts
+from deployer.targets.helm import chart_files, charts
 from deployer.targets.helm.binary import complaint_in, is_passing, with_helm_defaults
 from deployer.targets.helm.parts import parts_of
 from deployer.targets.helm.settings import HelmSettings
@@ -59,7 +59,7 @@ def test_init_knows_a_charts_folder_file_and_archive(tmp_path):
         packed.add(folder, "web")
     (other := tmp_path / "other.tgz").write_text("not an archive")
 
-    found = [charts.recognise(path) for path in (folder, folder / "Chart.yaml", archive, other, tmp_path)]
+    found = [chart_files.recognise(path) for path in (folder, folder / "Chart.yaml", archive, other, tmp_path)]
 
     assert found == [{"chart": folder}, {"chart": folder}, {"chart": archive}, None, None]
 

@@ -5,8 +5,9 @@ import pytest
 from deployer.errors import Refused
 from deployer.kube.objects.model import Ref
 from deployer.targets.helm import baselines
+from deployer.targets.helm.corrections import standing_for
 from deployer.targets.helm.parts import Part
-from deployer.targets.helm.revisions import STAND_IN, Revision, decode, encode, in_place, standing_for, with_id
+from deployer.targets.helm.revisions import STAND_IN, Revision, decode, encode, in_place, with_id
 
 FIRST, EARLIER, NOW, LATER = (f"2024-05-0{day}T10:00:00.123456789Z" for day in "1234")
 

@@ -25,7 +25,7 @@ def has(live: Object, manifest: Object) -> bool:
     return is_exactly(live, _without_amounts(manifest))
 
 
-def _has_pods_of(live: Object, manifest: Object) -> bool:
+def has_pods_of(live: Object, manifest: Object) -> bool:
     return has(live, {"kind": manifest["kind"], "spec": {"template": pod_template(manifest)}})
 
 
@@ -54,6 +54,20 @@ def since_deployed(revisions: Sequence[Revision]) -> list[Revision]:
     return found
 
 
+def assumed_by_helm(revisions: Sequence[Revision]) -> Revision | None:
+    """The revision that an upgrade starts from. None if it is an install."""
+    if not revisions or revisions[-1].status == "uninstalled":
+        return None
+    return next((revision for revision in reversed(revisions) if revision.status == "deployed"), revisions[-1])
+
+
+def as_applied(release: Release, also: Mapping[Ref, Part]) -> tuple[dict[Ref, Part], dict[Ref, Object]]:
+    """The manifests that the release's objects have now, and those objects together with the others asked for."""
+    layers = [release.parts(revision) for revision in since_deployed(release.revisions())]
+    found = release.cluster.fetch(part.manifest for layer in (also, *layers) for part in layer.values())
+    return present(layers, found), found
+
+
 def present(layers: Sequence[Mapping[Ref, Part]], live: Mapping[Ref, Object]) -> dict[Ref, Part]:
     """For each object of these revisions, oldest first, the manifest that was applied last."""
     found: dict[Ref, Part] = {}
@@ -79,7 +93,7 @@ def serving(release: Release, live: Revision) -> Revision | None:
             held_back[ref] = captured
     for revision in reversed(release.revisions()) if held_back else ():
         manifests = release.manifests(revision) if revision.number < live.number else {}
-        if all(ref in manifests and _has_pods_of(item, manifests[ref]) for ref, item in held_back.items()):
+        if all(ref in manifests and has_pods_of(item, manifests[ref]) for ref, item in held_back.items()):
             others = {
                 ref: manifest for ref, manifest in present.items() if ref not in held_back and ref.group == "apps"
             }

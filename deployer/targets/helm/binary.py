@@ -5,15 +5,16 @@ import re
 import shutil
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import IO
 
 from deployer import process
 from deployer.contracts.context import Context
 from deployer.errors import Invalid, LockLost, Problem, Refused, Transient
-from deployer.kube.client.kubeconfig import Connection
+from deployer.kube.client.api import Api
+from deployer.targets.helm import gate
 from deployer.targets.helm.settings import HelmSettings
 
 _SECONDS = 300.0
@@ -30,7 +31,9 @@ _PASSING = re.compile(
     r"|the object has been modified",
     re.IGNORECASE | re.MULTILINE,
 )
-_LASTING = re.compile(r"(calling|admission) webhook|provide credentials|x509:|(parse|execution) error|template: ")
+_LASTING = re.compile(
+    r"(calling|admission) webhook|provide credentials|x509:|(parse|execution) error|template: |must not take its token"
+)
 
 
 def is_passing(complaint: str) -> bool:
@@ -55,17 +58,21 @@ def with_helm_defaults(settings: HelmSettings) -> HelmSettings:
     return settings.model_copy(update={"namespace": namespace, "context": context})
 
 
-class Helm:
-    """Values go through standard input, so that they are in no argument list and no file."""
+@dataclass(frozen=True)
+class Command:
+    arguments: Sequence[str]
+    stdin: str = ""  # values go here, so that they are in no argument list and no file
+    env: Mapping[str, str] = field(default_factory=dict)
 
-    def __init__(self, program: str, context: Context, connection: Connection | None = None) -> None:
+    def plus(self, *flags: str) -> "Command":
+        return replace(self, arguments=[*self.arguments, *flags])
+
+
+class Helm:
+    def __init__(self, program: str, context: Context, api: Api | None = None) -> None:
         self._name = str(context.sources.path(program)) if os.sep in program else program
         self._context = context
-        self._env = dict(_QUIET)
-        if connection:
-            files = os.pathsep.join(map(str, connection.files)) if connection.context else os.devnull
-            self._env |= {"KUBECONFIG": files, "HELM_KUBECONTEXT": connection.context or ""}
-            self._env["HELM_NAMESPACE"] = connection.namespace
+        self._api = api
 
     @cached_property
     def program(self) -> str:
@@ -75,14 +82,21 @@ class Helm:
 
     @cached_property
     def major(self) -> int:
-        return int((re.findall(r"v(\d+)\.", self.ask(["version", "--short"])) or ["3"])[0])
+        return int((re.findall(r"v(\d+)\.", self.ask(Command(["version", "--short"]))) or ["3"])[0])
 
-    def ask(self, arguments: Sequence[str], stdin: str = "") -> str:
+    @property
+    def forcing(self) -> list[str]:
+        """The flags with which a server-side apply takes fields from other managers."""
+        return ["--force-conflicts"] if self.major > 3 else []
+
+    def ask(self, command: Command) -> str:
         """The output of a command that changes nothing in the cluster."""
+        arguments = command.arguments
 
         def attempt() -> str:
             argv, clock = [self.program, *arguments], self._context.clock
-            done = process.capture(argv, clock, timeout=_SECONDS, env=self._env, stdin=stdin)
+            with self._environment(command) as env:
+                done = process.capture(argv, clock, timeout=_SECONDS, env=env, stdin=command.stdin)
             if done.code is None:
                 raise Refused("helm", f"helm {arguments[0]} gave no answer in five minutes", retryable=True)
             if done.code == 0:
@@ -93,18 +107,30 @@ class Helm:
         return self._context.retry.read(attempt)
 
     @contextmanager
-    def start(self, arguments: Sequence[str], stdin: str = "") -> Iterator[process.Running]:
+    def start(self, command: Command) -> Iterator[process.Running]:
         """Helm ends with the block, and with deployer."""
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        with process.spawn([self.program, *arguments], None, self._env, **streams) as child:
-            threading.Thread(target=_feed, args=(child.stdin, stdin), daemon=True).start()
+        argv = [self.program, *command.arguments]
+        with self._environment(command) as env, process.spawn(argv, None, env, **streams) as child:
+            threading.Thread(target=process.feed, args=(child.stdin, command.stdin), daemon=True).start()
             try:
                 yield process.Running(child, None)
             except LockLost:
                 child.kill()  # asked politely, it would write once more
                 raise
 
-
-def _feed(pipe: IO[bytes], text: str) -> None:
-    with suppress(OSError), pipe:
-        pipe.write(text.encode(errors="replace"))
+    @contextmanager
+    def _environment(self, command: Command) -> Iterator[dict[str, str]]:
+        env = {**_QUIET, **command.env}
+        if self._api is None:
+            yield env
+            return
+        connection = self._api.connection
+        files = [str(file) for file in connection.files] if connection.context else [os.devnull]
+        env |= {"HELM_NAMESPACE": connection.namespace, "HELM_KUBECONTEXT": connection.context or ""}
+        # Without TLS Helm sends no token. A proxy that itself speaks TLS cannot be put behind ours.
+        if not connection.server.startswith("https:") or (connection.proxy and connection.proxy.scheme == "https"):
+            yield env | {"KUBECONFIG": os.pathsep.join(files)}
+            return
+        with gate.gate(connection, self._api.open_socket) as first:
+            yield env | {"KUBECONFIG": os.pathsep.join([str(first), *files]), "HELM_KUBECONTEXT": gate.CONTEXT}

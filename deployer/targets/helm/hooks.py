@@ -139,6 +139,7 @@ class Hooks:
             self._context.say(f"running the {event} hook {hook}")
             manifests = self._release.manifests_of_hooks([hook])
             if hook.is_work:
+                let_finish(manifests, self._cluster)
                 delete_all(list(self._cluster.fetch(manifests).values()), self._cluster)
             revision = self._record(revision, hook, "Running")
             for manifest in manifests:

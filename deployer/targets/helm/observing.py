@@ -12,6 +12,7 @@ from deployer.kube.objects.traits import is_one_off
 from deployer.targets.helm.hooks import ended_well
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision, in_place, with_id
+from deployer.targets.helm.versions import HelmData
 
 
 def pending_finding(revision: Revision, now: float) -> Finding:
@@ -36,7 +37,7 @@ class Observer:
             return Observation(State.SUPERSEDED, "someone else has uninstalled the release", "superseded")
         if live.id != version.id:
             return Observation(State.SUPERSEDED, f"someone else has since made revision {live.number}", "superseded")
-        ours = "awaits_work" in version.data
+        ours = HelmData.of(version).awaits_work
         seen = self._monitor.observe(self._judged(live, version), lambda m, item: self._special(live, ours, m, item))
         self._complete |= {ref for ref, verdict in self._monitor.verdicts.items() if verdict.state is State.HEALTHY}
         newest = revisions[-1]
@@ -51,8 +52,8 @@ class Observer:
 
     def work_done(self, version: Version) -> list[str]:
         """The hooks and Jobs that got as far as running."""
-        revision = next((r for r in self._release.revisions() if r.number == version.data["revision"]), None)
-        if revision is None or "awaits_work" not in version.data:
+        revision = next((r for r in self._release.revisions() if r.number == HelmData.of(version).revision), None)
+        if revision is None or not HelmData.of(version).awaits_work:
             return []
         started = [hook for hook in revision.hooks if hook.is_work and hook.phase]
         work = [m for m in self._release.manifests(revision).values() if is_one_off(m) and not revision.changed_nothing]
@@ -66,7 +67,7 @@ class Observer:
 
     def _judged(self, revision: Revision, version: Version) -> list[Object]:
         """A Job counts in the run that started it. Later its result is history, and it may be gone."""
-        awaited = "awaits_work" in version.data
+        awaited = HelmData.of(version).awaits_work
         return [m for m in self._release.manifests(revision).values() if awaited or not is_one_off(m)]
 
     def _special(self, revision: Revision, ours: bool, manifest: Object, live: Object | None) -> Verdict | None:

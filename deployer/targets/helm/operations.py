@@ -10,14 +10,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from deployer import process
+from deployer.contracts.values import Version
 from deployer.errors import Failed, NeedsAttention, Refused, Transient, Unreachable
+from deployer.kube.client.api import ApiError
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds.workloads import unstick
 from deployer.kube.objects.model import Object, Ref
-from deployer.targets.helm.binary import Helm, complaint_in, is_passing
+from deployer.targets.helm.binary import Command, Helm, complaint_in, is_passing
 from deployer.targets.helm.hooks import Hooks, let_finish
 from deployer.targets.helm.release import Release
-from deployer.targets.helm.revisions import RUN, Hook, Revision
+from deployer.targets.helm.revisions import CORRECTED, RUN, Hook, Revision
 from deployer.targets.helm.watching import Watcher
 
 NO_TIMEOUT = "--timeout=87600h"  # the step's `wait` decides
@@ -29,8 +31,7 @@ class Operation:
     key: str  # the same for a later try at the same thing
     model: Revision  # the new revision will be like this one
     name: str  # install, upgrade or rollback
-    prepare: Callable[[], Sequence[str]]  # gives Helm's arguments, before each try
-    stdin: str = ""
+    prepare: Callable[[], Command]  # before each try
     on_revision: Callable[[Revision], None] = lambda revision: None
 
 
@@ -63,11 +64,21 @@ class Operator:
     def forget(self) -> None:
         self._journal.remember(_WRITER, None)
 
+    def require_unchanged_since(self, number: int, *known: Version | None) -> None:
+        newest = self._release.newest()
+        if newest is None or newest.number <= number or self.wrote(newest):
+            return
+        if newest.is_pending or newest.id not in [version.id for version in known if version]:
+            raise NeedsAttention("superseded", f"someone else has made revision {newest.number} meanwhile")
+
     def settle(self, why: str = "it was interrupted", *, wait: bool = True) -> None:
         """Close what a dead Helm of ours left open."""
         if self._writer and (newest := self._release.newest()) and self.wrote(newest):
             self.close(newest, why, wait=wait)
         revisions = self._release.revisions()
+        if any(CORRECTED in revision.labels for revision in revisions):
+            self._release.undo_corrections(revision for revision in revisions if not revision.is_pending)
+            revisions = self._release.revisions()
         for revision in revisions:
             if revision.is_stand_in:
                 self._release.delete(revision)
@@ -108,18 +119,27 @@ class Operator:
         tries = [revision for revision in revisions if resumes and self.wrote(revision)]
         name = writer["name"] if resumes else operation.name
         done = {hook.key for r in tries for hook in r.hooks if hook.is_work and hook.phase == "Succeeded"}
+        done |= set(writer.get("done", ())) if self.has_begun(operation.key) else set()
         if tries and tries[-1].status == "deployed":
             revision, by_hand = tries[-1], writer["by_hand"]
             operation.on_revision(revision)
         else:
-            if by_hand := bool(done):
-                self.hooks.run_rest(tries[-1], f"pre-{name}", done)
-            else:
-                self.hooks.make_way([h for h in operation.model.hooks if {f"pre-{name}", f"post-{name}"} & {*h.events}])
-            revision = self._launch(operation, name, tries, by_hand)
+            model, before = operation.model, f"pre-{name}"
+            # Helm's wait would never end for an object that was sick before, so deployer waits and runs the hooks.
+            stuck = self._hooks_wait and self._monitor.has_old_faults and model.hooks_for(f"post-{name}")
+            by_hand = bool(done or stuck)
+            if done and tries and any(hook.phase for hook in tries[-1].hooks):
+                self.hooks.run_rest(tries[-1], before, done)
+            elif not done:
+                self.hooks.make_way([hook for hook in model.hooks if {before, f"post-{name}"} & {*hook.events}])
+                if by_hand and model.hooks_for(before):
+                    self._run_first_hooks(operation, name, tries)
+            if by_hand:
+                done |= {hook.key for hook in model.hooks_for(before) if hook.is_work}
+            revision = self._launch(operation, name, tries, done if by_hand else None)
         manifests = list(self._release.manifests(revision).values())
         for manifest in manifests:
-            if manifest["kind"] == "StatefulSet":
+            if manifest["kind"] == "StatefulSet" and not self._monitor.is_old_fault(Ref.of(manifest)):
                 unstick(Ref.of(manifest), self._release.cluster, backwards=name == "rollback")
         if by_hand and (after := revision.hooks_for(f"post-{name}")):
             if self._hooks_wait:
@@ -129,28 +149,50 @@ class Operator:
         self.settle()
         return revision
 
-    def _launch(self, operation: Operation, name: str, tries: Sequence[Revision], by_hand: bool) -> Revision:
-        release, model = self._release, operation.model
-        waits = self._hooks_wait and not by_hand and bool(model.hooks_for(f"post-{name}"))
-        awaited = list(release.manifests(model).values()) * waits
-        watcher = Watcher(release, self._monitor, self.hooks, awaited, self._note_success)
-        arguments = [*operation.prepare(), NO_TIMEOUT, "--history-max=0", *["--wait"] * waits]
-        number = max((revision.number for revision in release.revisions()), default=0) + 1
+    def _run_first_hooks(self, operation: Operation, name: str, tries: Sequence[Revision]) -> None:
+        """In a pending revision, which keeps their outcome. If they succeed, Helm's own takes its number."""
+        run = self._announce(operation, name, tries, set())
+        what = f"Rollback to {operation.model.number}" if name == "rollback" else f"Preparing {name}"
+        pending = self._release.add_like(operation.model, f"pending-{name}", what, {RUN: run})
+        operation.on_revision(pending)
+        finished = self.hooks.run_rest(pending, f"pre-{name}", ())
+        self._announce(operation, name, tries, {hook.key for hook in finished.hooks if hook.phase}, pending.number)
+        self._release.delete(finished)
+
+    def _announce(
+        self, operation: Operation, name: str, tries: Sequence[Revision], done: set[str] | None, number: int = 0
+    ) -> str:
+        """Name the coming revision's writer in the record. `done` are the hooks that ran, if Helm is to run none."""
+        number = number or self._release.next_number()
         run = f"{number}-{secrets.token_hex(6)}"
-        writer = {"key": operation.key, "name": name, "id": model.id, "revision": number, "run": run}
-        self._journal.remember(_WRITER, {**writer, "tries": [r.number for r in tries], "by_hand": by_hand})
-        arguments += ["--no-hooks"] * by_hand + [f"--labels={RUN}={run}"] * (name != "rollback")
+        writer = {"key": operation.key, "name": name, "id": operation.model.id, "revision": number, "run": run}
+        hooks = {"by_hand": done is not None, "done": sorted(done or ())}
+        self._journal.remember(_WRITER, {**writer, **hooks, "tries": [revision.number for revision in tries]})
+        return run
+
+    def _launch(self, operation: Operation, name: str, tries: Sequence[Revision], done: set[str] | None) -> Revision:
+        release, model = self._release, operation.model
+        waits = self._hooks_wait and done is None and bool(model.hooks_for(f"post-{name}"))
+        awaited = list(release.manifests(model).values()) if waits else []
+        watcher = Watcher(release, self._monitor, self.hooks, awaited, self._note_success)
+        command = operation.prepare().plus(NO_TIMEOUT, "--history-max=0")
+        run = self._announce(operation, name, tries, done)
+        number = self._writer["revision"]
+        flags = {"--wait": waits, "--no-hooks": done is not None, f"--labels={RUN}={run}": name != "rollback"}
+        command = command.plus(*(flag for flag, wanted in flags.items() if wanted))
 
         def find() -> Revision | None:
-            newest = release.newest()
-            if newest is None or newest.number < number:
+            if not (revisions := release.revisions()) or revisions[-1].number < number:
                 return None
+            *earlier, newest = revisions
             if not self.wrote(newest):
                 raise NeedsAttention("superseded", f"someone else has started revision {newest.number} meanwhile")
             operation.on_revision(newest)
+            with suppress(ApiError):  # Helm has read them by now. It may write one back, which `settle` sees
+                release.undo_corrections(earlier)
             return newest
 
-        with self._helm.start(arguments, operation.stdin) as helm:
+        with self._helm.start(command) as helm:
             watcher.follow(helm, find, model.hooks)
         return self._outcome(helm, find())
 

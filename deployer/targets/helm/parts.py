@@ -1,6 +1,5 @@
 """The objects in the text that Helm rendered. Nothing here does I/O."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from deployer.kube.objects.model import Object, dig, entries
 from deployer.kube.objects.scalars import kubectl_scalar
 from deployer.quoting import to_json
 
-_SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
+SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Part:
 def parts_of(text: str, hide: Callable[[str], None]) -> list[Part]:
     """Helm has accepted this text, so nothing in it is an error. What has no name cannot be followed."""
     parts = []
-    for document in _SEPARATOR.split(text):
+    for document in SEPARATOR.split(text):
         found = list(_objects(_read(document)))
         for item in found:
             parts.append(Part(_normalised(item, hide), document.strip("\n") if len(found) == 1 else to_json(item)))
@@ -43,13 +42,11 @@ def joined(parts: Iterable[Part]) -> str:
 
 
 def _read(document: str) -> Any:
-    try:
-        return next((found.value for found in parse_yaml(document, "", kubectl_scalar, with_lines=False)), None)
-    except Invalid:  # many charts repeat a label, and Helm takes the last
-        try:
-            return json.loads(to_json(yaml.safe_load(document)))
-        except (yaml.YAMLError, ValueError, TypeError, RecursionError):
-            return None
+    try:  # many charts repeat a label, and Helm takes the last
+        found = parse_yaml(document, "", kubectl_scalar, with_lines=False, repeated_keys=True)
+        return next((first.value for first in found), None)
+    except Invalid:
+        return None
 
 
 def _objects(value: Any) -> Iterator[Object]:

@@ -1,147 +1,157 @@
-"""What an upgrade would do, and what speaks against it: Helm's dry run, then the server's. Nothing here writes."""
+"""What an upgrade would do to each object, and what speaks against it. Nothing here writes."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from deployer import parallel
 from deployer.contracts.values import Finding
-from deployer.errors import Refused, Unreachable
-from deployer.kube.delivery import diffs, refusals
+from deployer.kube.delivery import diffs, refusals, restarts
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects.field_sets import Path
 from deployer.kube.objects.manifests import hide_secret
 from deployer.kube.objects.model import Object, Ref, annotation, is_built_in
-from deployer.kube.objects.ownership import HELM_RELEASE, Owner, is_by_hand, went_to_a_plan
+from deployer.kube.objects.ownership import HELM_RELEASE, Owner, is_by_hand
+from deployer.kube.objects.references import CONFIG
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_one_off
-from deployer.kube.settings import ClusterSettings
-from deployer.targets.helm import baselines, trials
+from deployer.targets.helm import baselines, crds, diff_lines, trials
 from deployer.targets.helm.binary import Helm
 from deployer.targets.helm.charts import Chart
-from deployer.targets.helm.parts import Part, joined
+from deployer.targets.helm.post_renderer import annotated
 from deployer.targets.helm.release import Release
+from deployer.targets.helm.restarts import Restarts
 from deployer.targets.helm.revisions import Revision, in_place
+from deployer.targets.helm.settings import HelmSettings
 
 
 @dataclass
 class Preview:
     model: Revision  # the revision that Helm would make, or the live one if it has this input
+    restarts: Restarts
+    crds: list[Change] = field(default_factory=list)  # those of `crds/` that are to be applied
+    changes: list[Change] = field(default_factory=list)  # one for each object of the model
     findings: list[Finding] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
+    hook_lines: list[str] = field(default_factory=list)
     replaced: list[Object] = field(default_factory=list)  # live objects that must go before Helm can apply
+    blocked: list[tuple[Object, Sequence[Path]]] = field(default_factory=list)  # and those with fields that must
     adopted: list[Ref] = field(default_factory=list)  # objects that exist, and are not the release's
+    dropped: list[Ref] = field(default_factory=list)  # objects of the release that the chart no longer has
     forces: bool = False  # some field has another manager
     drifted: bool = False  # the objects are not as the live revision has them
-
-
-def dry_run(chart: Chart, helm: Helm, revisions: Sequence[Revision], *, more_to_come: bool) -> Revision:
-    """Where Helm cannot tell yet, the chart as it renders with no cluster."""
-    arguments = ["upgrade", "--install", *chart.arguments, "--reset-values", "--dry-run=server", "--output=json"]
-    if not (revisions and revisions[-1].is_pending):
-        try:
-            return _ask(helm, arguments, chart)
-        except Refused as error:
-            awaited = "no matches for kind" in error.cause and (more_to_come or chart.brings_definitions)
-            if isinstance(error, Unreachable) or not awaited:
-                raise
-    hooks = [part for part in chart.parts if annotation(part.manifest, "helm.sh/hook")]
-    info = {"status": "pending-upgrade" if in_place(revisions) else "pending-install"}
-    manifest = joined(part for part in chart.parts if part not in hooks)
-    return Revision.unstored({"version": 0, "info": info, "manifest": manifest, "hooks": list(map(_as_hook, hooks))})
-
-
-def _ask(helm: Helm, arguments: list[str], chart: Chart) -> Revision:
-    try:
-        answer = helm.ask(arguments, chart.values)
-    except Refused as error:
-        if "invalid ownership metadata" not in error.cause:
-            raise
-        answer = helm.ask([*arguments, "--take-ownership"], chart.values)  # the guard decides
-    try:
-        return Revision.unstored(json.loads(answer))
-    except (ValueError, KeyError, TypeError):
-        raise Refused("helm", "Helm's dry run did not print a release as JSON") from None
-
-
-def _as_hook(part: Part) -> Object:
-    def listed(key: str) -> list[str]:
-        return (annotation(part.manifest, f"helm.sh/{key}") or "").replace(",", " ").split()
-
-    ref, rules = Ref.of(part.manifest), {"events": listed("hook"), "delete_policies": listed("hook-delete-policy")}
-    return {"name": ref.name, "kind": ref.kind, "manifest": part.text, **rules}
 
 
 class Examiner:
     """Compares one model with the cluster."""
 
     def __init__(
-        self, release: Release, monitor: Monitor, helm: Helm, model: Revision, unreleased: Revision | None
+        self,
+        release: Release,
+        monitor: Monitor,
+        helm: Helm,
+        settings: HelmSettings,
+        model: Revision,
+        unreleased: Revision | None,
     ) -> None:
         self._release = release
         self._helm = helm
         self._context = context = release.context
-        self._preview = Preview(model)
-        self._wanted = release.manifests(model)
         self._as_found = unreleased is not None
         revisions = [unreleased] if unreleased else release.revisions()
         self._live = in_place(revisions)
-        layers = [release.parts(revision) for revision in baselines.since_deployed(revisions)]
+        self._layers = baselines.since_deployed(revisions)
+        layers, self._wanted = list(map(release.parts, self._layers)), release.manifests(model)
         known = {ref: part.manifest for layer in layers for ref, part in layer.items()}
         self._found = release.cluster.fetch({**known, **self._wanted}.values())
         self._before = {ref: part.manifest for ref, part in baselines.present(layers, self._found).items()}
         for item in self._found.values():
             hide_secret(item, context.hide)
-        owner, settings = Owner(context.plan, context.step, ""), ClusterSettings()
-        self._applier = Applier(monitor, settings, owner, kind_of, self._wanted)
+        self._preview = Preview(model, Restarts(settings.restart_on_config_change, model.number))
+        if not model.is_stored:
+            self._plan_restarts()
+        self._redefined: set[tuple[str, str]] = set()
+        self._applier = Applier(monitor, settings, release.owner, kind_of, self._wanted)
 
-    def examine(self) -> Preview:
-        preview, mask = self._preview, self._context.reporter.masker.text
-        for change, shown in parallel.each(self._examine, self._wanted):
+    def examine(self, chart: Chart) -> Preview:
+        preview, release = self._preview, self._release
+        lines = diff_lines.Lines.for_upgrade(release, preview.model)
+        in_crds = {ref: part.manifest for ref, part in release.placed(chart.crds).items() if ref not in self._wanted}
+        preview.crds = crds.plan(in_crds, self._applier, only_missing=preview.model.is_stored)
+        for change in preview.crds:
+            preview.findings += change.findings
+            before, after = (change.live, change.result) if change.result else (None, change.manifest)
+            preview.lines += lines.of_object("in crds/", before, after, exists=bool(change.live))
+        own = [Change(m, None, Action.UPDATE) for ref, m in self._wanted.items() if m != self._before.get(ref)]
+        self._redefined = crds.defined_by([*preview.crds, *own])
+        for change, before, after in parallel.each(self._examine, self._wanted):
+            preview.changes.append(change)
             preview.findings += change.findings
             if change.action is not Action.NONE:
-                remark = f" ({change.remark})" * bool(change.remark)
-                preview.lines += [
-                    f"{'~' if change.live else '+'} {change.ref}{remark}",
-                    *diffs.describe(shown, mask)[1:],
-                ]
+                preview.lines += lines.of_object(change.remark, before, after, exists=bool(change.live))
         for ref in self._before:
-            if (
-                ref not in self._wanted
-                and (item := self._found.get(ref))
-                and not (asks_to_stay(item) or went_to_a_plan(item))
-            ):
-                preview.lines.append(f"- {ref} (no longer in the chart)")
-                if holds_data(item):
-                    advice = "Helm would delete it, unless it is given the annotation helm.sh/resource-policy: keep"
-                    preview.findings.append(Finding("delete-data", f"{ref} is no longer in the chart. {advice}"))
+            if ref not in self._wanted and (item := self._found.get(ref)) and release.owns(item):
+                self._drop(ref, item)
+        preview.hook_lines = lines.of_hooks(self._live, preview.model, preview.model.operation)
         return preview
 
-    def _examine(self, ref: Ref) -> tuple[Change, Change]:
+    def _plan_restarts(self) -> None:
+        """Gives the model the annotations that Helm will get from the post-renderer."""
+        release, preview, model = self._release, self._preview, self._preview.model
+        wanted = self._wanted | self._hook_config(model)
+        for ref, manifest in self._wanted.items():
+            applied = [
+                r for r in self._layers if ref in self._before and self._before[ref] == release.manifests(r).get(ref)
+            ]
+            if ref in self._found:
+                before = release.manifests(applied[0]) | self._hook_config(applied[0]) if applied else {}
+                preview.restarts.consider(manifest, self._found[ref], wanted, before, self._found)
+        preview.restarts.unproven += restarts.outside_readers(release.cluster, self._wanted, self._found)
+        if annotations := preview.restarts.annotations:
+            text = annotated(model.manifest, annotations, release.cluster.namespace)
+            preview.model = Revision.unstored({**model.payload, "manifest": text})
+            self._wanted = release.manifests(preview.model)
+
+    def _hook_config(self, revision: Revision) -> dict[Ref, Object]:
+        made = self._release.hook_objects(revision, "pre-upgrade")
+        return {ref: manifest for ref, manifest in made.items() if ref.type in CONFIG}
+
+    def _drop(self, ref: Ref, item: Object) -> None:
+        """Pruning removes it, once the whole plan is healthy."""
+        self._preview.dropped.append(ref)
+        self._preview.lines.append(f"~ {ref} is no longer in the chart")
+        if is_built_in(ref.group) and holds_data(item) and not asks_to_stay(item):
+            advice = "To keep it, give it the annotation helm.sh/resource-policy: keep"
+            self._preview.findings.append(Finding("delete-data", f"{ref} is no longer in the chart. {advice}"))
+
+    def _examine(self, ref: Ref) -> tuple[Change, Object | None, Object]:
         """What happens to an object, and the two states of it that the diff shows."""
         manifest, live, before = self._wanted[ref], self._found.get(ref), self._before.get(ref)
         change = Change(manifest, live, Action.UPDATE if live else Action.CREATE)
-        shown = Change(manifest, before, Action.UPDATE, manifest)
-        same = before == manifest
+        shown, same = (before, manifest), before == manifest
+        if config := self._preview.restarts.causes.get(ref):
+            change.remark = restarts.remark(config)
         if live and before is None and not self._release.owns(live):
             self._adopt(change)
         if same and is_one_off(manifest) and not (live and jobs.is_finished(live) and not jobs.succeeded(live)):
             change.action = Action.NONE  # Helm starts it again if it is gone, but that is no reason to upgrade
         elif same and live and not is_one_off(manifest) and baselines.is_exactly(live, manifest):
             change.action = Action.NONE
+        elif ref.type in self._redefined and not same:
+            change.remark = change.remark or "not validated, since its definition is applied with it"
         elif self._release.cluster.resource(manifest):
             trial = trials.attempt(manifest, live, self._release)
             self._judge(change, trial)
             if live and trial.result and (same or before is None or self._as_found):
-                shown = Change(manifest, live, Action.UPDATE, trial.result)
+                shown = live, trial.result
             if same and live and change.action is Action.UPDATE and not self._was_edited(change, trial):
                 change.action = Action.NONE
         if same and change.action is not Action.NONE and not is_one_off(manifest):
             change.remark = change.remark or ("changed by hand" if live else "it is missing")
             self._preview.drifted = True
-        return change, shown
+        return change, *shown
 
     def _was_edited(self, change: Change, trial: trials.Trial) -> bool:
         """What a controller sets, it would set again. Client-side, Helm does not mend a custom resource."""
@@ -177,6 +187,8 @@ class Examiner:
         elif trial.result:
             change.result = trial.result
             change.findings += kind_of(ref).preflight(change, self._applier)
+        if live and trial.blocking:
+            self._preview.blocked.append((live, trial.blocking))
         self._note_conflicts(change, trial)
 
     def _note_conflicts(self, change: Change, trial: trials.Trial) -> None:

@@ -1,15 +1,18 @@
 """One release in the cluster: Helm's Secrets for its revisions, and the objects that they name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from datetime import UTC, datetime
 from functools import partial
 
 from deployer.errors import Unreachable
 from deployer.kube.client.cluster import SECRETS, Cluster
 from deployer.kube.client.watches import Watch
 from deployer.kube.objects.model import Object, Ref, annotation, labels_of, name_of, uid_of
-from deployer.kube.objects.ownership import HELM_RELEASE
-from deployer.targets.helm.parts import Part, joined, parts_of
-from deployer.targets.helm.revisions import STAND_IN, Hook, Revision, decode, encode, in_place, standing_for
+from deployer.kube.objects.ownership import HELM_RELEASE, Owner
+from deployer.kube.pruning.leftovers import Inspection
+from deployer.targets.helm import corrections
+from deployer.targets.helm.parts import Part, parts_of
+from deployer.targets.helm.revisions import CORRECTED, Hook, Revision, decode, encode, in_place
 
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 
@@ -19,6 +22,7 @@ class Release:
         self.cluster = cluster
         self.context = cluster.context
         self.name = name
+        self.owner = Owner(self.context.plan, self.context.step, "")
         self.signal = Watch(cluster.api, SECRETS, cluster.namespace, self._is_revision)
         self._known: dict[str, Revision] = {}
         self._parsed: dict[str, list[Part]] = {}
@@ -44,6 +48,10 @@ class Release:
         parts = [part for hook in hooks for part in self._parse(str(hook.fields.get("manifest")))]
         return [part.manifest for part in self.placed(parts).values()]
 
+    def hook_objects(self, revision: Revision | None, *events: str) -> dict[Ref, Object]:
+        hooks = [hook for event in events for hook in (revision.hooks_for(event) if revision else ())]
+        return {Ref.of(manifest): manifest for manifest in self.manifests_of_hooks(hooks)}
+
     def placed(self, parts: list[Part]) -> dict[Ref, Part]:
         manifests = self.cluster.placed(part.manifest for part in parts)
         return {Ref.of(m): Part(m, part.text) for m, part in zip(manifests, parts, strict=True)}
@@ -56,27 +64,60 @@ class Release:
     def owns(self, item: Object) -> bool:
         return all(annotation(item, key) == value for key, value in self.marks.items())
 
+    def inspection(self, going: Collection[Ref] = ()) -> Inspection:
+        """A look at what uses objects of the release. Users that are `going` do not count."""
+        return Inspection(self.cluster, self.owner, going, release=self.name)
+
+    def same_content(self, one: Revision, other: Revision) -> bool:
+        """Whatever the layout of their text, which a post-renderer changes."""
+
+        def content(revision: Revision) -> tuple[object, ...]:
+            hooks = {Ref.of(manifest): manifest for manifest in self.manifests_of_hooks(revision.hooks)}
+            return revision.chart, revision.payload.get("config") or {}, self.manifests(revision), hooks
+
+        return one.id == other.id or content(one) == content(other)
+
     def amend(self, revision: Revision, status: str = "", description: str = "", **fields: object) -> Revision:
         """Rewrite a revision, unless someone has written to it since it was read."""
         info = {"status": status or revision.status, "description": description or revision.description}
         payload = {**revision.payload, **fields, "info": {**revision.payload["info"], **info}}
         if payload == revision.payload:
             return revision
-        kept = {key: revision.secret["metadata"][key] for key in ("uid", "resourceVersion")}
-        return self._write(payload, revision.labels, kept)
+        return self._rewrite(revision, payload, revision.labels) if revision.is_stored else Revision.unstored(payload)
 
-    def add(self, payload: Object, *, stand_in: bool = False) -> Revision:
+    def add(self, payload: Object, labels: Mapping[str, str] | None = None) -> Revision:
         """Store a new revision, which changes no object."""
-        number = max((revision.number for revision in self.revisions()), default=0) + 1
-        place = {"name": self.name, "namespace": self.cluster.namespace, "version": number}
-        return self._write({**payload, **place}, {STAND_IN: str(number)} if stand_in else {}, {})
+        place = {"name": self.name, "namespace": self.cluster.namespace, "version": self.next_number()}
+        return self._write({**payload, **place}, labels or {}, {})
 
-    def add_stand_in(self, like: Revision, parts: Iterable[Part], status: str) -> Revision:
-        info = {**like.payload["info"], "status": status, "description": f"A stand-in for revision {like.number}"}
-        return self.add({**like.payload, "manifest": standing_for(like.id, joined(parts)), "info": info}, stand_in=True)
+    def add_like(self, model: Revision, status: str, description: str, labels: Mapping[str, str]) -> Revision:
+        """Store a new revision with the content of another, as Helm does for a rollback."""
+        now = datetime.fromtimestamp(max(self.cluster.api.now(), model.started + 0.001), UTC).isoformat()
+        info = {**model.payload["info"], "last_deployed": now, "status": status, "description": description}
+        hooks = [{**hook.fields, "last_run": {"phase": ""}} for hook in model.hooks]
+        return self.add({**model.payload, "manifest": model.manifest, "hooks": hooks, "info": info}, labels)
+
+    def next_number(self) -> int:
+        return max((revision.number for revision in self.revisions()), default=0) + 1
+
+    def correct(self, revision: Revision, parts: Mapping[Ref, Part]) -> None:
+        """Have Helm find these objects in a revision, until `undo_corrections`."""
+        if parts != self.parts(revision):
+            manifest = corrections.corrected(revision.manifest, revision.number, revision.id, parts.values())
+            self._rewrite(revision, {**revision.payload, "manifest": manifest}, {**revision.labels, CORRECTED: "true"})
+
+    def undo_corrections(self, revisions: Iterable[Revision]) -> None:
+        for revision in revisions:
+            if CORRECTED in revision.labels:
+                labels = {key: value for key, value in revision.labels.items() if key != CORRECTED}
+                self._rewrite(revision, {**revision.payload, "manifest": revision.manifest}, labels)
 
     def delete(self, revision: Revision) -> None:
         self.cluster.delete(revision.secret)
+
+    def _rewrite(self, revision: Revision, payload: Object, labels: Mapping[str, str]) -> Revision:
+        kept = {key: revision.secret["metadata"][key] for key in ("uid", "resourceVersion")}
+        return self._write(payload, labels, kept)
 
     def _write(self, payload: Object, labels: Mapping[str, str], preconditions: Object) -> Revision:
         name, namespace = f"sh.helm.release.v1.{self.name}.v{payload['version']}", self.cluster.namespace

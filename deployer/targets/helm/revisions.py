@@ -3,7 +3,6 @@
 import base64
 import gzip
 import json
-import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,11 +12,13 @@ from functools import cached_property
 from deployer.contracts.values import Version, digest
 from deployer.errors import Refused
 from deployer.kube.objects.model import Object, dig, entries, labels_of, moment, name_of
+from deployer.targets.helm import corrections
+from deployer.targets.helm.versions import HelmData
 
 # Later revisions inherit labels, so the value of each of these starts with the revision's own number.
 RUN = "deployer/run"
 STAND_IN = "deployer/stand-in"
-_SAME_AS = "# deployer version "  # the first line of a manifest that deployer wrote
+CORRECTED = "deployer/corrected"  # its manifest may have a correction in it
 
 
 def decode(secret: Object) -> Object:
@@ -30,10 +31,6 @@ def decode(secret: Object) -> Object:
 
 def encode(payload: Object) -> str:
     return base64.b64encode(base64.b64encode(gzip.compress(json.dumps(payload).encode(), mtime=0))).decode()
-
-
-def standing_for(id: str, manifest: str) -> str:
-    return f"{_SAME_AS}{id}\n{manifest}"
 
 
 @dataclass(frozen=True)
@@ -78,13 +75,27 @@ class Revision:
     def payload(self) -> Object:
         return self._load()
 
-    @property
+    @cached_property
     def manifest(self) -> str:
-        return str(self.payload.get("manifest", ""))
+        """Without any correction."""
+        return corrections.settled(str(self.payload.get("manifest", "")), self.number)
 
     @property
     def description(self) -> str:
         return str(dig(self.payload, "info", "description", default=""))
+
+    @property
+    def notes(self) -> str:
+        return str(dig(self.payload, "info", "notes", default="")).strip()
+
+    @property
+    def own_labels(self) -> dict[str, str]:
+        """Those that a later revision inherits."""
+        return {key: value for key, value in self.labels.items() if key not in ("createdAt", "modifiedAt")}
+
+    @property
+    def is_stored(self) -> bool:
+        return "uid" in self.secret["metadata"]
 
     @property
     def is_pending(self) -> bool:
@@ -92,7 +103,7 @@ class Revision:
 
     @property
     def is_stand_in(self) -> bool:
-        """It exists only for Helm to read in one operation."""
+        """An earlier deployer made it for Helm to read in one operation, and was killed before it deleted it."""
         return self.labels.get(STAND_IN) == str(self.number)
 
     @property
@@ -122,14 +133,16 @@ class Revision:
     @cached_property
     def id(self) -> str:
         """A rollback copies all of this, so it has the ID of what it restores."""
-        if given := re.match(rf"{_SAME_AS}(\w+)", self.manifest):
-            return given[1]
+        if given := corrections.given_id(self.manifest):
+            return given
         hooks = sorted(str(hook.fields.get("manifest")).strip() for hook in self.hooks)
         return digest([self.chart, self.payload.get("config") or {}, self.manifest.strip(), hooks])[:20]
 
-    def version(self, **data: object) -> Version:
+    def version(
+        self, input: str | None = None, *, awaits_work: bool = False, definitions: Sequence[str] = ()
+    ) -> Version:
         label = f"release {self.payload.get('name')} revision {self.number} ({self.chart})"
-        return Version(self.id, label, {"revision": self.number, **data})
+        return Version(self.id, label, HelmData(self.number, input, awaits_work, tuple(definitions)).stored())
 
     @cached_property
     def hooks(self) -> list[Hook]:
@@ -168,5 +181,5 @@ def in_place(revisions: Sequence[Revision]) -> Revision | None:
 
 def with_id(revisions: Sequence[Revision], version: Version) -> Revision | None:
     """The very revision if it is still there, else the newest with the same content."""
-    ordered = sorted(revisions, key=lambda r: (r.number != version.data.get("revision"), -r.number))
+    ordered = sorted(revisions, key=lambda r: (r.number != HelmData.of(version).revision, -r.number))
     return next((revision for revision in ordered if revision.id == version.id and not revision.is_stand_in), None)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from deployer.fields import Text, one_or_many
+from deployer.fields import Settings, Text, Texts, one_or_many
 from deployer.kube.settings import ClusterSettings
 
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
@@ -38,6 +38,13 @@ Layers = Annotated[
 ]
 
 
+class Login(Settings):
+    username: Text
+    """The account's name."""
+    password: Text
+    """Its password or token. Keep it in `secrets`."""
+
+
 class HelmSettings(ClusterSettings):
     """Installs or upgrades a Helm release, with Helm 3 or 4."""
 
@@ -55,6 +62,12 @@ class HelmSettings(ClusterSettings):
     """The authority that signed the certificate of the repository or registry."""
     plain_http: bool = False
     """Reach an OCI registry without TLS."""
+    logins: dict[Text, Login] = {}
+    """For each OCI registry's host, the login to use in place of those of `helm registry login`."""
+    post_renderer: Texts = []
+    """A program, or a list of it and its arguments, that reads the rendered manifests and prints changed ones."""
+    skip_crds: bool = False
+    """Neither install nor upgrade what is in `crds/`."""
     create_namespace: bool = False
     """Create the namespace if it is missing."""
     post_hooks: Literal["when-ready", "at-once"] = "when-ready"

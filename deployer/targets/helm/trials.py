@@ -1,10 +1,14 @@
-"""The server's dry run of one object as Helm would apply it. Nothing here writes."""
+"""The server's dry run of one object as Helm would apply it, and clearing the way for that apply."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from deployer.kube.client.api import ApiError
-from deployer.kube.delivery import refusals
+from deployer.kube.delivery import managers, refusals
+from deployer.kube.objects import field_sets, takeover
+from deployer.kube.objects.field_sets import Path
 from deployer.kube.objects.model import Object, dig, labels_of, replaced, uid_of
+from deployer.kube.objects.ownership import captured
 from deployer.targets.helm.release import Release
 
 _MANAGER = "helm"
@@ -15,6 +19,7 @@ class Trial:
     result: Object | None = None
     error: ApiError | None = None
     conflicts: dict[str, list[str]] = field(default_factory=dict)  # with managers other than Helm
+    blocking: Sequence[Path] = ()  # live fields that cannot stay beside the manifest's, such as a probe's other handler
 
     @property
     def is_immutable(self) -> bool:
@@ -49,8 +54,24 @@ def attempt(manifest: Object, live: Object | None, release: Release) -> Trial:
         trial.error = error
     if live and trial.error and trial.error.code == 422 and not trial.is_immutable:
         # Something may be merged in that Helm would drop, such as the other handler of a probe.
+        blocking = takeover.blocking(body, live, trial.error.causes)
         try:
-            return Trial(send("PUT", replaced(body, ("metadata", "uid"), uid_of(live))), None, trial.conflicts)
+            return Trial(
+                send("PUT", replaced(body, ("metadata", "uid"), uid_of(live))), None, trial.conflicts, blocking
+            )
         except ApiError as error:
             trial.error = error if error.code == 422 and not refusals.is_immutable(error) else None
+            trial.blocking = blocking
     return trial
+
+
+def hand_to_helm(live: Object, paths: Sequence[Path], release: Release) -> None:
+    """Have Helm's next server-side apply remove these fields. No value changes until then."""
+    managers.rewrite(release.cluster, live, lambda fresh: takeover.claimed(fresh, paths, _MANAGER))
+
+
+def with_fields(manifest: Object, live: Object, paths: Sequence[Path]) -> Object:
+    """The manifest with these fields of the live object, so that Helm's client-side patch removes them."""
+    extras = (extra.path for extra in field_sets.extras(manifest, live))
+    others = {extra for extra in extras if not any(path[: len(extra)] == extra for path in paths)}
+    return {**captured(field_sets.merged(manifest, live, others)), "metadata": manifest["metadata"]}

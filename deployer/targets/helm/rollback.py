@@ -1,0 +1,187 @@
+"""Moving a release back. Left to itself Helm would run old Jobs again, shrink claims, and delete new data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from deployer.contracts.values import Version
+from deployer.errors import Refused
+from deployer.kube.delivery import diffs, restarts
+from deployer.kube.health.monitor import Monitor
+from deployer.kube.kinds import definitions, jobs
+from deployer.kube.kinds.base import Action, Change
+from deployer.kube.objects.model import Object, Ref, annotation
+from deployer.kube.objects.ownership import captured, went_to_a_plan
+from deployer.kube.objects.references import CONFIG
+from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off
+from deployer.kube.pruning.removal import delete_all
+from deployer.targets.helm import baselines, diff_lines, trials
+from deployer.targets.helm.binary import Command, Helm
+from deployer.targets.helm.crds import CRD
+from deployer.targets.helm.hooks import is_at_work
+from deployer.targets.helm.operations import Operation, Operator
+from deployer.targets.helm.parts import Part
+from deployer.targets.helm.post_renderer import annotated
+from deployer.targets.helm.release import Release
+from deployer.targets.helm.restarts import Restarts
+from deployer.targets.helm.revisions import Revision, with_id
+from deployer.targets.helm.upgrade import ADOPTED, replace_objects
+from deployer.targets.helm.versions import HelmData
+
+
+@dataclass(frozen=True)
+class _Plan:
+    present: dict[Ref, Part]  # as they were last applied
+    target: dict[Ref, Part]
+    found: dict[Ref, Object]
+    deleted: list[Ref]
+    restarts: Restarts
+
+
+class Rollback:
+    def __init__(self, release: Release, helm: Helm, operator: Operator, monitor: Monitor, *, restarts: bool) -> None:
+        self._release = release
+        self._helm = helm
+        self._operator = operator
+        self._monitor = monitor
+        self._restarts = restarts
+        self._cluster = release.cluster
+
+    def carry_out(self, to: Version) -> Version:
+        release, operator, key, data = self._release, self._operator, f"rollback {to.id}", HelmData.of(to)
+        live, wanted = release.live(), self._wanted(to)
+        self._monitor.begin(self._changes(self._plan(wanted)), backwards=True)
+        self._halt(live, wanted)
+        self._restore_hook_config(wanted)
+        in_order = live and live.id == to.id and (live.status == "deployed" or live.number == data.revision)
+        if live and in_order and not operator.has_begun(key):
+            release.context.say(f"revision {live.number} is still in place")
+            return self._as_newest(live).version(data.input)
+        rejected = live.number if live and operator.wrote(live) and live.id != to.id else None
+        made = operator.carry_out(Operation(key, wanted, "rollback", lambda: self._prepare(to)))
+        for revision in release.revisions():
+            if revision.number == rejected and revision.status == "superseded":
+                release.amend(revision, "failed", "Applied, but never verified: deployer rolled it back")
+        return made.version(data.input)
+
+    def diff(self, to: Version) -> list[str]:
+        release, live, wanted = self._release, self._release.live(), self._wanted(to)
+        plan, lines = self._plan(wanted), [diff_lines.headline(release.name, live, wanted)]
+        writer = diff_lines.Lines(release, diffs.secret_fields(release.context), to)
+        for change in self._changes(plan):
+            config = plan.restarts.causes.get(change.ref)
+            if change.action is not Action.NONE:
+                remark = restarts.remark(config) if config else ""
+                lines += writer.of_object(remark, change.live, change.manifest, exists=bool(change.live))
+        lines += [f"- {ref}" for ref in plan.deleted]
+        return [*lines, *writer.of_hooks(live, wanted, "rollback")]
+
+    def _wanted(self, to: Version) -> Revision:
+        if (wanted := with_id(self._release.revisions(), to)) is None:
+            raise Refused("pruned", f"Helm's history no longer has {to.label}")
+        return wanted
+
+    def _as_newest(self, live: Revision) -> Revision:
+        """After a failure that changed no object. `helm list` shows the newest revision, which has to be true."""
+        release, newest = self._release, self._release.newest()
+        if newest is None or newest.number == live.number or live.status != "deployed":
+            return live
+        copy = release.add_like(live, "deployed", f"Rollback to {live.number}", live.own_labels)
+        release.amend(live, "superseded")
+        return copy
+
+    def _halt(self, live: Revision | None, wanted: Revision) -> None:
+        """Work that runs is left to finish. What has not begun goes, or it would start against the old version."""
+        self._operator.hooks.remove_dead()
+        work = [m for m in self._release.manifests(live).values() if is_one_off(m) and live and live.id != wanted.id]
+        found = self._cluster.fetch(work).values()
+        delete_all([i for i in found if not jobs.is_finished(i) and not is_at_work(i, self._cluster)], self._cluster)
+
+    def _hook_config(self, revision: Revision | None) -> dict[Ref, Object]:
+        """Many charts make their config a hook, so that a migration can read it. Helm never rolls that back."""
+        made = self._release.hook_objects(revision, "pre-upgrade", "post-upgrade")
+        return {ref: manifest for ref, manifest in made.items() if ref.type in CONFIG}
+
+    def _restore_hook_config(self, wanted: Revision) -> None:
+        config = self._hook_config(wanted)
+        later = [r for r in self._release.revisions() if r.number > wanted.number]
+        for ref, item in self._cluster.fetch(config.values()).items():
+            manifest = config[ref]
+            upgraded = any(ref in self._release.hook_objects(r, "pre-upgrade", "post-upgrade") for r in later)
+            if upgraded and annotation(item, "helm.sh/hook") and item.get("data") != manifest.get("data"):
+                self._release.context.say(f"putting back {ref}, which is a hook")
+                self._cluster.patch(item, {"data": {**dict.fromkeys(item.get("data", ())), **manifest.get("data", {})}})
+
+    def _plan(self, wanted: Revision) -> _Plan:
+        original = self._release.parts(wanted)
+        present, found = baselines.as_applied(self._release, original)
+        target = {
+            ref: _never_narrowed(part, present.get(ref), found.get(ref))
+            for ref, part in original.items()
+            if not is_one_off(part.manifest)
+        }
+        manifests = {ref: part.manifest for ref, part in target.items()}
+        before = {ref: part.manifest for ref, part in present.items()} | self._hook_config(self._release.live())
+        planned = Restarts(self._restarts, self._release.next_number())
+        for ref, manifest in manifests.items():
+            if ref in found and restarts.stamp_of(manifest) == restarts.stamp_of(found[ref]):
+                planned.consider(manifest, found[ref], manifests | self._hook_config(wanted), before, {})
+        for ref in planned.causes:
+            text = annotated(f"\n{target[ref].text}\n", planned.annotations, self._cluster.namespace)
+            target[ref] = Part(restarts.with_stamp(manifests[ref], planned.stamps[ref]), text.strip("\n"))
+        return _Plan(present, target, found, self._to_delete(present, manifests, found), planned)
+
+    def _to_delete(
+        self, present: Mapping[Ref, Part], target: dict[Ref, Object], found: Mapping[Ref, Object]
+    ) -> list[Ref]:
+        """What the later version added, but for data, work, and what is someone else's or used by them."""
+        adopted = self._release.context.journal.memo.get(ADOPTED, ())
+        added = [
+            ref
+            for ref in present
+            if ref not in target and ref.id not in adopted and (item := found.get(ref))
+            if not (is_one_off(item) or holds_data(item) or asks_to_stay(item) or went_to_a_plan(item))
+        ]
+        passive = [ref.id for ref in added if not is_active(ref)]
+        used = {
+            left.id for left in self._release.inspection(present).leftovers(passive, target, ()) if left.kept_because
+        }
+        return [ref for ref in added if ref.id not in used]
+
+    def _changes(self, plan: _Plan) -> list[Change]:
+        changes = []
+        for ref, part in plan.target.items():
+            before = (plan.present.get(ref) or part).manifest if ref in plan.found else None
+            action = Action.NONE if before == part.manifest else Action.UPDATE if before else Action.CREATE
+            changes.append(Change(part.manifest, before, action, part.manifest))
+        return changes
+
+    def _prepare(self, to: Version) -> Command:
+        release, wanted = self._release, self._wanted(to)
+        plan, newest = self._plan(wanted), release.revisions()[-1]
+        base = {ref: plan.present.get(ref, part) for ref, part in plan.target.items() if ref in plan.found}
+        fixed = []
+        for ref in [ref for ref, part in base.items() if part != plan.target[ref] or ref not in plan.present]:
+            trial = trials.attempt(plan.target[ref].manifest, plan.found[ref], release)
+            if trial.is_immutable and not holds_data(plan.found[ref]):
+                fixed.append(plan.found[ref])
+            elif trial.blocking and wanted.is_server_side and self._helm.major > 3:
+                trials.hand_to_helm(plan.found[ref], trial.blocking, release)
+        replace_objects(fixed, release)
+        base |= {ref: part for ref, part in plan.present.items() if ref in plan.target or ref in plan.deleted}
+        release.context.journal.own(ref.id for ref in plan.present)  # so that what stays now can be pruned later
+        release.correct(wanted, plan.target)
+        if newest.number != wanted.number:
+            release.correct(newest, base)
+        forcing = self._helm.forcing if wanted.is_server_side else []
+        return Command(["rollback", release.name, str(wanted.number), *forcing])
+
+
+def _never_narrowed(old: Part, present: Part | None, live: Object | None) -> Part:
+    """A claim keeps its size, and a definition the fields and versions that objects may have come to use."""
+    if live and live["kind"] == "PersistentVolumeClaim":
+        return present or old
+    if live and live["kind"] == CRD and definitions.lost(live, old.manifest):
+        current = present or Part.of(captured(live))
+        lacking = definitions.lost(old.manifest, live)
+        return Part.of(definitions.widened(current.manifest, old.manifest)) if lacking else current
+    return old
