@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -34,42 +33,6 @@ def launch(name: str, command: Command, options: dict[str, Any]) -> NoReturn:
     # What only reports has failed if the report is lost. The exit code of a deploy stays true to the deploy.
     only_reports = name in _ONLY_REPORT or "--dry-run" in request.own_flags
     sys.exit(2 if reporter.lost_result and only_reports and result.exit_code < 2 else result.exit_code)
-
-
-def poll(options: dict[str, Any], once: bool, listen: tuple[str, int] | None) -> int:
-    from deployer.gitops.monitor import serving
-    from deployer.gitops.poller import Poller, Watch
-    from deployer.report.folder import FolderPerDeploy
-
-    reports = options.pop("report")
-
-    def new_reporter() -> Reporter:
-        reporter = reporter_for(options)
-        if reports:
-            reporter.add(FolderPerDeploy(reports))
-        return reporter
-
-    watch = Watch(
-        options["repo"],
-        options["ref"],
-        options["plans"],
-        request_from(Path(), options),
-        options["interval"],
-        options["retry"],
-        options["require_signed"] or bool(options["allowed_signers"]),
-        options["allowed_signers"],
-    )
-    poller = Poller(watch, halting_clock(), new_reporter)
-    with ExitStack() as stack:
-        try:
-            if reports:
-                reports.mkdir(parents=True, exist_ok=True)
-            if listen:
-                port = stack.enter_context(serving(poller.monitor, *listen))
-                new_reporter().emit("note", None, f"serving /healthz and /metrics on {listen[0]} port {port}")
-        except OSError as error:
-            raise click.UsageError(f"cannot use {error.filename or '--listen'}: {error.strerror}") from None
-        return poller.once() if once else poller.forever()
 
 
 def halting_clock() -> Clock:

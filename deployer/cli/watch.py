@@ -1,6 +1,7 @@
-"""The command of a git poller."""
+"""The git poller, and the commands that pause and resume it."""
 
 import sys
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -17,8 +18,8 @@ def _plans(context: click.Context, parameter: click.Parameter, values: tuple[str
     return values
 
 
-def _not_empty(context: click.Context, parameter: click.Parameter, value: str) -> str:
-    if not value.strip() or value.startswith("-"):
+def _not_empty(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    if value is not None and (not value.strip() or value.startswith("-")):
         raise click.BadParameter("must not be empty, or start with a dash")
     return value
 
@@ -36,16 +37,26 @@ def _address(context: click.Context, parameter: click.Parameter, value: str | No
     epilog=example(
         "deployer watch deploy/plan.yaml --repo https://git.example.com/shop.git --ref main",
         "deployer watch 'plans/*.yaml' --repo /srv/git/shop.git --ref main --once",
+        "deployer watch plan.yaml --repo git@git.example.com:shop.git --tags 'v*' --drift mend",
     )
 )
 @click.argument("plans", nargs=-1, required=True, metavar="PLAN...", callback=_plans)
 @click.option("--repo", required=True, metavar="URL", callback=_not_empty, help="Anything that git can fetch.")
-@click.option("--ref", default="HEAD", show_default=True, callback=_not_empty, help="A branch, tag or full commit ID.")
+@click.option("--ref", callback=_not_empty, help="A branch, tag or full commit ID. Default: HEAD.")
+@click.option("--tags", metavar="GLOB", callback=_not_empty, help="Follow the highest version among these tags.")
+@click.option("--pre-releases", is_flag=True, help="With --tags: also follow versions such as v2.0.0-rc.1.")
+@click.option(
+    "--drift",
+    type=click.Choice(["report", "mend"]),
+    default="report",
+    show_default=True,
+    help="What to do about changes made outside deployer.",
+)
 @click.option(
     "--interval", default="30s", show_default=True, metavar="DURATION", callback=options.duration, help="Between polls."
 )
 @click.option("--once", is_flag=True, help="Poll once, and exit with the run's code.")
-@click.option("--retry", is_flag=True, help="With --once: deploy an input that is held after a failure or rollback.")
+@click.option("--retry", is_flag=True, help="With --once: deploy what is held, or a tag that is refused.")
 @options.force
 @click.option("--require-signed", is_flag=True, help="Refuse a commit that `git verify-commit` does not accept.")
 @click.option(
@@ -73,9 +84,46 @@ def watch(once: bool, listen: tuple[str, int] | None, **given: Any) -> None:
         raise click.UsageError("--retry and --force need --once, or every restart would deploy again")
     if given["interval"] <= 0:
         raise click.BadParameter("must be more than 0", param_hint="--interval")
-    from deployer.cli.launch import poll
+    if given["ref"] and given["tags"]:
+        raise click.UsageError("give either --ref or --tags")
+    if given["pre_releases"] and not given["tags"]:
+        raise click.UsageError("--pre-releases needs --tags")
+    from deployer.cli.poll import poll
 
     sys.exit(poll(given, once, listen))
 
 
-COMMANDS = (watch,)
+_lock_wait = click.option(
+    "--lock-wait",
+    default="10m",
+    show_default=True,
+    metavar="DURATION",
+    callback=options.duration,
+    help="Wait this long for a deploy that is under way.",
+)
+
+
+@click.command(epilog=example("deployer pause plan.yaml --reason 'sale'", "deployer pause --target nomad --name web"))
+@options.plan_or_name
+@_lock_wait
+@click.option("--reason", default="", metavar="TEXT", help="Shown by `status` and by the poller.")
+def pause(reason: str, **given: Any) -> None:
+    """Keep every poller from deploying or mending a plan, until `resume`."""
+    from deployer.cli.launch import launch
+    from deployer.commands.pause import pause
+
+    launch("pause", partial(pause, reason=reason), given)
+
+
+@click.command(epilog=example("deployer resume plan.yaml", "deployer resume --target nomad --name web"))
+@options.plan_or_name
+@_lock_wait
+def resume(**given: Any) -> None:
+    """Let pollers deploy a paused plan again."""
+    from deployer.cli.launch import launch
+    from deployer.commands.pause import resume
+
+    launch("resume", resume, given)
+
+
+COMMANDS = (watch, pause, resume)

@@ -56,7 +56,7 @@ def _destroy(session: Session, step: Step, to_delete: Sequence[str], polled: boo
             session.conclude(step, Conclusion(Outcome.NEEDS_ATTENTION, [error]))
         raise
     runs = [release for release in reversed(step.record.history) if release.kind == "run"]
-    if polled and runs:  # or the poller would put it back at the next commit
+    if (polled or step.record.polling.pause) and runs:  # or the poller would put it back at the next commit
         held = [runs[0], *[release for release in runs if release.watched][:1]]
         with step.context.tolerating("keep a poller from deploying it again"):
             step.journal.erase(Hold.on(held, "destroyed", step.record.hold))

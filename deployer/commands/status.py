@@ -25,6 +25,7 @@ from deployer.engine.verify import images_of
 from deployer.engine.wait_rules import READY
 from deployer.errors import Failed
 from deployer.report.result import Outcome
+from deployer.state.record import pause_of
 from deployer.state.release import Release
 from deployer.state.rollback_targets import undo_newest
 from deployer.state.transitions import UNSETTLED, Status
@@ -34,6 +35,10 @@ def status(session: Session) -> Ending:
     loaded = open_recorded(session)
     announce(session, find_removed(session, loaded))
     states = session.each(state_of)
+    pause = pause_of([step.record for step in loaded.all_steps])
+    for step in loaded.steps:
+        lines = [f"pollers are {pause.describe()}"] if pause and step is loaded.steps[0] else []
+        session.amend(step, findings=lines, details={"pause": pause.model_dump() if pause else None})
 
     def report(step: Step) -> None:
         conclusion = _described(step, states[step.name], _judged(step, states[step.name]))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from deployer.plan.variables import Inputs
 
-_WORK_BY_NAME = ("status", "history", "recover", "unlock", "rollback", "destroy")
+_WORK_BY_NAME = ("status", "history", "recover", "unlock", "rollback", "destroy", "pause", "resume")
 
 
 @dataclass(frozen=True)

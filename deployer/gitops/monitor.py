@@ -12,6 +12,7 @@ from socketserver import ThreadingTCPServer
 from deployer.report.result import Result
 
 _FAILED_POLLS_BORNE = 2
+_SKIPPED = ("held", "nothing-new", "paused", "drift")
 
 
 class Monitor:
@@ -20,10 +21,11 @@ class Monitor:
         self._polls: Counter[str] = Counter(ok=0, failed=0)
         self._runs: Counter[tuple[str, str]] = Counter()
         self._results: dict[str, Result] = {}
+        self._removed: Sequence[str] = ()
         self._failed_polls = 0
         self._reason = ""
         self._succeeded_at = 0.0
-        self._commit = ""
+        self._revision: dict[str, str] = {}
 
     def polled(self, ok: bool, reason: str = "") -> None:
         with self._lock:
@@ -31,16 +33,22 @@ class Monitor:
             self._failed_polls, self._reason = 0 if ok else self._failed_polls + 1, reason
             self._succeeded_at = time.time() if ok else self._succeeded_at
 
-    def moved(self, commit: str, plans: Sequence[str]) -> None:
+    def moved(self, revision: Mapping[str, str], plans: Sequence[str]) -> None:
         with self._lock:
-            self._commit = commit
+            self._revision = dict(revision)
             self._results = {plan: result for plan, result in self._results.items() if plan in plans}
 
-    def ran(self, plan: str, result: Result) -> None:
+    def looked(self, plan: str, result: Result, *, reported: bool) -> None:
+        """A look that had nothing new to report is not counted as a run."""
         with self._lock:
             self._results[plan] = result
-            skipped = any(step.reason in ("held", "nothing-new") for step in result.steps)
-            self._runs[plan, "skipped" if skipped else result.outcome] += 1
+            if reported:
+                skipped = any(step.reason in _SKIPPED for step in result.steps)
+                self._runs[plan, "skipped" if skipped else result.outcome] += 1
+
+    def removed(self, plans: Sequence[str]) -> None:
+        with self._lock:
+            self._removed = list(plans)
 
     def health(self) -> tuple[int, str]:
         """A failed deploy is no fault of the poller's, and restarting it would not help."""
@@ -54,7 +62,8 @@ class Monitor:
             results = [({"plan": plan}, result) for plan, result in self._results.items()]
             polls = [({"result": word}, count) for word, count in self._polls.items()]
             runs = [({"plan": plan, "outcome": word}, count) for (plan, word), count in self._runs.items()]
-            commits = [({"commit": self._commit}, 1)] * bool(self._commit)
+            commits = [(self._revision, 1)] if self._revision else []
+            removed = [({"plan": plan}, 1) for plan in self._removed]
             succeeded_at = self._succeeded_at
         return "".join(
             [
@@ -64,8 +73,20 @@ class Monitor:
                 _family("runs_total", "Runs of each plan.", runs),
                 _family("exit_code", "Of each plan's last run.", [(at, r.exit_code) for at, r in results]),
                 _family("release", "Of each plan's last run.", [(at, r.release) for at, r in results if r.release]),
+                _family("drift", "Steps that were changed outside deployer.", [(at, _drifted(r)) for at, r in results]),
+                _family("paused", "1 while the plan is paused.", [(at, _has(r, "paused")) for at, r in results]),
+                _family("held", "1 while the plan's input is held.", [(at, _has(r, "held")) for at, r in results]),
+                _family("removed", "Plans that have left the repository, and are still deployed.", removed),
             ]
         )
+
+
+def _drifted(result: Result) -> int:
+    return sum(bool(step.details.get("drift")) for step in result.steps)
+
+
+def _has(result: Result, reason: str) -> int:
+    return int(any(step.reason == reason for step in result.steps))
 
 
 def _family(name: str, about: str, samples: Sequence[tuple[Mapping[str, str], float]]) -> str:

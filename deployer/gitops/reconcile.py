@@ -1,14 +1,12 @@
-"""One plan at one commit: deploy it as `run` would, unless there is nothing new or it is held."""
+"""One look at one plan: deploy it as `run` would, unless there is nothing new or it is held. Then look for drift."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from deployer.engine.conclusion import Conclusion, Ending
-from deployer.engine.load import Loaded, load
+from deployer.engine.conclusion import Ending
+from deployer.engine.load import load
 from deployer.engine.locate import locate, read_records
 from deployer.engine.locking import lock
 from deployer.engine.numbering import number_release
-from deployer.engine.releases import spec_digests
 from deployer.engine.removed_steps import find_removed
 from deployer.engine.roll_back_release import roll_back_release
 from deployer.engine.rollback_plan import plan_rollback
@@ -16,106 +14,170 @@ from deployer.engine.run_release import run_release
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import Refused
-from deployer.gitops.decision import Action, Decision, decide, held_by_a_person, is_attempt, is_fault
+from deployer.gitops.decision import Action, Decision, decide, last_polled, live_tagged
 from deployer.gitops.fingerprint import fingerprint, names_no_file
-from deployer.gitops.repository import Repository
+from deployer.gitops.mending import find_drift, mend, obstacle, run_only, unfinished_mend
+from deployer.gitops.options import Watch
+from deployer.gitops.record_keeping import bring_up_to_date, confirm, has_lifted_pause, has_moved, is_unrecorded_tag
+from deployer.gitops.rotation import steady_input
+from deployer.gitops.source import Source
+from deployer.gitops.specs import Specs
+from deployer.gitops.standing_still import HOLDS, STANDING_STILL, stand_still
 from deployer.report.result import Outcome
+from deployer.state.record import Record, pause_of
 from deployer.state.transitions import UNDER_WAY, Status
 
-_HOLDS = (Action.HOLD_FAILURE, Action.HOLD_ROLLBACK)
-_TO_LIFT = "To try it again, push a change, or run the same `deployer watch` with --once --retry"
-_STANDING_STILL = {
-    Action.SKIP: (Outcome.UNCHANGED, "nothing-new"),
-    Action.AWAIT_PROMOTION: (Outcome.AWAITING_PROMOTION, "nothing-new"),
-    Action.HOLD_FAILURE: (Outcome.FAILED, "held"),
-    Action.HOLD_ROLLBACK: (Outcome.UNCHANGED, "held"),
-}
+_TO_MEND = "To put it back, run the same `deployer watch` with --once --drift mend"
+_TO_INSIST = "To try again, run the same `deployer watch` with --once --retry"
 
 
-def reconcile(session: Session, repository: Repository, retry: bool) -> Ending:
-    loaded = load(session, render=True)
-    session.each(lambda step: _require_data_outside(step, repository))
-    watched = fingerprint(session, loaded, repository)
-    loaded = locate(session, loaded)
-    read_records(session)
-    decision = _decide(session, loaded, watched, retry)
-    if decision.action not in _STANDING_STILL:
-        lock(session)
-        decision = _decide(session, loaded, watched, retry)  # another run may have ended since the first look
-    if decision.action is Action.DEPLOY:
-        removed = find_removed(session, loaded)
+class TooSoon(Exception):
+    """The same input was tried a short while ago, and the result of that still stands."""
+
+
+@dataclass
+class Memory:
+    """What a poller knows of a plan at its present commit, beside the records."""
+
+    input: str | None = None  # at the last look
+    may_deploy: bool = True  # it is time to try that input again
+    may_mend: bool = True
+    recorded: bool = False  # the last look found or made a record
+
+
+class Reconciler:
+    """Lives for one look."""
+
+    def __init__(self, session: Session, watch: Watch, source: Source, memory: Memory) -> None:
+        self.tried = False
+        self._session = session
+        self._watch = watch
+        self._source = source
+        self._memory = memory
+        self._insists = watch.retry or session.request.force
+        loaded = load(session, render=True)
+        session.each(self._require_data_outside)
+        self._watched = fingerprint(session, loaded, source.repository) | source.revision
+        self._loaded = locate(session, loaded)
+        self._specs = Specs(session, self._loaded, self._watched["files"], source)
+
+    def reconcile(self) -> Ending:
+        read_records(self._session)
+        memory = self._memory
+        self._watched["input"] = steady_input(self._session, self._loaded, self._watched, memory.input)
+        del self._watched["named"]
+        repeats, memory.input = memory.input == self._watched["input"], self._watched["input"]
+        if repeats and memory.recorded and not self._is_recorded and not self._watch.mend:
+            drift = {step.name: ["its record has been removed"] for step in self._loaded.steps}
+            return stand_still(self._session, Decision(Action.SKIP), drift, _TO_MEND)
+        try:
+            return self._act(repeats)
+        finally:
+            memory.recorded = self._is_recorded
+
+    def _act(self, repeats: bool) -> Ending:
+        session, decision = self._session, self._decide()
+        if decision.action in STANDING_STILL:
+            drift = find_drift(session, self._loaded.steps)
+            obstacles = self._obstacles_to_mending(decision, drift)
+            if not drift or len(obstacles) == len(drift):
+                self._stay(decision, repeats)
+                return stand_still(session, decision, drift, next(iter(obstacles.values()), ""))
+        mends = decision.action in STANDING_STILL or (self._memory.recorded and not self._is_recorded)
+        if repeats and not (self._memory.may_mend if mends else self._memory.may_deploy):
+            raise TooSoon
+        if not session.locked:
+            lock(session)
+            return self._act(repeats)  # another run may have ended since the first look
+        self.tried = True
+        self._source.soil()
+        if decision.action in STANDING_STILL:
+            mendable = {name: changes for name, changes in drift.items() if name not in obstacles}
+            return mend(session, self._loaded, mendable, self._watched)
+        return self._deploy() if decision.action is Action.DEPLOY else self._finish_rollback(decision)
+
+    @property
+    def _records(self) -> list[Record]:
+        return [step.record for step in self._loaded.steps]
+
+    @property
+    def _is_recorded(self) -> bool:
+        return any(step.journal.exists for step in self._loaded.steps)
+
+    def _require_data_outside(self, step: Step) -> None:
+        for path in filter(self._source.repository.contains, step.target.data_paths()):
+            cause = f"{path} is inside the poller's checkout, which is wiped for each commit. Use an absolute path"
+            raise Refused("data-in-checkout", cause)
+
+    def _decide(self) -> Decision:
+        session, watched = self._session, self._watched
+        decision = decide(self._records, self._loaded.digest, watched, self._specs.same_as)
+        forced = session.request.force or (self._watch.retry and decision.action in HOLDS)
+        if forced and decision.action is not Action.PAUSED:
+            return Decision(Action.DEPLOY)
+        if decision.action is Action.DEPLOY and self._watch.tags and not self._insists:
+            self._watch.tags.require_forward(watched["tag"], watched["commit"], live_tagged(self._records))
+        return decision
+
+    def _obstacles_to_mending(self, decision: Decision, drift: dict[str, list[str]]) -> dict[str, str]:
+        if decision.action is Action.LEAVE_RUN_BY_HAND:
+            return dict.fromkeys(drift, f"It is not mended: {decision.why}")
+        if decision.action is not Action.SKIP or not self._watch.mend:
+            return dict.fromkeys(drift, _TO_MEND if decision.action is Action.SKIP else "")
+        steps = [] if self._watch.retry else [step for step in self._loaded.steps if step.name in drift]
+        found = {step.name: obstacle(step, drift[step.name]) for step in steps}
+        return {name: f"It is not mended: {why}. {_TO_INSIST}" for name, why in found.items() if why}
+
+    def _stay(self, decision: Decision, repeats: bool) -> None:
+        session, loaded, skips = self._session, self._loaded, decision.action is Action.SKIP
+        for step in loaded.steps if skips else ():
+            if names_no_file(step, self._source.repository):
+                step.context.warn("its command names no file of the repository. List those it reads under `inputs`")
+        new_tag = skips and is_unrecorded_tag(self._records, self._watch.tags, self._watched.get("tag", ""))
+        outdated = has_lifted_pause(self._records) or (not repeats and has_moved(loaded))
+        if (new_tag or outdated) and not any(step.lock.inspect() for step in loaded.steps):
+            lock(session)
+            bring_up_to_date(loaded)
+            if new_tag and self._decide() == decision:
+                confirm(loaded, self._watched)
+
+    def _deploy(self) -> Ending:
+        session, loaded, watched = self._session, self._loaded, self._watched
+        removed, polled = find_removed(session, loaded), last_polled(self._records)
+        for step in removed:
+            if pause := pause_of([step.record, *self._records]):
+                why = f"{step.address.label} is {pause.describe()}"
+                return replace(
+                    stand_still(session, Decision(Action.PAUSED, why=why), {}), next=step.command_line("resume")
+                )
+        theirs = polled[0].commit if polled else None
+        if theirs and not self._source.repository.descends_from(watched["commit"], theirs) and self._source.has_moved():
+            raise Refused("ref-moved", f"another poller has deployed commit {theirs[:12]} meanwhile", retryable=True)
+        mending = [step for step in loaded.steps if unfinished_mend(step)]
+        if mending and polled and all(polled[0].watched[key] == watched[key] for key in ("input", "rules")):
+            return run_only(session, loaded, mending, removed, watched)
         ending = run_release(session, loaded, number_release(loaded, removed), removed, watched=watched)
         if ending.outcome is Outcome.UNCHANGED:
-            _adopt(loaded, watched)
+            confirm(loaded, watched)
         return ending
-    if decision.action is Action.FINISH_ROLLBACK:
-        return _finish_rollback(session, loaded, decision)
-    for step in loaded.steps if decision.action is Action.SKIP else ():
-        if names_no_file(step, repository):
-            step.context.warn("its command names no file of the repository. List those that it reads under `inputs`")
-    return _stand_still(session, decision)
 
+    def _finish_rollback(self, decision: Decision) -> Ending:
+        """Only the steps that still run the failed release: for any other, a rollback would undo a good one."""
+        session, loaded = self._session, self._loaded
 
-def _require_data_outside(step: Step, repository: Repository) -> None:
-    for path in filter(repository.contains, step.target.data_paths()):
-        cause = f"{path} is inside the poller's checkout, which is wiped for each commit. Use an absolute path"
-        raise Refused("data-in-checkout", cause)
+        def unfinished(step: Step) -> bool:
+            part = step.record.release(decision.release)
+            if part is None or not step.target.can_undo:
+                return False
+            follows = loaded.plan.options.atomic and "rollback" in step.spec.options.on_failure
+            return part.status is Status.ROLLING_BACK or (follows and part.status in (*UNDER_WAY, Status.HEALTHY))
 
-
-def _decide(session: Session, loaded: Loaded, watched: Mapping[str, str], retry: bool) -> Decision:
-    records, held = [step.record for step in loaded.steps], None
-    if any(record.hold and record.hold.spec_digests for record in records):
-        held = held_by_a_person(records, list(spec_digests(session, loaded).values()), watched["files"])
-    decision = held or decide(records, loaded.digest, watched)
-    return Decision(Action.DEPLOY) if session.request.force or (retry and decision.action in _HOLDS) else decision
-
-
-def _adopt(loaded: Loaded, watched: Mapping[str, str]) -> None:
-    """The input is live already, as when a fix by hand is committed. Noted, so that reverting it is a change."""
-    runs = [(step, release) for step in loaded.steps for release in step.record.releases if is_attempt(release)]
-    newest = max((release.number for _, release in runs), default=0)
-    for step, release in runs:
-        if release.number == newest and (release.status is Status.DEPLOYED or not release.watched):
-            with step.context.tolerating("write the record"), step.journal.changing():
-                release.watched = dict(watched)
-
-
-def _finish_rollback(session: Session, loaded: Loaded, decision: Decision) -> Ending:
-    """Only the steps that still run the failed release: for any other, a rollback would undo a good one."""
-
-    def unfinished(step: Step) -> bool:
-        part = step.record.release(decision.release)
-        if part is None or not step.target.can_undo:
-            return False
-        follows = loaded.plan.options.atomic and "rollback" in step.spec.options.on_failure
-        return part.status is Status.ROLLING_BACK or (follows and part.status in (*UNDER_WAY, Status.HEALTHY))
-
-    if not (steps := list(filter(unfinished, loaded.steps))):
-        return _stand_still(session, replace(decision, action=Action.HOLD_FAILURE))
-    session.reporter.emit("note", None, decision.why)
-    session.steps = steps
-    loaded = replace(loaded, steps=steps, left_out=[step for step in loaded.all_steps if step not in steps])
-    ending = roll_back_release(session, loaded, (), plan_rollback(session, loaded, (), None))
-    errors = [*session.concluded(steps[0]).errors, Refused("rollback-cut-short", decision.why)]
-    session.amend(steps[0], errors=errors)
-    return replace(ending, exit_code=None)  # 0 is for a rollback that someone asked for
-
-
-def _stand_still(session: Session, decision: Decision) -> Ending:
-    outcome, reason = _STANDING_STILL[decision.action]
-    concerned = [step for step in session.steps if step.record.release(decision.release)]
-    culprits = [step for step in concerned if is_fault(step.record.release(decision.release))]
-    # Exit 1 would say that the earlier version is back.
-    if decision.action is Action.HOLD_FAILURE and (stuck := [step for step in concerned if _needs_attention(step)]):
-        outcome, culprits = Outcome.NEEDS_ATTENTION, stuck
-    for step in session.steps if outcome is Outcome.UNCHANGED else culprits or concerned:
-        session.conclude(step, Conclusion(outcome), announce=False)
-    why = f"{decision.why}\n{_TO_LIFT}" if decision.action in _HOLDS else decision.why
-    session.amend((culprits or concerned or session.steps)[0], errors=[Refused(reason, why)])
-    promote = session.request.command_line("promote", "--release", str(decision.release))
-    return Ending(outcome, decision.release, promote if decision.action is Action.AWAIT_PROMOTION else None)
-
-
-def _needs_attention(step: Step) -> bool:
-    last = step.record.last
-    return last is not None and last.status is Status.NEEDS_ATTENTION
+        if not (steps := list(filter(unfinished, loaded.steps))):
+            return stand_still(session, replace(decision, action=Action.HOLD_FAILURE), {})
+        session.reporter.emit("note", None, decision.why)
+        session.steps = steps
+        loaded = replace(loaded, steps=steps, left_out=[step for step in loaded.all_steps if step not in steps])
+        ending = roll_back_release(session, loaded, (), plan_rollback(session, loaded, (), None))
+        errors = [*session.concluded(steps[0]).errors, Refused("rollback-cut-short", decision.why)]
+        session.amend(steps[0], errors=errors)
+        return replace(ending, exit_code=None)  # 0 is for a rollback that someone asked for

@@ -6,21 +6,21 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote
 
 import filelock
 
 from deployer import process
 from deployer.clock import Clock, describe
 from deployer.errors import Invalid, Refused, Unreachable
+from deployer.gitops.remote import Remote
 
-_ASK_SECONDS = 60.0
+_ASK_SECONDS = 30.0
+_SILENT_SECONDS = 120.0
 _WORK_SECONDS = 900.0
 _FETCHED = "refs/deployer/watched"
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}")
-_USER_INFO = re.compile(r"(?<=://)([^/]*)@")
 _SETTINGS = (
-    "--config-env=remote.origin.url=DEPLOYER_GIT_URL",  # it may hold a token, so it is in no file or argument
+    *("-c", "fetch.unpackLimit=1"),  # so that a small download reports its progress too
     *("-c", f"core.hooksPath={os.devnull}"),
     *("-c", "core.autocrlf=false"),
     *("-c", "gc.autoDetach=false"),
@@ -29,55 +29,67 @@ _SETTINGS = (
 
 
 class Repository:
-    def __init__(self, url: str, ref: str, folder: Path, clock: Clock) -> None:
-        self.label = _USER_INFO.sub("", url)
-        self.ref = ref
+    def __init__(self, remote: Remote, folder: Path, clock: Clock) -> None:
+        self.remote = remote
         self.checkout = folder / "checkout"
-        self.url = os.path.abspath(url) if os.path.exists(url) else url  # noqa: PTH100, PTH110 - a URL is no Path
-        self._folder = folder
+        self.folder = folder
         self._clock = clock
-
-    @property
-    def credentials(self) -> list[str]:
-        found = _USER_INFO.search(self.url) if self.url.startswith("http") else None
-        secret = found[1].split(":", 1)[-1] if found else ""  # a token may stand alone, as the user's name
-        return [secret, unquote(secret)]
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Keep out another poller with the same arguments, such as the next one that cron starts."""
-        lock = filelock.FileLock(self._folder / "lock", timeout=0, mode=0o600)
+        lock = filelock.FileLock(self.folder / "lock", timeout=0, mode=0o600)
         try:
-            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock.acquire()
         except filelock.Timeout:
             raise Refused("locked", f"another `deployer watch` is using {self.checkout}", retryable=True) from None
         except OSError as error:
-            raise Refused("state-directory", f"cannot use {self._folder}: {error}. Set DEPLOYER_STATE_DIR") from None
+            raise Refused("state-directory", f"cannot use {self.folder}: {error}. Set DEPLOYER_STATE_DIR") from None
         try:
             self._make_ready()
             yield
         finally:
             lock.release()
 
-    def tip(self) -> tuple[str, str]:
+    def tip(self, ref: str) -> tuple[str, str]:
         """The ref's full name and what it points at, with one question and no download."""
-        if _OBJECT_ID.fullmatch(self.ref):
-            return self.ref, self.ref
-        names = [self.ref, f"refs/heads/{self.ref}", f"refs/tags/{self.ref}"]
-        listed = self._remote("ls-remote", "origin", *names, seconds=_ASK_SECONDS)
-        found = {name: tip for tip, _, name in (line.partition("\t") for line in listed.splitlines()) if name in names}
+        if _OBJECT_ID.fullmatch(ref):
+            return ref, ref
+        names = [ref, f"refs/heads/{ref}", f"refs/tags/{ref}"]
+        found = {name: tip for name, tip in self._list("origin", *names).items() if name in names}
         if not found:
-            raise Refused("unknown-ref", f"{self.label} has no branch or tag `{self.ref}`", retryable=True)
+            raise Refused("unknown-ref", f"{self.remote.label} has no branch or tag `{ref}`", retryable=True)
         if len(found) > 1:
-            raise Invalid(f"`{self.ref}` is ambiguous; give --ref one of {', '.join(found)}")
+            raise Invalid(f"`{ref}` is ambiguous; give --ref one of {', '.join(found)}")
         return next(iter(found.items()))
 
-    def fetch(self, name: str) -> str:
+    def tags(self) -> dict[str, str]:
+        return {name.removeprefix("refs/tags/"): tip for name, tip in self._list("--tags", "--refs", "origin").items()}
+
+    def fetch(self, name: str, into: str = _FETCHED) -> str:
         """The commit that the ref points at now, which may be newer than `tip` saw."""
-        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        self._remote("fetch", *options, "origin", f"+{name}:{_FETCHED}")
-        return self._local("rev-parse", "--verify", f"{_FETCHED}^{{commit}}").strip()
+        options = ("--progress", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        self._download("fetch", *options, "origin", f"+{name}:{into}")
+        return self._local("rev-parse", "--verify", f"{into}^{{commit}}").strip()
+
+    def obtain(self, commit: str) -> bool:
+        """Whether an earlier commit can be had. After a force push the remote may have dropped it."""
+        if not _OBJECT_ID.fullmatch(commit):
+            return False
+        if self._git("cat-file", "-e", f"{commit}^{{commit}}").code != 0:
+            try:
+                self.fetch(commit, "refs/deployer/earlier")
+            except Unreachable as error:
+                if re.search(r"not our ref|unadvertised object", error.cause):
+                    return False
+                raise
+        return True
+
+    def descends_from(self, commit: str, earlier: str) -> bool:
+        return bool(_OBJECT_ID.fullmatch(earlier)) and (
+            self._git("merge-base", "--is-ancestor", earlier, commit).code == 0
+        )
 
     def require_signature(self, commit: str, allowed_signers: Path | None) -> None:
         settings = []
@@ -95,8 +107,12 @@ class Repository:
         self._local("clean", "-ffdxq")
         if (self.checkout / ".gitmodules").exists():
             self._local("submodule", "--quiet", "sync", "--recursive")
-            self._remote("submodule", "--quiet", "update", "--init", "--recursive", "--force", "--checkout")
+            self._download("submodule", "update", "--progress", "--init", "--recursive", "--force", "--checkout")
             self._local("submodule", "--quiet", "foreach", "--recursive", "git clean -ffdxq")
+
+    def has_checked_out(self, commit: str) -> bool:
+        """Someone may have deleted the checkout, or another poller with the same arguments may have moved it."""
+        return (self.checkout / ".git/HEAD").read_text().strip() == commit
 
     def contains(self, path: Path) -> bool:
         return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.checkout))
@@ -113,6 +129,14 @@ class Repository:
         listed = self._local("--literal-pathspecs", "ls-tree", "HEAD", "--", *files).splitlines() if files else []
         return listed + ([self._local("rev-parse", "HEAD^{tree}")] if "." in names else [])
 
+    def files_below(self, folder: Path) -> dict[str, str]:
+        """Git's ID of each file, by its path from the repository's root."""
+        if not self.contains(folder):
+            return {}
+        name = self._submodule_of(os.path.relpath(os.path.realpath(folder), os.path.realpath(self.checkout)))
+        listed = self._local("--literal-pathspecs", "ls-tree", "-rz", "HEAD", "--", name)
+        return {path: id for id, _, path in (entry.partition("\t") for entry in listed.split("\0")) if path}
+
     def _submodule_of(self, name: str) -> str:
         folders = reversed(Path(name).parents[:-1])
         return str(next((folder for folder in folders if (self.checkout / folder / ".git").exists()), name))
@@ -125,19 +149,41 @@ class Repository:
             for stale in (self.checkout / ".git").glob(pattern):
                 stale.unlink()
 
-    def _remote(self, *arguments: str, seconds: float = _WORK_SECONDS) -> str:
-        done = self._git(*arguments, seconds=seconds)
+    def _list(self, *arguments: str) -> dict[str, str]:
+        done = self._git("ls-remote", *arguments, seconds=_ASK_SECONDS)
+        if done.code is None:
+            raise self._silent(_ASK_SECONDS)
         if done.code != 0:
-            if re.search(r"corrupt|bad object|not a git repository: .*checkout|is empty", done.stderr):
-                self._discard()
-            raise Unreachable(f"cannot read {self.label}: {_trouble(done, seconds)}")
-        return done.stdout
+            raise self._failure(done.stderr)
+        return {name: tip for tip, _, name in (line.partition("\t") for line in done.stdout.splitlines())}
+
+    def _download(self, *arguments: str) -> None:
+        """It may take any time, as long as it reports progress."""
+        with process.start(["git", *_SETTINGS, *arguments], self.checkout, self._environment()) as git:
+            heard, heard_at = 0, self._clock.monotonic()
+            while git.code is None:
+                self._clock.sleep(1, git.changed)
+                if git.bytes_read > heard:
+                    heard, heard_at = git.bytes_read, self._clock.monotonic()
+                elif git.code is None and self._clock.monotonic() - heard_at > _SILENT_SECONDS:
+                    raise self._silent(_SILENT_SECONDS)
+        if git.code != 0:
+            raise self._failure(git.output)
+
+    def _silent(self, seconds: float) -> Unreachable:
+        return Unreachable(f"cannot read {self.remote.label}: no answer within {describe(seconds)}")
+
+    def _failure(self, output: str) -> Refused:
+        if re.search(r"corrupt|bad object|not a git repository: .*checkout|is empty", output):
+            self._discard()
+        return self.remote.refusal(output)
 
     def _local(self, *arguments: str) -> str:
         done = self._git(*arguments)
         if done.code != 0:
             self._discard()
-            raise Refused("checkout", f"git {arguments[0]} failed: {_trouble(done, _WORK_SECONDS)}", retryable=True)
+            said = process.tail(done.stderr, 8) if done.code else f"it took more than {describe(_WORK_SECONDS)}"
+            raise Refused("checkout", f"git {arguments[0]} failed: {said}", retryable=True)
         return done.stdout
 
     def _discard(self) -> None:
@@ -145,20 +191,16 @@ class Repository:
         shutil.rmtree(self.checkout, ignore_errors=True)
 
     def _git(self, *arguments: str, seconds: float = _WORK_SECONDS) -> process.Finished:
+        argv = ["git", *_SETTINGS, *arguments]
+        return process.capture(argv, self._clock, timeout=seconds, cwd=self.checkout, env=self._environment())
+
+    def _environment(self) -> dict[str, str]:
         # Started from a git hook, we inherit variables that point at someone's real repository.
         git_dir = self.checkout / ".git"
-        env = {
+        return {
             "GIT_DIR": str(git_dir),
             "GIT_WORK_TREE": str(self.checkout),
             "GIT_INDEX_FILE": str(git_dir / "index"),
-            "GIT_TERMINAL_PROMPT": "0",
             "LC_ALL": "C",
-            "DEPLOYER_GIT_URL": self.url,
+            **self.remote.environment(),
         }
-        return process.capture(
-            ["git", *_SETTINGS, *arguments], self._clock, timeout=seconds, cwd=self.checkout, env=env
-        )
-
-
-def _trouble(done: process.Finished, seconds: float) -> str:
-    return f"no answer within {describe(seconds)}" if done.code is None else process.tail(done.stderr, 8)

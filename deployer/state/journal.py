@@ -11,7 +11,7 @@ from deployer.errors import LockLost
 from deployer.retry import Retry
 from deployer.state import slots
 from deployer.state.holder import timestamp
-from deployer.state.record import KEPT_RELEASES, Hold, Record, decode, encode
+from deployer.state.record import KEPT_RELEASES, Hold, Polling, Record, decode, encode
 from deployer.state.release import Release
 from deployer.state.rollback_targets import RollbackTarget
 from deployer.state.transitions import GOOD, UNDER_WAY, UNSETTLED, Event, Status
@@ -60,15 +60,18 @@ class RecordJournal:
             pass
 
     def erase(self, hold: Hold | None = None) -> None:
-        """Forget the step. With a `hold`, only that and the newest release's number stay."""
+        """Forget the step. With a `hold`, that stays, with any pause and what tells a poller which commit is held."""
         if self._former and (former := slots.read(self._former, self._retry, "record")):
             slots.delete(self._former, self._retry, "record", former)
         old, self.entry = self.record, None
         if hold:
-            newest = old.history[-1].model_copy(update={"version": None, "previous": None, "status": Status.REVERTED})
-            self.record = Record(plan=old.plan, step=old.step, stored_as=old.stored_as, unchanged_in=[newest])
+            polled = [release.number for release in old.history if release.watched]
+            numbers = {old.history[-1].number, hold.release, *polled[-1:]}
+            gone = {"version": None, "previous": None, "status": Status.REVERTED}
+            kept = [release.model_copy(update=gone) for release in old.history if release.number in numbers]
+            self.record = Record(plan=old.plan, step=old.step, stored_as=old.stored_as, unchanged_in=kept)
             with self.changing() as record:
-                record.hold = hold
+                record.hold, record.polling = hold, Polling(pause=old.polling.pause, resumed=old.polling.resumed)
         else:
             if self._stored:
                 slots.delete(self._store, self._retry, "record", self._stored)

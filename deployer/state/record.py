@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from pydantic import Field
+
 from deployer.contracts.store import pack, unpack
 from deployer.contracts.values import Fence, Version
 from deployer.errors import Refused
@@ -42,6 +44,36 @@ class Hold(StoredModel):
         )
 
 
+class Pause(StoredModel):
+    """An operator's word that pollers leave the plan alone."""
+
+    id: str
+    by: str
+    since: str
+    reason: str = ""
+
+    def describe(self) -> str:
+        return f"paused by {self.by} since {self.since}" + (f": {self.reason}" if self.reason else "")
+
+
+class Mend(StoredModel):
+    """A release with which a poller undid drift."""
+
+    release: int
+    started: float  # Unix time
+    left: list[str] = []  # the drift that outlasted it
+
+
+class Polling(StoredModel):
+    """What pollers, and the people who steer them, tell each other."""
+
+    pause: Pause | None = None
+    resumed: list[str] = []  # the IDs of lifted pauses, which the records of other steps may still hold
+    confirmed: dict[str, str] = {}  # a `Release.watched` that was found live already, and so made no release
+    confirmed_after: int = 0  # the newest run at that time
+    mends: list[Mend] = []  # the latest, oldest first
+
+
 class Record(StoredModel):
     format: int = FORMAT
     plan: str | None = None
@@ -57,6 +89,7 @@ class Record(StoredModel):
     fences: list[Fence] = []
     memo: dict[str, Any] = {}
     hold: Hold | None = None
+    polling: Polling = Field(default_factory=Polling)
 
     @property
     def last(self) -> Release | None:
@@ -93,6 +126,12 @@ class Record(StoredModel):
 
     def in_history(self, number: int) -> Release | None:
         return next((r for r in reversed(self.history) if r.number == number), None)
+
+
+def pause_of(records: Sequence[Record]) -> Pause | None:
+    """One step's record is enough to pause a plan, or to resume it."""
+    resumed = {id for record in records for id in record.polling.resumed}
+    return next((pause for record in records if (pause := record.polling.pause) and pause.id not in resumed), None)
 
 
 def encode(record: Record, capacity: int) -> str:

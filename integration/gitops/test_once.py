@@ -228,7 +228,16 @@ def test_data_inside_the_checkout_is_refused(site):
 
 @pytest.mark.parametrize(
     "words",
-    ["/plan.yaml", "../plan.yaml", "p --interval 0", "p --retry", "p --listen x", "p --ref=--upload-pack=x"],
+    [
+        "/plan.yaml",
+        "../plan.yaml",
+        "p --interval 0",
+        "p --retry",
+        "p --listen x",
+        "p --ref=--upload-pack=x",
+        "p --ref a --tags b",
+        "p --pre-releases",
+    ],
 )
 def test_bad_usage(deployer, words):
     assert "Error: " in deployer("watch", *words.split(), "--repo", "remote").expect(2).stderr
@@ -245,3 +254,121 @@ def test_a_command_that_names_no_file_says_what_the_poller_cannot_see(site):
     site.plan(command={"run": ["true"]})
     site.poll().expect(0, "deployed")
     assert "`inputs`" in site.poll().expect(0, "unchanged").step["warnings"][0]
+
+
+def test_a_build_tool_reads_its_whole_folder(site, tmp_path):
+    tool = tmp_path / "make"
+    tool.write_text(f"#!/bin/sh\ncat version >> {site.log}; echo >> {site.log}")
+    tool.chmod(0o755)
+    site.plan(command={"run": [str(tool), "deploy"]})
+    site.poll().expect(0, "deployed")
+    assert site.poll(**{"README": "words", "docs/use.md": "words"}).expect(0, "unchanged").step["warnings"] == []
+    site.poll(version="2").expect(0, "deployed")
+    site.plan(command={"run": [str(tool), "deploy"], "inputs": ["deploy.sh"]})
+    site.poll().expect(0, "deployed")
+    site.poll(version="3").expect(0, "unchanged")
+    assert site.deployed == ["1", "2", "2"]
+
+
+def test_a_hold_outlasts_a_fix_by_hand_that_fails(site, tmp_path):
+    secret = tmp_path / "secret"
+    secret.write_text("first-password")
+    command = {"run": ["sh", "deploy.sh", "version"], "rollback": ["true"], "env": {"PW": "{{ pw }}", "V": "{{ v }}"}}
+    keys = {"vars": {"v": "git"}, "secrets": {"pw": {"file": str(secret)}}}
+    site.poll(**{"plan.yaml": {"name": "shop", **keys, "steps": [{"command": command}]}}).expect(0, "deployed")
+    site.poll(version="2").expect(0, "deployed")
+    site.by_hand("rollback").expect(0)
+    for fix, code in (("bad", 1), ("fix", 0)):
+        (site.remote.path / "version").write_text(fix)
+        site.deployer("run", "remote/plan.yaml", "--var", "v=hand").expect(code)
+        secret.write_text(f"password-after-{fix}")
+        site.poll().expect(0, "unchanged")
+    site.poll(version="3").expect(0, "deployed")
+    assert site.deployed == ["1", "2", "bad", "fix", "3"]
+
+
+def test_a_hold_ends_when_the_release_is_put_back_or_a_step_is_added(site):
+    for version in "12":
+        site.poll(version=version).expect(0, "deployed")
+    site.by_hand("rollback").expect(0)
+    site.deployer("rollback", "remote/plan.yaml", "--to", "2").expect(0)
+    assert site.poll().expect(0, "unchanged").step["reason"] == "nothing-new"
+    site.by_hand("rollback").expect(0)
+    assert site.poll().expect(0, "unchanged").step["reason"] == "held"
+    plan = json.loads((site.remote.path / "plan.yaml").read_text())
+    site.poll(**{"plan.yaml": {**plan, "steps": [shell("true", "migrate"), *plan["steps"]]}}).expect(0, "deployed")
+
+
+def test_a_pause_stops_every_deploy_and_outlasts_a_destroy(site):
+    assert "state directory" in site.by_hand("pause").expect(3).result["cause"]
+    site.poll().expect(0, "deployed")
+    site.deployer("pause", "remote/plan.yaml", "--reason", "the sale").expect(0)
+    assert "the sale" in site.deployer("status", "remote/plan.yaml").expect(0).stdout
+    paused = site.poll("--force", version="2").expect(0, "unchanged").step
+    assert paused["reason"] == "paused" and "the sale" in paused["cause"]
+    site.deployer("destroy", "remote/plan.yaml", "--yes").expect(0)
+    assert site.poll(version="3").expect(0).step["reason"] == "paused"
+    site.by_hand("resume").expect(0)
+    assert site.by_hand("resume").expect(0).step["findings"] == ["was not paused"]
+    site.poll().expect(0, "deployed")
+    assert site.deployed == ["1", "3"]
+
+
+class Tags:
+    def __init__(self, site):
+        self.site, self.git = site, site.remote.git
+        step = shell(f"echo {{{{ tag }}}}=$(cat version) >> {site.log}; ! grep -q bad version", rollback="true")
+        site.remote.commit({"plan.yaml": {"name": "shop", "steps": [step]}})
+
+    def release(self, tag, version):
+        self.site.remote.commit({"version": version})
+        self.git("tag", "-f", "-a", "-m", "release", tag)
+
+    def poll(self, *options):
+        words = ("watch", "plan.yaml", "--repo", "remote", "--tags", "v*", "--once", "-o", "json")
+        return self.site.deployer(*words, *options)
+
+
+def test_the_highest_released_tag_is_followed(site):
+    tags = Tags(site)
+    assert tags.poll().expect(3).result["reason"] == "unknown-ref"
+    for tag, version in (("v1.10.0", "a"), ("v1.9.0", "b"), ("v2.0.0-rc.1", "c"), ("other-3.0.0", "d")):
+        tags.release(tag, version)
+    assert tags.poll().expect(0, "deployed").events[0]["tag"] == "v1.10.0"
+    tags.poll().expect(0, "unchanged")
+    tags.poll("--pre-releases").expect(0, "deployed")
+    assert tags.poll().expect(3).result["reason"] == "older-tag"
+    tags.git("tag", "v2.0.0", "v2.0.0-rc.1^{}")
+    tags.poll().expect(0, "deployed")
+    assert site.deployed == ["v1.10.0=a", "v2.0.0-rc.1=c", "v2.0.0=c"]
+    assert "tag=v2.0.0" in site.deployer("status", "remote/plan.yaml").expect(0).stdout
+    site.by_hand("rollback").expect(0)
+    assert tags.poll().expect(0).step["reason"] == "held"
+
+
+def test_a_deleted_or_moved_tag_deploys_nothing_unasked(site, tmp_path):
+    tags = Tags(site)
+    tags.release("v1.0.0", "a")
+    tags.release("v1.1.0", "b")
+    tags.poll().expect(0, "deployed")
+    tags.git("tag", "-d", "v1.1.0")
+    shutil.rmtree(tmp_path / "state/watch")
+    assert "v1.1.0 is deployed" in tags.poll().expect(3).result["cause"]
+    tags.release("v1.1.0", "c")
+    assert tags.poll().expect(3).result["reason"] == "moved-tag"
+    tags.poll("--retry").expect(0, "deployed")
+    tags.release("v1.2.0", "bad")
+    tags.poll().expect(1)
+    tags.release("v1.2.0", "d")  # it never went live, so it may be made again
+    tags.poll().expect(0, "deployed")
+    assert site.deployed == ["v1.1.0=b", "v1.1.0=c", "v1.2.0=bad", "v1.2.0=d"]
+
+
+def test_a_tag_that_changed_nothing_may_not_move_either(site):
+    tags = Tags(site)
+    site.plan()
+    for tag, outcome in (("v1.0.0", "deployed"), ("v1.0.1", "unchanged")):
+        tags.release(tag, "a")
+        tags.poll().expect(0, outcome)
+    tags.release("v1.0.1", "b")
+    assert tags.poll().expect(3).result["reason"] == "moved-tag"

@@ -43,4 +43,4 @@ CASES = {
 
 @pytest.mark.parametrize(("records", "action"), CASES.values(), ids=CASES)
 def test_decision(records, action):
-    assert decide(records, "digest", NOW).action is action
+    assert decide(records, "digest", NOW, lambda numbers, holds=(): False).action is action

@@ -1,0 +1,45 @@
+"""Keeping back the output of a look until it is known to be news."""
+
+from collections.abc import Callable
+
+from deployer.report.events import Event, Reporter
+from deployer.report.result import Outcome, Result
+
+
+class Quiet:
+    """A sink that passes everything on once real work starts, and otherwise only if it is told to."""
+
+    def __init__(self, new_reporter: Callable[[], Reporter], *, speak: bool) -> None:
+        self._new_reporter = new_reporter
+        self._output = new_reporter() if speak else None
+        self._kept: list[Event] = []
+
+    @property
+    def has_spoken(self) -> bool:
+        return self._output is not None
+
+    def __call__(self, event: Event) -> None:
+        if event["event"] != "result":
+            self._kept.append(event)
+            if self.has_spoken or event["event"] == "phase":
+                self._speak()
+
+    def finish(self, result: Result) -> None:
+        self._speak().finish(result)
+
+    def _speak(self) -> Reporter:
+        self._output = self._output or self._new_reporter()
+        while self._kept:
+            fields = dict(self._kept.pop(0))
+            self._output.emit(fields.pop("event"), fields.pop("step"), fields.pop("message"), **fields)
+        return self._output
+
+
+def gist(result: Result) -> object:
+    """Equal for two results of which the second is no news."""
+    drift = [(step.name, step.details["drift"]) for step in result.steps if step.details.get("drift")]
+    reasons = [(step.reason, step.cause) for step in result.steps if step.reason in ("held", "paused")]
+    if result.retryable:  # its cause may count attempts or name a port
+        return result.reason
+    waiting = result.outcome is Outcome.AWAITING_PROMOTION
+    return result.exit_code, result.cause if result.exit_code else None, drift, reasons, waiting
