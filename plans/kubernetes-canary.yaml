@@ -8,7 +8,6 @@ steps:
   - name: web
     kubernetes:
       manifests: [../templates/kubernetes/web.yaml.j2]
-      restart_on_config_change: true
       canary: { steps: [1, 50%] }
     checks:
       - http: { port: http, path: /, body: hello }

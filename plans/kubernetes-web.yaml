@@ -10,6 +10,5 @@ steps:
   - name: web
     kubernetes:
       manifests: [../templates/kubernetes/web.yaml.j2]
-      restart_on_config_change: true
     checks:
       - http: { port: http, path: / }

@@ -58,6 +58,24 @@ def test_a_rollback_by_hand_leaves_the_field_that_someone_else_has_stored(kube, 
     assert ponds.fields() == ["depth"]
 
 
+def test_a_custom_resource_that_is_a_hook_is_made_again_only_if_it_had_finished(kube, ponds):
+    definition = ponds.definition("depth")
+    schema = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    schema["properties"]["status"] = {"type": "object", "properties": {"finishedAt": {"type": "string"}}}
+    hooks = [ponds.pond(name, depth=1) for name in ("database", "workflow")]
+    for hook in hooks:
+        hook["metadata"]["annotations"] = {"argocd.argoproj.io/hook": "PreSync"}
+    path = kube.path(f"{ponds.group}/v1/ponds")
+
+    def deploy(colour):
+        kube.deploy(*hooks, definition, config_map(colour=colour), health=[{"kind": "Pond"}]).expect(0, "deployed")
+        return [item["metadata"]["uid"] for item in kube.api("GET", path)["items"]]
+
+    before = deploy("blue")
+    kube.api("PATCH", f"{path}/workflow", {"status": {"finishedAt": "2026-01-01T00:00:00Z"}})
+    assert [old == new for old, new in zip(before, deploy("green"), strict=True)] == [True, False]
+
+
 def test_a_failed_release_neither_narrows_nor_removes_a_definition(kube, ponds):
     failing = job("exit 1")
     failing["metadata"]["annotations"] = {"deployer/wave": "1"}

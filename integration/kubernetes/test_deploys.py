@@ -115,17 +115,6 @@ def test_many_large_objects_are_stored_in_parts_and_drift_is_noticed(kube, proje
     assert kube.get("configmaps", "part-0")["data"] == maps[0]["data"]
 
 
-def test_config_restarts_pods_only_on_request(kube):
-    def release(colour, **settings):
-        kube.deploy(deployment(envFrom=env_from()), config_map(colour=colour), **settings).expect(0, "deployed")
-        return kube.names("pods")
-
-    assert release("blue") == release("red")
-    before = release("red", restart_on_config_change=True)
-    (after,) = release("green", restart_on_config_change=True)
-    assert [after] != before and kube.kubectl("exec", after, "--", "sh", "-c", "echo $colour") == "green\n"
-
-
 def test_a_change_by_someone_else_during_the_wait_is_neither_claimed_nor_undone(kube, project):
     kube.deploy(deployment(1)).expect(0)
     kube.plan(deployment(2, "sleep 600"))

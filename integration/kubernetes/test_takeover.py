@@ -93,6 +93,12 @@ def test_a_field_leaves_with_the_manifest_although_kubectl_had_set_it_too(kube):
     assert kube.get("configmaps", "settings")["data"] == {"A": "1"}
 
 
+def test_a_manifest_with_no_count_keeps_the_one_that_it_takes_over(kube):
+    make(kube, "helm4", [deployment(replicas=0)])
+    kube.deploy(workload("Deployment"), args=["--allow", "other-owner"]).expect(0)
+    assert kube.get("deployments", "web")["spec"]["replicas"] == 0
+
+
 def test_a_stateful_set_that_is_found_half_rolled_goes_back_to_the_revision_that_serves(kube):
     kube.apply(workload("StatefulSet", spec={"replicas": 2}))
     eventually(lambda: kube.serving() == ["1", "1"], 120)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby
 
 from deployer import parallel
@@ -16,7 +17,6 @@ from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds.base import Action, Change, Kind
 from deployer.kube.kinds.definitions import DEFINITION, defined_type
 from deployer.kube.objects import order, takeover
-from deployer.kube.objects.field_sets import Path
 from deployer.kube.objects.model import (
     Object,
     Ref,
@@ -150,16 +150,12 @@ class Applier:
         if body:
             notes = {**dig(body, "metadata", "annotations", default={}), **marked["metadata"]["annotations"]}
             marked = {**body, "metadata": {**marked["metadata"], "annotations": notes}}
+        write = partial(self._send, marked, dry_run=dry_run)
         if live is None:
-            return self._send(marked, None, dry_run)
+            return write(None)
         if dry_run:
-            return self._try(marked, live)
-        try:
-            return self._send(marked, self._take_over(marked, live), dry_run)
-        except ApiError as error:
-            if not (blocking := _blocking(marked, live, error)):
-                raise
-        return self._send(marked, self._take_over(marked, live, blocking), dry_run)
+            return managers.try_takeover(self.cluster, marked, live, write)
+        return managers.take_over(self.cluster, marked, live, write, afresh=self.is_autoscaled(Ref.of(live)))
 
     def is_autoscaled(self, ref: Ref) -> bool:
         if tier(ref) < WORKLOAD_TIER or not ref.namespace:
@@ -238,23 +234,6 @@ class Applier:
             self.context.warn(f"the manifest of {ref} overrides a change: {refusals.describe_conflicts(edits)}")
         return self.cluster.apply(marked, force=True, dry_run=dry_run)
 
-    def _try(self, marked: Object, live: Object) -> Object:
-        """A dry run cannot take fields over first, so those that would leave with that are removed here."""
-        try:
-            result = self._send(marked, live, dry_run=True)
-        except ApiError as error:
-            if error.code != 422 or refusals.is_immutable(error):
-                raise
-            if not (leaving := [*takeover.leaving(marked, live), *_blocking(marked, live, error)]):
-                raise
-            return managers.try_whole(self.cluster, takeover.predicted(marked, live, leaving))
-        if not (leaving := takeover.leaving(marked, live)):
-            return result
-        result = takeover.predicted({}, result, leaving)
-        if any(path[0] == "f:spec" for path in leaving):  # some may come back as defaults
-            return managers.try_whole(self.cluster, result)
-        return result
-
     def _awaits_the_bundle(self, error: ApiError) -> bool:
         """A dry run stores nothing, so it misses what the same bundle, or an earlier step, would have made."""
         missed = refusals.missed(error)
@@ -263,23 +242,8 @@ class Applier:
         coming = any(ref.name == missed[1] and ref.kind.lower() in missed[0].lower() for ref in self.bundle)
         return coming or self.context.policy.follows
 
-    def _take_over(self, marked: Object, live: Object, blocking: Sequence[Path] = ()) -> Object | None:
-        """Returns the object as it is now."""
-
-        def handed_over(item: Object) -> list[Object] | None:
-            return takeover.handed_over(marked, item, blocking)
-
-        if handed_over(live) or self.is_autoscaled(Ref.of(live)):
-            return managers.rewrite(self.cluster, live, handed_over)
-        return live
-
     def _remove(self, live: Object) -> None:
         if not is_terminating(live):
             self.context.say(f"deleting {Ref.of(live)}, to make it again")
             self.cluster.delete(live)
         self.cluster.await_gone([live])
-
-
-def _blocking(manifest: Object, live: Object, error: ApiError) -> list[Path]:
-    curable = error.code == 422 and not refusals.is_immutable(error)
-    return takeover.blocking(manifest, live, error.causes) if curable else []

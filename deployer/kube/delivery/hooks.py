@@ -8,7 +8,7 @@ from deployer.kube.delivery.restarts import Objects
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import order
-from deployer.kube.objects.model import Object, Ref, is_built_in
+from deployer.kube.objects.model import Object, Ref, dig, is_built_in
 from deployer.kube.objects.order import Event, Phase
 from deployer.kube.objects.ownership import Owner
 from deployer.kube.objects.references import needs
@@ -16,6 +16,8 @@ from deployer.kube.objects.traits import holds_data, is_one_off
 
 _PROGRESS = "hooks"  # in the memo: the hooks of one attempt that have started or are done
 _STARTED, _DONE = "started", "done"
+_END_TIMES = ("completionTime", "completedAt", "finishedAt", "terminationTime")
+_ENDED_WELL = ("Succeeded", "Completed")
 
 
 class Hooks:
@@ -47,7 +49,7 @@ class Hooks:
         assert hook
         change = self._applier.plan_one(manifest, live, hook=_moment(event, phase))
         started = _key(ref, event, phase) in self._progress
-        if live and order.runs_afresh(manifest) and not (is_one_off(manifest) or started or _is_storage(live)):
+        if live and not started and not is_one_off(manifest) and _is_spent(live):
             change.action, change.remark = Action.REPLACE, "it is made again"
         change.remark = ", ".join(filter(None, [f"{hook.name} hook", change.remark]))
         return change
@@ -101,6 +103,12 @@ def _moment(event: Event, phase: Phase) -> str:
 
 def _key(ref: Ref, event: Event, phase: Phase) -> str:
     return f"{_moment(event, phase)} {ref.id}"
+
+
+def _is_spent(live: Object) -> bool:
+    """It did its work by being made, as a Workflow does. Any other custom resource may be a database."""
+    ended = any(dig(live, "status", key) for key in _END_TIMES) or dig(live, "status", "phase") in _ENDED_WELL
+    return not _is_storage(live) and bool(dig(live, "metadata", "generateName") or ended)
 
 
 def _is_storage(live: Object) -> bool:

@@ -14,7 +14,7 @@ from deployer.kube.objects.ownership import HELM_RELEASE, Owner, was_applied, we
 GUARDS = {
     "field-conflict": "takes fields from another controller or tool, which may set them back",
     "immutable-field": "deletes an object and makes it again, with the downtime that this brings",
-    "delete-data": "deletes a namespace, a volume, a claim or a definition, with all that is in it",
+    "delete-data": "deletes a namespace, volume, claim, definition or custom resource, or fields of a definition",
     "other-namespace": "deploys objects that name another namespace than the step's",
     "no-room-to-surge": "starts a rollout that a quota will not let finish",
     "not-rolled-out": "reports success while the pods still run the earlier version",
@@ -43,11 +43,11 @@ def examine(changes: Sequence[Change], applier: Applier, origins: Mapping[Ref, s
         elif applier.cluster.resource(change.manifest) is None:
             message = f"the cluster has no kind {change.ref.kind} in {api_version}"
             later = applier.context.policy.follows
-            change.findings.append(Finding("unknown-kind", message + ", yet" * later, warning=later))
+            change.findings.append(Finding("unknown-kind", f"{message}, yet" if later else message, warning=later))
         else:
             kind.validate(change, applier)
             change.findings += () if change.findings else kind.preflight(change, applier)
-        change.findings += _trespass(change, applier)
+        change.findings += _ownership_findings(change, applier)
         if _only_lost_a_field(change, applier):
             change.action = Action.NONE
 
@@ -68,7 +68,7 @@ def _only_lost_a_field(change: Change, applier: Applier) -> bool:
     return Owner.of(live) == applier.owner and not is_terminating(live) and not any(differences(live, result))
 
 
-def _trespass(change: Change, applier: Applier) -> list[Finding]:
+def _ownership_findings(change: Change, applier: Applier) -> list[Finding]:
     ref, findings, asked = change.ref, [], applier.settings.namespace
     if asked and ref.namespace not in ("", asked):
         findings.append(Finding("other-namespace", f"{ref} is for the namespace {ref.namespace}, not {asked}"))

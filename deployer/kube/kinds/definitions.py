@@ -58,6 +58,8 @@ def widened(current: Object, earlier: Object) -> Object:
     for version in entries(current, "spec", "versions"):
         old = before.pop(version["name"], version)
         schema = schemas.union(dig(version, *_SCHEMA, default={}), dig(old, *_SCHEMA, default={}))
+        if version.get("storage") and not _is_converted(current):  # it stores what is written as any version
+            schema = schemas.union(schema, _served(earlier).get(_storage(earlier), schema))
         versions.append({**replaced(version, _SCHEMA, schema), "served": version["served"] or old["served"]})
     versions += [{**version, "storage": False} for version in before.values()]
     return replaced(current, ("spec", "versions"), versions)
@@ -72,11 +74,15 @@ def _storage(definition: Object) -> str:
     return next((str(v["name"]) for v in entries(definition, "spec", "versions") if v.get("storage")), "")
 
 
+def _is_converted(definition: Object) -> bool:
+    return bool(dig(definition, "spec", "conversion", "strategy") == "Webhook")
+
+
 def _successors(live: Object, wanted: Object) -> Iterator[tuple[str, Object | None]]:
     """Each version that is served now, with a schema that its objects must then fit; None if it goes."""
     old, new = _served(live), _served(wanted)
     yield from ((version, new.get(version)) for version in old)
-    converted = dig(wanted, "spec", "conversion", "strategy") == "Webhook"
+    converted = _is_converted(wanted)
     if _storage(live) != _storage(wanted) and _storage(live) in old and _storage(wanted) in new and not converted:
         yield _storage(live), new[_storage(wanted)]
 
@@ -94,4 +100,5 @@ def _losses(live: Object, wanted: Object, cluster: Cluster, bundle: Mapping[Ref,
                 if any(entry.get("apiVersion") == resource.api_version for entry in writers):
                     yield f"{where} is written as {version}"
             elif item["apiVersion"] == resource.api_version:
-                yield from (f"{where} has {path}" for path in schemas.misfits({**item, "status": None}, schema))
+                given = schemas.without_defaults({**item, "status": None}, _served(live)[version])
+                yield from (f"{where} has {path}" for path in schemas.misfits(given, schema))

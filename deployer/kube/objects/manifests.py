@@ -123,8 +123,10 @@ def _mistake(item: Any) -> str | None:
     for key in ("name", "namespace"):
         if not isinstance(name := dig(item, "metadata", key, default=""), str) or "/" in name or name in (".", ".."):
             return f"`{name}` cannot be a {key}"
-    texts = [("metadata", "labels"), ("metadata", "annotations")]
-    for path in texts + [("data",), ("stringData",)] * (item["kind"] == "Secret" and item["apiVersion"] == "v1"):
+    texts: list[tuple[str, ...]] = [("metadata", "labels"), ("metadata", "annotations")]
+    if item["kind"] == "Secret" and item["apiVersion"] == "v1":
+        texts += [("data",), ("stringData",)]
+    for path in texts:
         if not isinstance(mapping := dig(item, *path, default={}), dict):
             return f"`{'.'.join(path)}` must be a mapping"
         if wrong := [key for key, value in mapping.items() if not isinstance(value, str | None)]:

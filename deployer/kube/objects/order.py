@@ -84,17 +84,14 @@ def hook_of(manifest: Object) -> Hook | None:
     return Hook(",".join(names), moments, key == _HELM_HOOK, "hooksucceeded" in policies, "hookfailed" in policies)
 
 
-def runs_afresh(hook: Object) -> bool:
-    """It does its work by being made, as a Job or a Workflow does, so it is made again each time."""
-    return is_one_off(hook) or not is_built_in(Ref.of(hook).group) or bool(dig(hook, "metadata", "generateName"))
-
-
 def is_resource(manifest: Object) -> bool:
     """It is part of what runs, and so is watched and rolled back. So is a hook that every deploy leaves in place."""
     hook = hook_of(manifest)
-    return hook is None or (
-        all(map(hook.phases, _DEPLOYS)) and not hook.deleted_on_success and not runs_afresh(manifest)
-    )
+    if hook is None:
+        return True
+    may_be_work = is_one_off(manifest) or not is_built_in(Ref.of(manifest).group)
+    lasts = not (may_be_work or hook.deleted_on_success or dig(manifest, "metadata", "generateName"))
+    return lasts and all(map(hook.phases, _DEPLOYS))
 
 
 def is_skipped(manifest: Object) -> bool:

@@ -50,6 +50,18 @@ def misfits(value: Any, schema: Any, path: str = "") -> Iterator[str]:
                 yield field
 
 
+def without_defaults(value: Any, schema: Any) -> Any:
+    """What its author gave it, as far as that can be told."""
+    if isinstance(value, list):
+        return [without_defaults(item, dig(schema, "items")) for item in value]
+    if not isinstance(value, dict):
+        return value
+    own = {name: dig(schema, "properties", name) for name in value}
+    return {
+        name: without_defaults(inner, own[name]) for name, inner in value.items() if inner != dig(own[name], "default")
+    }
+
+
 def union(current: Object, earlier: Object) -> Object:
     """`current`, widened so that what fitted `earlier` fits too. Where their types differ, `current` stands."""
     if current.get("type") != earlier.get("type"):

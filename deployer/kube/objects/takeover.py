@@ -83,7 +83,8 @@ def _folded(live: Object) -> list[Object]:
     """Its managers, with our predecessors' fields as ours. `kubectl create` gives up its pods, and keeps the rest."""
     managers = managers_of(live)
     theirs = list(filter(_declares_all, managers))
-    fields, kept = fields_of(theirs), [entry for entry in managers if entry not in theirs]
+    fields = excluding(fields_of(theirs), _REPLICAS)  # a manifest with no count must not scale it down to 1
+    kept = [entry for entry in managers if entry not in theirs]
     if Owner.of(live) is None and pod_template(live):
         pods = (*_template_of(live), "f:spec")
         if made := dig(fields_of(entry for entry in kept if _name(entry) in _CREATORS), *pods):

@@ -18,7 +18,7 @@ from deployer.kube.kinds import jobs
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.manifests import Manifests, with_generated_name
 from deployer.kube.objects.model import Object, Ref
-from deployer.kube.objects.ownership import Owner, captured
+from deployer.kube.objects.ownership import Owner
 from deployer.kube.pruning import removal
 from deployer.kube.pruning.leftovers import Inspection
 from deployer.kube.target import ClusterTarget
@@ -28,8 +28,7 @@ from deployer.targets.kubernetes.planning import Deploy
 from deployer.targets.kubernetes.restoring import obstacle_to
 from deployer.targets.kubernetes.rollout import Rollout
 from deployer.targets.kubernetes.settings import KubernetesSettings, NamedSettings
-from deployer.targets.kubernetes.version_data import VersionData, amended
-from deployer.targets.kubernetes.versions import Versions, label
+from deployer.targets.kubernetes.versions import Versions
 
 _SETTINGS = "settings"  # in the memo
 
@@ -87,7 +86,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
 
     def live(self) -> Version | None:
         if self._subject.stub:
-            return self._named_version(self._subject.stub)
+            return self._versions.live_object(self._subject.stub)
         if not self.context.journal.owned:  # with no record, only the files can say what to look for
             self._render_if_possible()
         wanted, versions, journal = self._wanted(), self._versions, self.context.journal
@@ -218,17 +217,6 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         ref = Ref("", "Namespace", "", self.cluster.namespace)
         given = self._manifests.objects.get(ref) if self._manifests else None
         return given or (ref.stub("v1") if self._manifests and self.context.policy.follows else None)
-
-    def _named_version(self, stub: Object) -> Version | None:
-        """The step's live version, of which only that object is judged; or else the object as it is."""
-        whole, ref = self._versions.live({}), Ref.of(stub)
-        if whole and ref in self._versions.last:
-            return amended(whole, stages=[], as_found=True, only=ref.id)
-        found = self.cluster.fetch([stub])
-        if not found:
-            return None
-        id = self._versions.bundles.know(bundle := {ref: captured(item) for ref, item in found.items()})
-        return VersionData(bundle=id, as_found=True, only=ref.id).version(id, label(bundle, id))
 
     @cached_property
     def monitor(self) -> Monitor:

@@ -99,6 +99,16 @@ class Versions:
         said = f"{newest.label} with {edited[0]} changed by someone else"
         return amended(replace(newest, id=id[:20], label=said), as_found=True)
 
+    def live_object(self, stub: Object) -> Version | None:
+        """The live version, of which only that object is judged; or else the object as it is."""
+        whole, ref = self.live({}), Ref.of(stub)
+        if whole and ref in self.last:
+            return amended(whole, stages=[], as_found=True, only=ref.id)
+        if not (found := self._cluster.fetch([stub])):
+            return None
+        id = self.bundles.know(bundle := {ref: captured(found[ref])})
+        return VersionData(bundle=id, as_found=True, only=ref.id).version(id, label(bundle, id))
+
     def restore_point(self, live: Version) -> Version | None:
         """Our own manifest of each object that is as we applied it, and a capture of every other."""
         survey, snapshot, stepped_back = Survey(self._cluster), dict(self.last), False
