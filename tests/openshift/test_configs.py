@@ -10,8 +10,8 @@ from deployer.kube.health.pods import Facts
 from deployer.kube.health.verdicts import Scene
 from deployer.kube.kinds.controllers import config_health, deadlock, history, triggers
 from deployer.kube.kinds.controllers.config_health import ConfigScene
-from deployer.kube.kinds.controllers.launching import needs_starting
-from deployer.kube.kinds.controllers.lineage import DESIRED
+from deployer.kube.kinds.controllers.config_rollout import needs_starting
+from deployer.kube.kinds.controllers.related import DESIRED
 from deployer.kube.objects.model import Ref
 from integration.openshift import updater
 

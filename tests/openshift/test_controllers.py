@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from deployer.kube.kinds.controllers import lineage, stamps
-from deployer.kube.kinds.controllers.pace import Old, Standing, Step, next_move
+from deployer.kube.kinds.controllers import related, template_hash
+from deployer.kube.kinds.controllers.roll_steps import Counts, Old, Step, next_move
 from deployer.kube.objects.ownership import Owner
 from deployer.kube.settings import Rolling
 
@@ -28,7 +28,7 @@ def controller(name, size=2, labels=None, owner=None, notes=None, ready=None, **
 
 
 def update_of(source, desired=3):
-    return {lineage.SOURCE: f"{source}:uid-{source}", lineage.DESIRED: str(desired)}
+    return {related.SOURCE: f"{source}:uid-{source}", related.DESIRED: str(desired)}
 
 
 def after(move, now):
@@ -47,7 +47,7 @@ def after(move, now):
 def test_every_roll_ends_within_its_bounds_and_bad_pods_stop_it(surge, unavailable):
     pace = Rolling(max_surge=surge, max_unavailable=unavailable)
     for wanted, stale, other, good in itertools.product(range(5), range(5), range(4), (True, False)):
-        now = Standing(wanted, stale, 0, Old("web", stale, stale), [Old("other", other, other)])
+        now = Counts(wanted, stale, 0, Old("web", stale, stale), [Old("other", other, other)])
         for _ in range(40):
             move = next_move(now, pace)
             if move is None and good:
@@ -65,11 +65,11 @@ def test_every_roll_ends_within_its_bounds_and_bad_pods_stop_it(surge, unavailab
 @pytest.mark.parametrize(
     ("now", "backwards", "expected"),
     [
-        (Standing(3, 0, 0, Old("web", 0, 0), [Old("b", 2, 1), Old("a", 2, 2)]), False, (Step.SHRINK, "b", False)),
-        (Standing(3, 1, 0, Old("web", 0, 0), [Old("a", 3, 0)]), False, None),  # they may all come back
-        (Standing(3, 1, 1, Old("web", 0, 0), [Old("a", 3, 0)]), False, (Step.SHRINK, "a", False)),
-        (Standing(3, 1, 0, Old("web", 0, 0), [Old("a", 3, 0)]), True, (Step.SHRINK, "a", False)),
-        (Standing(3, 4, 3, Old("web", 1, 1)), False, (Step.TRIM, "web", True)),
+        (Counts(3, 0, 0, Old("web", 0, 0), [Old("b", 2, 1), Old("a", 2, 2)]), False, (Step.SHRINK, "b", False)),
+        (Counts(3, 1, 0, Old("web", 0, 0), [Old("a", 3, 0)]), False, None),  # they may all come back
+        (Counts(3, 1, 1, Old("web", 0, 0), [Old("a", 3, 0)]), False, (Step.SHRINK, "a", False)),
+        (Counts(3, 1, 0, Old("web", 0, 0), [Old("a", 3, 0)]), True, (Step.SHRINK, "a", False)),
+        (Counts(3, 4, 3, Old("web", 1, 1)), False, (Step.TRIM, "web", True)),
     ],
 )
 def test_old_pods_that_are_not_ready(now, backwards, expected):
@@ -92,13 +92,13 @@ BY_APP = {"replaces": {"app": "web"}}
         ([controller("old", 0, notes={"deployer/prune": "keep"})], BY_APP, []),
         ([controller("old", labels=WEB, owner=US), controller("worker", labels=WORKER, owner=US)], {}, ["old"]),
         ([controller("web"), controller("worker", labels=WORKER, owner=US)], {}, []),
-        ([controller("web"), controller("next", owner=US, notes={lineage.FULL_SIZE: "2"})], {}, ["next"]),
+        ([controller("web"), controller("next", owner=US, notes={related.FULL_SIZE: "2"})], {}, ["next"]),
         ([controller("worker-1", labels=WORKER, owner=US)], {"siblings": [controller("worker-2", labels=WORKER)]}, []),
         ([controller("web"), controller("next", notes=update_of("web"))], {}, ["next"]),
         ([controller("old"), controller("web", notes=update_of("old"))], {}, ["old"]),
         ([controller("z"), controller("a", labels={"x": "y"}, notes=update_of("z"))], BY_APP, ["a", "z"]),
         ([controller("web"), controller("next", notes=update_of("web-api"))], {}, []),
-        ([controller("web"), controller("next", notes={lineage.SOURCE: "web:an-earlier-uid"})], {}, []),
+        ([controller("web"), controller("next", notes={related.SOURCE: "web:an-earlier-uid"})], {}, []),
         ([controller(f"web-{HASH}", labels={"deployment": HASH})], {}, [f"web-{HASH}"]),
         ([controller(f"web-api-{HASH}", labels={"deployment": HASH})], {}, []),
     ],
@@ -106,7 +106,7 @@ BY_APP = {"replaces": {"app": "web"}}
 def test_predecessors(present, options, expected):
     manifest = controller("web", labels=WEB)
     siblings, replaces = [manifest, *options.get("siblings", [])], options.get("replaces")
-    found = lineage.predecessors(manifest, siblings, present, US, replaces, options.get("backwards", False))
+    found = related.predecessors(manifest, siblings, present, US, replaces, options.get("backwards", False))
     assert [item["metadata"]["name"] for item in found] == expected
 
 
@@ -115,10 +115,10 @@ def test_predecessors(present, options, expected):
     [((2, 2), (2, 2), "old"), ((2, 0), (2, 0), "old"), ((2, 0), (2, 2), "new"), ((0, 0), (3, 0), "new")],
 )
 def test_one_half_of_an_unfinished_update_is_the_way_back_at_its_full_size(old, new, restored):
-    source = controller("old", old[0], ready=old[1], notes={lineage.ORIGINAL: "3"})
+    source = controller("old", old[0], ready=old[1], notes={related.ORIGINAL: "3"})
     both = [source, controller("new", new[0], ready=new[1], notes=update_of("old"))]
-    (kept,) = [item for item in both if not lineage.is_abandoned(item, both)]
-    assert (kept["metadata"]["name"], lineage.full_size(kept, both)) == (restored, 3)
+    (kept,) = [item for item in both if not related.is_abandoned(item, both)]
+    assert (kept["metadata"]["name"], related.full_size(kept, both)) == (restored, 3)
 
 
 @pytest.mark.parametrize(
@@ -128,20 +128,20 @@ def test_one_half_of_an_unfinished_update_is_the_way_back_at_its_full_size(old, 
         (None, None, [], 1),
         (None, controller("web", 0), [], 0),
         (None, None, [controller("old", 4)], 4),
-        (None, controller("web", 5, notes={lineage.FULL_SIZE: "4"}), [], 4),
-        (None, controller("web", 2, notes={lineage.ORIGINAL: "9"}), [], 2),
+        (None, controller("web", 5, notes={related.FULL_SIZE: "4"}), [], 4),
+        (None, controller("web", 2, notes={related.ORIGINAL: "9"}), [], 2),
     ],
 )
 def test_the_count_carries_over(given, live, earlier, expected):
-    assert lineage.wanted_size(given, live, earlier) == expected
+    assert related.wanted_size(given, live, earlier) == expected
 
 
 def test_the_selector_holds_old_and_new_pods_while_they_roll():
     new = controller("web", labels={"app": "web", "version": "2"})
     old = controller("web", labels={"app": "web", "version": "1"})
-    assert lineage.holding_selector(new, old, []) == {"app": "web"}
-    assert lineage.holding_selector(new, None, []) == {"app": "web", "version": "2"}
-    assert lineage.holding_selector(new, controller("web", labels={"name": "web"}), []) == {}
+    assert related.holding_selector(new, old, []) == {"app": "web"}
+    assert related.holding_selector(new, None, []) == {"app": "web", "version": "2"}
+    assert related.holding_selector(new, controller("web", labels={"name": "web"}), []) == {}
 
 
 @pytest.mark.parametrize(
@@ -157,14 +157,18 @@ def test_the_selector_holds_old_and_new_pods_while_they_roll():
     ],
 )
 def test_a_pod_made_by_hand_is_compared_with_the_template(pod, current):
-    assert stamps.is_current(pod, controller("web")) is current
+    assert template_hash.is_current(pod, controller("web")) is current
 
 
 def test_a_stamp_counts_until_someone_edits_the_template():
-    live, stamp = controller("web"), stamps.fingerprint(template())
-    live["spec"]["template"] = stamps.stamped(template(), stamp)
-    assert stamps.is_current(stamps.stamped(template(image="mirror/web:1"), stamp), live)
-    assert not stamps.is_current(template(), live)
+    live, stamp = controller("web"), template_hash.fingerprint(template())
+    live["spec"]["template"] = template_hash.stamped(template(), stamp)
+    assert template_hash.is_current(template_hash.stamped(template(image="mirror/web:1"), stamp), live)
+    assert not template_hash.is_current(template(), live)
 
-    live["spec"]["template"] = edited = stamps.stamped(template(image="web:2"), stamp)
-    assert stamps.origin(edited, live) != stamp == stamps.origin(stamps.stamped(template(), stamp), live)
+    live["spec"]["template"] = edited = template_hash.stamped(template(image="web:2"), stamp)
+    assert (
+        template_hash.origin(edited, live)
+        != stamp
+        == template_hash.origin(template_hash.stamped(template(), stamp), live)
+    )

@@ -23,7 +23,7 @@ from deployer.kube.objects.ownership import captured
 from deployer.kube.objects.traits import holds_back
 
 
-def _objections(change: Change, applier: ApplyContext) -> list[Finding]:
+def _findings(change: Change, applier: ApplyContext) -> list[Finding]:
     spec = dig(change.result, "spec")
     why = holds_back(change.result or {})
     if why and (change.replaces_pods or (change.live is None and dig(spec, "paused"))):
@@ -36,7 +36,7 @@ class Deployment(Workload):
         super().__init__(builtin.deployment, REPLICA_SETS)
 
     def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
-        findings, live, wanted = _objections(change, applier), change.live, change.result
+        findings, live, wanted = _findings(change, applier), change.live, change.result
         if not (live and wanted and change.replaces_pods) or self._rolls_first(change, applier):
             return findings
         count = builtin.replicas(wanted)
@@ -85,7 +85,7 @@ class DaemonSet(Workload):
         super().__init__(builtin.daemon_set)
 
     def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
-        return [*_objections(change, applier), *routing.of_daemon_set(change, applier)]
+        return [*_findings(change, applier), *routing.of_daemon_set(change, applier)]
 
     def capture(self, live: Object, survey: Survey) -> Object:
         return revisions.as_it_serves(live, survey, lambda pod: builtin.is_of_generation(live, pod))
@@ -96,7 +96,7 @@ class StatefulSet(Workload):
         super().__init__(builtin.stateful_set)
 
     def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
-        return _objections(change, applier)
+        return _findings(change, applier)
 
     def apply(self, change: Change, applier: ApplyContext) -> None:
         applier.carry_out(change)

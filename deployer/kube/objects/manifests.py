@@ -126,11 +126,11 @@ def _mistake(item: Any) -> str | None:
     texts: list[tuple[str, ...]] = [("metadata", "labels"), ("metadata", "annotations")]
     if item["kind"] == "Secret" and item["apiVersion"] == "v1":
         texts += [("data",), ("stringData",)]
-    for path in texts:
-        if not isinstance(mapping := dig(item, *path, default={}), dict):
-            return f"`{'.'.join(path)}` must be a mapping"
+    for section in texts:
+        if not isinstance(mapping := dig(item, *section, default={}), dict):
+            return f"`{'.'.join(section)}` must be a mapping"
         if wrong := [key for key, value in mapping.items() if not isinstance(value, str | None)]:
-            return f"`{'.'.join(path)}.{wrong[0]}` must be text; put it in quotes"
+            return f"`{'.'.join(section)}.{wrong[0]}` must be text; put it in quotes"
     return None
 
 

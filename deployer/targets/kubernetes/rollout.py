@@ -125,12 +125,12 @@ class Rollout:
         kept = kept_definitions(version, self._versions, self._cluster)
         return [*(f"whatever {ref} did" for ref in begun), *data.lasting, *kept]
 
-    def destroy(self, doomed: Sequence[Object]) -> None:
+    def destroy(self, items: Sequence[Object]) -> None:
         """Between the hooks for that. The namespace goes last, since they run in it."""
         applier = self.applier(self._versions.readable(applied[-1]) if (applied := self._versions.applied) else {})
-        home = [item for item in doomed if Ref.of(item) == Ref("", "Namespace", "", self._cluster.namespace)]
+        home = [item for item in items if Ref.of(item) == Ref("", "Namespace", "", self._cluster.namespace)]
         waves.apply(applier, [], Event.DELETE, [Phase.PRE])
-        removal.delete_all([item for item in doomed if item not in home], self._cluster)
+        removal.delete_all([item for item in items if item not in home], self._cluster)
         waves.apply(applier, [], Event.DELETE, [Phase.POST])
         Hooks(applier).clean_up(failed=False)
         removal.destroy(home, self._cluster, self._versions.bundles)

@@ -46,7 +46,7 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     _is_located = False
     _live: Version | None = None
     _just_read = False
-    _doomed: Sequence[Object] = ()  # what was shown for consent, and so all that `destroy` deletes
+    _to_destroy: Sequence[Object] = ()  # what was shown for consent, and so all that `destroy` deletes
     _prunable: dict[str, Object] = {}
 
     @classmethod
@@ -184,11 +184,11 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         if not refs and not self.context.journal.versions:
             self.live()
             refs = set(self._versions.found)
-        self._doomed = removal.destroyable(self.cluster, self._owner, refs)
-        return [str(Ref.of(item)) for item in self._doomed]
+        self._to_destroy = removal.destroyable(self.cluster, self._owner, refs)
+        return [str(Ref.of(item)) for item in self._to_destroy]
 
     def destroy(self) -> None:
-        self._rollout.destroy(self._doomed)
+        self._rollout.destroy(self._to_destroy)
 
     def _applied(self, version: Version) -> Version:
         self._observer.has_applied = True

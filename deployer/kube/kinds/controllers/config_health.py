@@ -13,7 +13,7 @@ from deployer.kube.health.builtin import replicas
 from deployer.kube.health.verdicts import Scene, Verdict, creation_trouble, judge_pods, refused_pods
 from deployer.kube.kinds.controllers import deadlock, history, triggers
 from deployer.kube.kinds.controllers.history import History
-from deployer.kube.kinds.controllers.lineage import DESIRED
+from deployer.kube.kinds.controllers.related import DESIRED
 from deployer.kube.objects.model import (
     Object,
     annotation,
@@ -65,7 +65,7 @@ def deadlocked(scene: ConfigScene) -> str | None:
     return f'hangs at "{words}": {numbers}. No timeout helps; scaling first does' if numbers and words else None
 
 
-def is_doomed(scene: ConfigScene) -> bool:
+def has_failed(scene: ConfigScene) -> bool:
     """The latest rollout has failed, or is bound to."""
     latest = scene.history.latest
     return bool(latest and (history.phase(latest) == "Failed" or history.is_cancelled(latest) or deadlocked(scene)))

@@ -12,10 +12,10 @@ from deployer.kube.health.diagnosis import pod_evidence
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import Scene
 from deployer.kube.kinds.base import Action, ApplyContext, Change, Judged, Kind
-from deployer.kube.kinds.controllers import config_health, deadlock, history, launching, triggers
-from deployer.kube.kinds.controllers.clearing import cleared
+from deployer.kube.kinds.controllers import config_health, config_rollout, deadlock, history, triggers
 from deployer.kube.kinds.controllers.config_health import ConfigScene, size_of
-from deployer.kube.kinds.controllers.lineage import CONTROLLERS
+from deployer.kube.kinds.controllers.deletion import cleared
+from deployer.kube.kinds.controllers.related import CONTROLLERS
 from deployer.kube.objects.model import Object, Ref, dig, entries, name_of, pod_template, replaced
 from deployer.kube.objects.ownership import captured, was_applied
 from deployer.kube.objects.traits import asks_to_stay
@@ -26,7 +26,7 @@ class DeploymentConfig(Judged):
         super().__init__(config_health.deployment_config, (PODS, EVENTS, CONTROLLERS))
 
     def scene(self, live: Object, survey: Survey) -> ConfigScene:
-        return launching.read_scene(live, survey)
+        return config_rollout.read_scene(live, survey)
 
     def plan(self, change: Change, applier: ApplyContext) -> None:
         """Applying the same manifest again starts nothing, whatever became of its rollout."""
@@ -35,22 +35,24 @@ class DeploymentConfig(Judged):
         scene = self.scene(change.live, Survey(applier.cluster))
         if scene.history.current is None:
             change.remark = "its template has not been rolled out"
-        elif config_health.is_doomed(scene):
+        elif config_health.has_failed(scene):
             change.remark = "its last rollout failed, so it is rolled out again"
         elif moved := next(_moved_tags(change.manifest, scene, applier), None):
             change.remark = f"it takes the new image of {moved}"
         change.action = Action.UPDATE if change.remark else Action.NONE
 
     def validate(self, change: Change, applier: ApplyContext) -> None:
-        body = triggers.body(change.manifest, change.live, launching.read_streams(change.manifest, applier.cluster))
+        body = triggers.body(
+            change.manifest, change.live, config_rollout.read_streams(change.manifest, applier.cluster)
+        )
         trial = replace(change, manifest=body)
-        launching.sender(body, change.live, applier).dry_run(trial)
+        config_rollout.sender(body, change.live, applier).dry_run(trial)
         change.action, change.remark, change.result = trial.action, trial.remark, trial.result
 
     def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         if (wanted := change.result) is None:
             return ()
-        rollouts = launching.read_history(change.live, Survey(applier.cluster)) if change.live else None
+        rollouts = config_rollout.read_history(change.live, Survey(applier.cluster)) if change.live else None
         rolls = rollouts is None or change.replaces_pods or rollouts.current is None
         reasons = list(_overridden_images(change.manifest, applier))
         if dig(wanted, "spec", "paused") and rolls:
@@ -67,7 +69,7 @@ class DeploymentConfig(Judged):
         return [Finding("not-rolled-out", f"{change.ref} {reason}") for reason in reasons]
 
     def apply(self, change: Change, applier: ApplyContext) -> None:
-        launching.Launch(change.manifest, applier).run(cleared(change, applier))
+        config_rollout.ConfigRollout(change.manifest, applier).run(cleared(change, applier))
 
     def irreversible(self, change: Change) -> Sequence[str]:
         hooks = [when for when in ("pre", "mid", "post") if history.parameters(change.manifest).get(when)]
@@ -82,7 +84,7 @@ class DeploymentConfig(Judged):
 
     def capture(self, live: Object, survey: Survey) -> Object:
         """After a failed rollout the config keeps the bad template, while the pods are of the active one."""
-        rollouts, manifest = launching.read_history(live, survey), captured(live)
+        rollouts, manifest = config_rollout.read_history(live, survey), captured(live)
         if (active := rollouts.active) and active is not rollouts.current:
             ran = history.config_of(active)
             for key in ("template", "selector", "strategy"):
@@ -90,13 +92,13 @@ class DeploymentConfig(Judged):
         return self.pinned(manifest, live, survey)
 
     def pinned(self, manifest: Object, live: Object, survey: Survey) -> Object:
-        active = launching.read_history(live, survey).active if triggers.of(manifest) else None
+        active = config_rollout.read_history(live, survey).active if triggers.of(manifest) else None
         return triggers.pinned(manifest, history.config_of(active)) if active else manifest
 
     def halt(self, manifest: Object, applier: ApplyContext) -> None:
         live = applier.cluster.find(Ref.of(manifest))
         if live and was_applied(manifest, live):
-            launching.cancel(launching.read_history(live, Survey(applier.cluster)).in_flight, applier.cluster)
+            config_rollout.cancel(config_rollout.read_history(live, Survey(applier.cluster)).in_flight, applier.cluster)
 
     def evidence(self, scene: Scene, survey: Survey) -> Sequence[Evidence]:
         """A cancel deletes these pods, and their logs with them."""
@@ -108,7 +110,7 @@ class DeploymentConfig(Judged):
         live = applier.cluster.find(Ref.of(manifest))
         if live is None:
             return ()
-        rollouts = launching.read_history(live, Survey(applier.cluster))
+        rollouts = config_rollout.read_history(live, Survey(applier.cluster))
         spent = {name_of(controller): has_pods for controller, has_pods in rollouts.spent(keep)}
 
         def leftover(controller: Object) -> Leftover:
@@ -132,7 +134,7 @@ def _moved_tags(manifest: Object, scene: ConfigScene, applier: ApplyContext) -> 
 
 
 def _overridden_images(manifest: Object, applier: ApplyContext) -> Iterator[str]:
-    given, streams = triggers.images(manifest), launching.read_streams(manifest, applier.cluster)
+    given, streams = triggers.images(manifest), config_rollout.read_streams(manifest, applier.cluster)
     for name, trigger in triggers.governed(manifest).items():
         stream = applier.bundle.get(trigger.stream) or streams.get(trigger.stream)
         sources = [

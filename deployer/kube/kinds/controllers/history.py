@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from deployer.kube.health.builtin import replicas
-from deployer.kube.kinds.controllers.stamps import tidied
+from deployer.kube.kinds.controllers.template_hash import tidied
 from deployer.kube.objects.model import Object, annotation, dig, pod_template
 
 CANCELLED = "openshift.io/deployment.cancelled"

@@ -15,10 +15,10 @@ from deployer.kube.health.builtin import replicas
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.health.verdicts import Scene, Verdict, combine, creation_trouble, judge_pods
 from deployer.kube.kinds.base import ApplyContext
-from deployer.kube.kinds.controllers import lineage, stamps
-from deployer.kube.kinds.controllers.lineage import CONTROLLERS, FULL_SIZE
-from deployer.kube.kinds.controllers.pace import Move, Old, Standing, Step, next_move
-from deployer.kube.kinds.controllers.succession import Succession, active
+from deployer.kube.kinds.controllers import related, template_hash
+from deployer.kube.kinds.controllers.related import CONTROLLERS, FULL_SIZE
+from deployer.kube.kinds.controllers.replacement import Replacement, active
+from deployer.kube.kinds.controllers.roll_steps import Counts, Move, Old, Step, next_move
 from deployer.kube.objects.model import (
     Object,
     Ref,
@@ -46,12 +46,12 @@ def no_room_advice(wanted: int) -> str:
 
 
 class Roll:
-    def __init__(self, succession: Succession, applier: ApplyContext) -> None:
-        self._plan = succession
+    def __init__(self, replacement: Replacement, applier: ApplyContext) -> None:
+        self._plan = replacement
         self._applier = applier
         self._cluster = applier.cluster
-        self._ref = Ref.of(succession.manifest)
-        self._stamp = stamps.fingerprint(succession.template)
+        self._ref = Ref.of(replacement.manifest)
+        self._stamp = template_hash.fingerprint(replacement.template)
         self._proven = applier.backwards  # the first new pods have stayed healthy for `stable_for`
         self._trimmed = False
         self._ended_before: set[str] | None = None
@@ -62,7 +62,7 @@ class Roll:
     def run(self) -> None:
         plan = self._plan
         if not (plan.live or plan.earlier or plan.orphans):
-            self._send(None, plan.wanted, lineage.selector_of(plan.manifest))
+            self._send(None, plan.wanted, related.selector_of(plan.manifest))
             return
         self._begin()
         while (move := self._await_move()).step is not Step.FINISH:
@@ -75,19 +75,19 @@ class Roll:
         self._applier.context.journal.own(Ref.of(controller).id for controller in plan.earlier)
         present = [*plan.earlier, *filter(None, [plan.live])]
         for controller in plan.earlier:
-            notes = {OWNER: marks["annotations"][OWNER], FULL_SIZE: str(lineage.full_size(controller, present))}
+            notes = {OWNER: marks["annotations"][OWNER], FULL_SIZE: str(related.full_size(controller, present))}
             labels = {OWNER_LABEL: marks["labels"][OWNER_LABEL]}
             self._cluster.patch(controller, {"metadata": {"annotations": notes, "labels": labels}})
         live = plan.live
         if live:
-            origins = [(pod, stamps.origin(pod, live)) for pod in plan.pods]
-            parallel.each(lambda pair: self._annotate(pair[0], stamps.STAMP, pair[1]), origins)
+            origins = [(pod, template_hash.origin(pod, live)) for pod in plan.pods]
+            parallel.each(lambda pair: self._annotate(pair[0], template_hash.STAMP, pair[1]), origins)
             live = self._replace_template(live)
         self._send(live, replicas(live) if live else len(plan.orphans), plan.holding, rolling=True)
 
     def _replace_template(self, live: Object) -> Object:
         """Whole, as `kubectl rolling-update` would. An apply alone keeps the fields that kubectl once set."""
-        if pod_template(live) == (template := stamps.stamped(self._plan.template, self._stamp)):
+        if pod_template(live) == (template := template_hash.stamped(self._plan.template, self._stamp)):
             return live
         changes = [
             {"op": "test", "path": "/metadata/uid", "value": uid_of(live)},
@@ -101,7 +101,7 @@ class Roll:
 
     def _send(self, live: Object | None, size: int, selector: Object, rolling: bool = False) -> Object:
         manifest = self._plan.manifest
-        template = stamps.stamped(pod_template(manifest), self._stamp)
+        template = template_hash.stamped(pod_template(manifest), self._stamp)
         body = {**manifest, "spec": {**manifest["spec"], "replicas": size, "selector": selector, "template": template}}
         body = replaced(body, ("metadata", "annotations", FULL_SIZE), str(self._plan.wanted) if rolling else None)
         return self._applier.send(manifest, live, body=body)
@@ -119,7 +119,7 @@ class Roll:
         survey, self._move = Survey(self._cluster), None
         self._controllers = {name_of(item): item for item in self._cluster.items(CONTROLLERS, self._ref.namespace)}
         live = self._controllers.get(self._ref.name)
-        if live is None or stamps.fingerprint(pod_template(live)) != self._stamp:
+        if live is None or template_hash.fingerprint(pod_template(live)) != self._stamp:
             return combine([(self._ref, Verdict(State.SUPERSEDED, "someone else has changed it", "superseded"))], 1)
         own = survey.scene(live)
         still = (self._controllers.get(name_of(controller)) for controller in self._plan.earlier)
@@ -127,8 +127,8 @@ class Roll:
         self._pods = active(own.pods)
         verdict = self._judge(own, earlier)
         if verdict.state is not State.FAILED and all(map(_is_settled, [own, *earlier])):
-            standing = self._standing(own, earlier)
-            self._move = next_move(standing, self._applier.rolling, self._applier.backwards)
+            counts = self._counts(own, earlier)
+            self._move = next_move(counts, self._applier.rolling, self._applier.backwards)
         if self._move is None:
             return combine([(self._ref, verdict)], 1)
         proving = self._move.stops_serving and not self._proven
@@ -153,12 +153,12 @@ class Roll:
             return replace(verdict, summary=f"{verdict.summary}\n{no_room_advice(self._plan.wanted)}")
         return verdict
 
-    def _standing(self, own: Scene, earlier: Sequence[Scene]) -> Standing:
+    def _counts(self, own: Scene, earlier: Sequence[Scene]) -> Counts:
         warm_up = dig(own.item, "spec", "minReadySeconds", default=0)
         stale = list(filter(self._is_stale, self._pods))
         ready = [pod for pod in self._pods if pods.is_ready(pod) and not self._is_stale(pod)]
         since = [moment(condition(pod, "Ready").get("lastTransitionTime")) for pod in ready]
-        return Standing(
+        return Counts(
             self._plan.wanted,
             replicas(own.item),
             sum(not warm_up or start + warm_up <= own.facts.now for start in since),
@@ -167,7 +167,7 @@ class Roll:
         )
 
     def _is_stale(self, pod: Object) -> bool:
-        return annotation(pod, stamps.STAMP) != self._stamp
+        return annotation(pod, template_hash.STAMP) != self._stamp
 
     def _make(self, move: Move) -> None:
         self._proven |= move.stops_serving and any(pods.is_ready(p) and not self._is_stale(p) for p in self._pods)
@@ -206,9 +206,9 @@ class Roll:
             else:
                 self._applier.context.say(f"deleting {Ref.of(controller)}, which has no pods left")
                 self._cluster.delete(controller)
-        if live and any(annotation(live, key) for key in lineage.KUBECTL_NOTES):
-            live = self._cluster.patch(live, {"metadata": {"annotations": dict.fromkeys(lineage.KUBECTL_NOTES)}})
-        self._send(live, self._plan.wanted, lineage.selector_of(self._plan.manifest))
+        if live and any(annotation(live, key) for key in related.KUBECTL_NOTES):
+            live = self._cluster.patch(live, {"metadata": {"annotations": dict.fromkeys(related.KUBECTL_NOTES)}})
+        self._send(live, self._plan.wanted, related.selector_of(self._plan.manifest))
 
 
 def _is_settled(scene: Scene) -> bool:

@@ -7,7 +7,7 @@ from deployer.kube.client.cluster import PODS
 from deployer.kube.health import pods
 from deployer.kube.health.snapshot import Survey
 from deployer.kube.kinds.base import ApplyContext
-from deployer.kube.kinds.controllers import lineage, stamps
+from deployer.kube.kinds.controllers import related, template_hash
 from deployer.kube.objects.model import (
     Object,
     Ref,
@@ -28,7 +28,7 @@ def active(some: Iterable[Object]) -> list[Object]:
     return [pod for pod in some if not is_terminating(pod) and not pods.has_ended(pod)]
 
 
-class Succession:
+class Replacement:
     def __init__(self, manifest: Object, live: Object | None, applier: ApplyContext) -> None:
         self.manifest = manifest
         self.live = live
@@ -38,13 +38,13 @@ class Succession:
 
     @cached_property
     def present(self) -> list[Object]:
-        return list(self._cluster.items(lineage.CONTROLLERS, self._ref.namespace))
+        return list(self._cluster.items(related.CONTROLLERS, self._ref.namespace))
 
     @cached_property
     def earlier(self) -> list[Object]:
         applier = self._applier
         siblings = [m for ref, m in applier.bundle.items() if ref._replace(name=self._ref.name) == self._ref]
-        return lineage.predecessors(
+        return related.predecessors(
             self.manifest, siblings, self.present, applier.owner, applier.replaces, applier.backwards
         )
 
@@ -54,7 +54,7 @@ class Succession:
 
     @cached_property
     def holding(self) -> dict[str, str]:
-        return lineage.holding_selector(self.manifest, self.live, self.pods)
+        return related.holding_selector(self.manifest, self.live, self.pods)
 
     @cached_property
     def orphans(self) -> list[Object]:
@@ -67,20 +67,20 @@ class Succession:
         given = dig(self.manifest, "spec", "replicas")
         if self._applier.is_autoscaled(self._ref) and (self.live or self.earlier):
             given = None
-        return lineage.wanted_size(given, self.live, self.earlier)
+        return related.wanted_size(given, self.live, self.earlier)
 
     @cached_property
     def template(self) -> Object:
         """With the server's defaults, and with nothing of the live one."""
         if self.live is None:
-            return stamps.unstamped(pod_template(self._applier.send(self.manifest, None, dry_run=True)))
+            return template_hash.unstamped(pod_template(self._applier.send(self.manifest, None, dry_run=True)))
         whole = replaced(self.manifest, ("metadata", "uid"), uid_of(self.live))
         path, query = self._cluster.path_of(whole), {"dryRun": "All"}
         answer = self._applier.context.retry.read(lambda: self._cluster.api.call("PUT", path, whole, query))
-        return stamps.unstamped(pod_template(answer))
+        return template_hash.unstamped(pod_template(answer))
 
     @property
     def stale(self) -> list[Object]:
         """Its pods that are not of the manifest's template."""
-        wanted = stamps.fingerprint(self.template)
-        return [pod for pod in self.pods if self.live and stamps.origin(pod, self.live) != wanted]
+        wanted = template_hash.fingerprint(self.template)
+        return [pod for pod in self.pods if self.live and template_hash.origin(pod, self.live) != wanted]

@@ -17,7 +17,7 @@ from deployer.kube.kinds.base import ApplyContext
 from deployer.kube.kinds.controllers import config_health, deadlock, history, triggers
 from deployer.kube.kinds.controllers.config_health import ConfigScene, size_of
 from deployer.kube.kinds.controllers.history import History
-from deployer.kube.kinds.controllers.lineage import CONFIG_LABEL, CONTROLLERS
+from deployer.kube.kinds.controllers.related import CONFIG_LABEL, CONTROLLERS
 from deployer.kube.objects.model import Object, Ref, dig, name_of
 from deployer.kube.objects.ownership import is_by_hand
 
@@ -82,7 +82,7 @@ def needs_starting(scene: ConfigScene) -> bool:
     return bool(rollouts.current) or scene.caught_up or unwatched
 
 
-class Launch:
+class ConfigRollout:
     def __init__(self, manifest: Object, applier: ApplyContext) -> None:
         self._manifest = manifest
         self._ref = Ref.of(manifest)
@@ -92,15 +92,15 @@ class Launch:
 
     def run(self, live: Object | None) -> None:
         self._await_imports()
-        doomed = 0
+        failed_version = 0
         if live:
             self._scale_first(read_scene(self._fresh(), Survey(self._cluster)))
             scene = read_scene(live := self._fresh(), Survey(self._cluster))
-            doomed = scene.history.version if config_health.is_doomed(scene) else 0
+            failed_version = scene.history.version if config_health.has_failed(scene) else 0
             self._own(scene.history.active)
         answer = self._send(live)
         if not dig(answer, "spec", "paused"):
-            self._start(doomed)
+            self._start(failed_version)
 
     def _fresh(self) -> Object:
         if (live := self._cluster.find(self._ref)) is None:
@@ -142,7 +142,7 @@ class Launch:
         count = size_of(wanted)
         numbers = deadlock.predicted(wanted, replicas(old), count)
         sound = History({**wanted, "status": live.get("status")}, scene.children).current
-        if not numbers or (sound and not config_health.is_doomed(scene)) or dig(wanted, "spec", "paused"):
+        if not numbers or (sound and not config_health.has_failed(scene)) or dig(wanted, "spec", "paused"):
             return
         self._context.say(f"{self._ref} is scaled to {count} before it rolls: {numbers}")
         if size_of(live) != count:
@@ -156,9 +156,9 @@ class Launch:
 
         self._await(judge)
 
-    def _start(self, doomed: int) -> None:
+    def _start(self, failed_version: int) -> None:
         def has_begun(scene: ConfigScene) -> bool:
-            return bool(scene.history.current) and scene.history.version > doomed
+            return bool(scene.history.current) and scene.history.version > failed_version
 
         def judge(scene: ConfigScene) -> Verdict:
             if has_begun(scene) or needs_starting(scene):

@@ -17,7 +17,7 @@ class Old:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Counts:
     wanted: int
     size: int  # of the controller that stays, its old pods included
     available: int  # its new pods that have been ready for long enough
@@ -41,7 +41,7 @@ class Move:
     stops_serving: bool = False  # it takes a ready pod away
 
 
-def next_move(now: Standing, pace: Rolling, backwards: bool = False) -> Move | None:
+def next_move(now: Counts, pace: Rolling, backwards: bool = False) -> Move | None:
     """None while it has to wait. A rollback drops the unready pods of the failed version without waiting."""
     stale, olds = now.stale, [*now.earlier, now.stale]
     if not any(old.count for old in olds):
