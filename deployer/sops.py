@@ -86,8 +86,8 @@ def refuse_ciphertext(value: Any, what: str, hint: str) -> None:
 def _has_ciphertext(leaf: Any) -> bool:
     if not isinstance(leaf, str) or len(leaf) < 60:
         return False
-    with suppress(ValueError):  # as a Kubernetes Secret holds it
-        leaf = base64.b64decode(leaf, validate=True).decode()
+    with suppress(ValueError):  # as a Kubernetes Secret holds it, where kustomize wraps long lines
+        leaf = base64.b64decode(leaf.replace("\n", ""), validate=True).decode()
     return bool(CIPHERTEXT.search(leaf))
 
 

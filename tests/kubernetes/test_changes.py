@@ -1,5 +1,7 @@
 """Drift, diffs, canary steps, references and room to surge."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from deployer.kube.delivery import canary, diffs
@@ -8,6 +10,7 @@ from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import ownership, references
 from deployer.kube.objects.model import replaced
 from deployer.kube.settings import Canary
+from deployer.report.events import Reporter
 
 
 def item(kind, name="web", **fields):
@@ -50,7 +53,9 @@ def test_drift_shows_in_who_manages_a_field(live, intact):
 
 def describe(live, result):
     change = Change(result, ownership.Owner("shop", "web", "shop").mark(live), Action.UPDATE, result)
-    return diffs.describe(change, lambda text: text.replace("declared", "***"))[1:]
+    context = SimpleNamespace(journal=SimpleNamespace(memo={}, versions=()), reporter=Reporter())
+    context.reporter.masker.hide("declared")
+    return diffs.change_lines(change, diffs.secret_fields(context, [result]))[1:]
 
 
 def test_a_diff_shows_neither_secret_data_nor_the_value_that_a_secret_replaces():

@@ -1,9 +1,8 @@
 """A change as lines for people: the live object against the server's dry run. Nothing here does I/O."""
 
-import difflib
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -88,38 +87,11 @@ def _field_lines(kind: str, path: str, was: tuple[Any, SecretValues], now: tuple
     return [f"{start} " + {"+": _cut(new_text), "-": old_text, "~": f"{old_text} -> {_cut(new_text)}"}[sign]]
 
 
-def describe(change: Change, mask: Callable[[str], str]) -> list[str]:
-    if change.action is Action.NONE:
-        return []
-    live, remark, lines = change.live, change.remark, []
-    if live and Owner.of(live) is None:
-        remark = remark or "taken over"
-    if live and change.result:
-        found = {path: (old, new) for path, old, new in (*_dropped(live, change), *differences(live, change.result))}
-        # Where a new value has a secret, an old one had its predecessor, which nobody has declared.
-        rotates = any(MASK in mask(json.dumps(new)) for _, new in found.values())
-        for path, (old, new) in found.items():
-            unsafe = _FREE_TEXT.search(path) and old is not None and (rotates or new is None)
-            lines += _lines(change.ref.kind, path, MASK if unsafe else old, new, mask)
-    return [f"{_SIGNS[change.action]} {change.ref}" + f" ({remark})" * bool(remark), *lines]
-
-
 def _dropped(live: Object, change: Change) -> Iterator[Difference]:
     """What `kubectl apply` last set and the manifest lacks. It goes in the takeover, which a dry run skips."""
     with suppress(ValueError, KeyError, TypeError, AttributeError):
         before = captured(json.loads(annotation(live, LAST_APPLIED) or ""))
         yield from (d for d in _between(before, change.manifest, "") if d[2] is None and d[0] != "metadata.namespace")
-
-
-def _lines(kind: str, path: str, old: Any, new: Any, mask: Callable[[str], str]) -> list[str]:
-    sign = "+" if old is None else "-" if new is None else "~"
-    was, now = (mask(value if isinstance(value, str) else json.dumps(value)) for value in (old, new))
-    if (kind == "Secret" and path.startswith(("data", "stringData"))) or MASK in now:
-        return [f"{sign}   {path}: {MASK}"]
-    if sign == "~" and "\n" in was + now:
-        changed = list(difflib.unified_diff(was.splitlines(), now.splitlines(), lineterm="", n=0))[2:]
-        return [f"~   {path}:", *(f"{line[0]}     {_cut(line[1:])}" for line in changed if line[0] != "@")]
-    return [f"{sign}   {path}: " + {"+": _cut(now), "-": _cut(was), "~": f"{_cut(was)} -> {_cut(now)}"}[sign]]
 
 
 def _cut(text: str) -> str:
