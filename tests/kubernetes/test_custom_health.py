@@ -7,7 +7,7 @@ import pytest
 from deployer.kube.health.custom.definition import Column, Definition
 from deployer.kube.health.custom.verdict import judge
 from deployer.kube.health.pods import Facts
-from deployer.kube.health.verdicts import Scene
+from deployer.kube.health.verdicts import Snapshot
 from deployer.kube.objects.model import moment
 
 EARLY, LATE = "2026-01-01T00:00:00Z", "2026-01-01T00:01:00Z"
@@ -20,7 +20,7 @@ def resource(status, kind="Pond", spec=None, **metadata):
 
 
 def verdict(item, definition=None, pods=(), children=(), after=0):
-    return judge(Scene(item, Facts(moment(LATE) + after), pods, children), definition or Definition())
+    return judge(Snapshot(item, Facts(moment(LATE) + after), pods, children), definition or Definition())
 
 
 def outcome(*args, **keys):

@@ -8,7 +8,7 @@ from deployer.contracts.values import InstanceState, State
 from deployer.kube.health import builtin, evicted_pods, pods
 from deployer.kube.health.custom import rules
 from deployer.kube.health.facts import Facts
-from deployer.kube.health.verdicts import Scene, Verdict, combine
+from deployer.kube.health.verdicts import Snapshot, Verdict, combine
 from deployer.kube.objects.model import Ref
 from deployer.kube.settings import HealthRule
 
@@ -58,7 +58,7 @@ def rollout(*members, events=(), spec=None, sets=("old", "new"), failure=(), exi
     children = [item("ReplicaSet", {"template": template(n)}, {"conditions": list(failure)}, n) for n in sets]
     known = facts(events, exists=lambda *named: exists)
     return builtin.deployment(
-        Scene(item("Deployment", own, {"observedGeneration": 2, **status}), known, members, children)
+        Snapshot(item("Deployment", own, {"observedGeneration": 2, **status}), known, members, children)
     )
 
 
@@ -231,7 +231,7 @@ def test_evictions_count_against_the_replacement():
 
 
 def job(*members, spec=None, events=(), **status):
-    return builtin.job(Scene(item("Job", spec, status), facts(events), members))
+    return builtin.job(Snapshot(item("Job", spec, status), facts(events), members))
 
 
 @pytest.mark.parametrize(
@@ -260,7 +260,7 @@ def test_a_stateful_set_is_done_when_all_above_its_partition_are_new(partition, 
     members = [pod(f"web-{n}", ready=True, metadata={"labels": {"controller-revision-hash": f"r{n}"}}) for n in (0, 1)]
     spec = {"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": partition}}}
     status = {"observedGeneration": 2, "replicas": 2, "availableReplicas": 2, "updateRevision": "r1"}
-    assert builtin.stateful_set(Scene(item("StatefulSet", spec, status), facts(), members)).state is state
+    assert builtin.stateful_set(Snapshot(item("StatefulSet", spec, status), facts(), members)).state is state
 
 
 def rejected(uid, revision="new", **metadata):
@@ -281,8 +281,8 @@ def rejected(uid, revision="new", **metadata):
     ],
 )
 def test_pods_that_a_node_keeps_rejecting_count_as_crashes(seen, members, crashes):
-    scene = Scene(item("StatefulSet", {}, {"observedGeneration": 2, "updateRevision": "new"}), facts(), members)
-    lost = evicted_pods.as_instances(scene, filter(evicted_pods.is_one, seen))
+    snapshot = Snapshot(item("StatefulSet", {}, {"observedGeneration": 2, "updateRevision": "new"}), facts(), members)
+    lost = evicted_pods.as_instances(snapshot, filter(evicted_pods.is_one, seen))
     assert [(i.crashes, i.detail) for i in lost] == [(count, "SysctlForbidden") for count in crashes]
 
 
@@ -295,7 +295,7 @@ def test_a_change_must_not_leave_a_daemon_set_with_no_node(had, image, has, lost
         status = {"observedGeneration": 2, "desiredNumberScheduled": count}
         return item("DaemonSet", {"template": template(image)}, status)
 
-    assert builtin.has_lost_its_nodes(daemon_set("old", had), Scene(daemon_set(image, has), facts())) is lost
+    assert builtin.has_lost_its_nodes(daemon_set("old", had), Snapshot(daemon_set(image, has), facts())) is lost
 
 
 BALANCER = {"type": "LoadBalancer"}
@@ -318,7 +318,7 @@ BALANCER = {"type": "LoadBalancer"}
     ],
 )
 def test_other_kinds(judge, spec, status, events, state):
-    assert judge(Scene(item("Any", spec, status), facts(events))).state is state
+    assert judge(Snapshot(item("Any", spec, status), facts(events))).state is state
 
 
 @pytest.mark.parametrize(
@@ -327,7 +327,7 @@ def test_other_kinds(judge, spec, status, events, state):
 def test_a_rule_in_the_plan(phase, state):
     ready, failed = {"field": "status.phase", "equals": ["up"]}, {"field": "status.phase", "equals": "Dead"}
     rule = HealthRule.model_validate({"kind": "Any", "ready": ready, "failed": failed})
-    assert rules.by_rule(Scene(item("Any", {}, {"phase": phase}), facts()), rule).state is state
+    assert rules.by_rule(Snapshot(item("Any", {}, {"phase": phase}), facts()), rule).state is state
 
 
 @pytest.mark.parametrize(("seconds", "stable_for"), [(1, 10), (25, 25)])

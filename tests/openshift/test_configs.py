@@ -7,9 +7,9 @@ import pytest
 
 from deployer.contracts.values import State
 from deployer.kube.health.pods import Facts
-from deployer.kube.health.verdicts import Scene
+from deployer.kube.health.verdicts import Snapshot
 from deployer.kube.kinds.controllers import config_health, deadlock, history, triggers
-from deployer.kube.kinds.controllers.config_health import ConfigScene
+from deployer.kube.kinds.controllers.config_health import ConfigSnapshot
 from deployer.kube.kinds.controllers.config_rollout import needs_starting
 from deployer.kube.kinds.controllers.related import DESIRED
 from deployer.kube.objects.model import Ref
@@ -58,8 +58,8 @@ def streams(digest):
     return {STREAM: {"status": {"tags": [{"tag": "live", "items": [newest]}]}}}
 
 
-def scene(live, rollouts=(), pods=(), **more):
-    return ConfigScene(live, Facts(0), pods, rollouts, **more)
+def snapshot(live, rollouts=(), pods=(), **more):
+    return ConfigSnapshot(live, Facts(0), pods, rollouts, **more)
 
 
 NO_ROOM = {"phase": "Pending", "conditions": [{"type": "PodScheduled", "reason": "Unschedulable", "message": "full"}]}
@@ -71,26 +71,26 @@ FOLLOWING = config("own/web@a", triggers=trigger(last="own/web@a")), [rollout(2,
 @pytest.mark.parametrize(
     ("seen", "state", "reason"),
     [
-        (scene(config(), [rollout(1, size=0), rollout(2)], [pod(2)]), State.HEALTHY, ""),
-        (scene(config(), [rollout(2, cancelled="true")], [pod(2)]), State.HEALTHY, ""),
-        (scene(config(), [rollout(2)], [pod(2, ready=False)]), State.PROGRESSING, ""),
-        (scene(config(), [rollout(1), rollout(2)], [pod(1), pod(2)]), State.PROGRESSING, ""),
-        (scene(config(), [rollout(2, "Running")], [pod(2)]), State.PROGRESSING, ""),
-        (scene(config(version=1, observed=1), [rollout(1)], [pod(1)]), State.PROGRESSING, ""),
-        (scene(config(version=1, observed=1), [rollout(1, "Failed")]), State.PROGRESSING, ""),
-        (scene(config(), [rollout(1)], [pod(1)]), State.PROGRESSING, ""),
-        (scene(config(version=1), [rollout(1)], [pod(1)]), State.BLOCKED, "not-rolled-out"),
-        (scene(config(" ", version=1), [rollout(1)], [pod(1)]), State.BLOCKED, "image"),
-        (scene(config(), [rollout(1), rollout(2, "Failed", 0)], [pod(1)]), State.FAILED, "rollout-failed"),
-        (scene(config(), [rollout(2, "Failed", cancelled="TRUE")]), State.FAILED, "cancelled"),
-        (scene(config(), [rollout(2, "Pending")], helpers=[DEPLOYER]), State.BLOCKED, "no-room"),
-        (scene(config(replicas=2), GROWING, deployer_log=STUCK), State.FAILED, "deadlock"),
-        (scene(config(replicas=2), GROWING, deployer_log=STUCK.replace("d 2", "d 3")), State.PROGRESSING, ""),
-        (scene(config(test=True), [rollout(2, size=0)]), State.HEALTHY, ""),
-        (scene(config(paused=True, version=1), [rollout(1)], [pod(1)]), State.HEALTHY, ""),
-        (scene(*FOLLOWING, streams=streams("a")), State.HEALTHY, ""),
-        (scene(*FOLLOWING), State.HEALTHY, ""),
-        (scene(*FOLLOWING, streams=streams("b")), State.PROGRESSING, ""),
+        (snapshot(config(), [rollout(1, size=0), rollout(2)], [pod(2)]), State.HEALTHY, ""),
+        (snapshot(config(), [rollout(2, cancelled="true")], [pod(2)]), State.HEALTHY, ""),
+        (snapshot(config(), [rollout(2)], [pod(2, ready=False)]), State.PROGRESSING, ""),
+        (snapshot(config(), [rollout(1), rollout(2)], [pod(1), pod(2)]), State.PROGRESSING, ""),
+        (snapshot(config(), [rollout(2, "Running")], [pod(2)]), State.PROGRESSING, ""),
+        (snapshot(config(version=1, observed=1), [rollout(1)], [pod(1)]), State.PROGRESSING, ""),
+        (snapshot(config(version=1, observed=1), [rollout(1, "Failed")]), State.PROGRESSING, ""),
+        (snapshot(config(), [rollout(1)], [pod(1)]), State.PROGRESSING, ""),
+        (snapshot(config(version=1), [rollout(1)], [pod(1)]), State.BLOCKED, "not-rolled-out"),
+        (snapshot(config(" ", version=1), [rollout(1)], [pod(1)]), State.BLOCKED, "image"),
+        (snapshot(config(), [rollout(1), rollout(2, "Failed", 0)], [pod(1)]), State.FAILED, "rollout-failed"),
+        (snapshot(config(), [rollout(2, "Failed", cancelled="TRUE")]), State.FAILED, "cancelled"),
+        (snapshot(config(), [rollout(2, "Pending")], helpers=[DEPLOYER]), State.BLOCKED, "no-room"),
+        (snapshot(config(replicas=2), GROWING, deployer_log=STUCK), State.FAILED, "deadlock"),
+        (snapshot(config(replicas=2), GROWING, deployer_log=STUCK.replace("d 2", "d 3")), State.PROGRESSING, ""),
+        (snapshot(config(test=True), [rollout(2, size=0)]), State.HEALTHY, ""),
+        (snapshot(config(paused=True, version=1), [rollout(1)], [pod(1)]), State.HEALTHY, ""),
+        (snapshot(*FOLLOWING, streams=streams("a")), State.HEALTHY, ""),
+        (snapshot(*FOLLOWING), State.HEALTHY, ""),
+        (snapshot(*FOLLOWING, streams=streams("b")), State.PROGRESSING, ""),
     ],
 )
 def test_verdicts(seen, state, reason):
@@ -101,14 +101,14 @@ def test_verdicts(seen, state, reason):
 @pytest.mark.parametrize(
     ("seen", "asked"),
     [
-        (scene(config(version=1, observed=1), [rollout(1)]), False),
-        (scene(config(version=1, triggers=[]), [rollout(1)]), True),
-        (scene(config(version=1, observed=1, triggers=[]), [rollout(1, "Running")]), True),
-        (scene(config(), [rollout(1)]), False),
-        (scene(config(), [rollout(2, "Failed")]), True),
-        (scene(config(" ", 0, triggers=trigger()), streams=streams("a")), False),
-        (scene(config(" ", 0, triggers=trigger(False)), streams=streams("a")), True),
-        (scene(config(" ", 0, triggers=trigger(False)), streams={STREAM: {}}), False),
+        (snapshot(config(version=1, observed=1), [rollout(1)]), False),
+        (snapshot(config(version=1, triggers=[]), [rollout(1)]), True),
+        (snapshot(config(version=1, observed=1, triggers=[]), [rollout(1, "Running")]), True),
+        (snapshot(config(), [rollout(1)]), False),
+        (snapshot(config(), [rollout(2, "Failed")]), True),
+        (snapshot(config(" ", 0, triggers=trigger()), streams=streams("a")), False),
+        (snapshot(config(" ", 0, triggers=trigger(False)), streams=streams("a")), True),
+        (snapshot(config(" ", 0, triggers=trigger(False)), streams={STREAM: {}}), False),
     ],
 )
 def test_a_rollout_is_asked_for_only_if_none_will_come(seen, asked):
@@ -178,10 +178,10 @@ def test_the_active_the_latest_and_the_kept_rollouts_are_never_spent():
 def test_imports(status, state):
     spec = {"tags": [{"name": "live", "generation": 2, "from": {"kind": "DockerImage"}}]}
     stream = item("ImageStream", spec=spec, status={"tags": [{"tag": "live", **status}]})
-    assert config_health.image_stream(Scene(stream, Facts(0))).state is state
+    assert config_health.image_stream(Snapshot(stream, Facts(0))).state is state
 
 
 @pytest.mark.parametrize(("answers", "state"), [(["False"], State.BLOCKED), (["False", "True"], State.HEALTHY)])
 def test_routes(answers, state):
     routers = [{"conditions": [{"type": "Admitted", "status": answer}]} for answer in answers]
-    assert config_health.route(Scene(item("Route", status={"ingress": routers}), Facts(0))).state is state
+    assert config_health.route(Snapshot(item("Route", status={"ingress": routers}), Facts(0))).state is state

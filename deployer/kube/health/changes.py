@@ -13,11 +13,11 @@ from deployer.kube.health.endpoints import Endpoints
 from deployer.kube.health.interfaces import PlannedChange
 from deployer.kube.health.proof import GUARD, SERVICE, Proof, Prover
 from deployer.kube.health.scope import Scope
-from deployer.kube.health.verdicts import Scene, Verdict, crashed_lately
+from deployer.kube.health.verdicts import Snapshot, Verdict, crashed_lately
 from deployer.kube.objects.model import Object, Ref, is_built_in, pod_template
 from deployer.kube.objects.traits import is_one_off
 
-Seen = Mapping[Ref, tuple[Scene, Verdict]]
+Seen = Mapping[Ref, tuple[Snapshot, Verdict]]
 
 
 class ChangeTracker:
@@ -65,7 +65,7 @@ class ChangeTracker:
         items = {ref: seen[ref][0].item for ref in refs if ref in seen}
         unjudged = [ref for ref in refs if ref not in seen and ref.type in (SERVICE, *routes.TYPES)]
         items |= self._cluster.fetch(self._stubs(unjudged))
-        workloads = [scene.item for scene, _ in seen.values()]
+        workloads = [snapshot.item for snapshot, _ in seen.values()]
         proof = self._prover(baseline, seen).prove(list(filter(_needs_proof, items.values())), workloads)
         doubts = [f"{r}: {v.unproven}" for r, (_, v) in seen.items() if v.unproven and r.id in baseline.changed]
         proof.unproven = list(dict.fromkeys([*baseline.unproven, *doubts, *proof.unproven]))
@@ -79,7 +79,7 @@ class ChangeTracker:
         affected = baselines.affected_by(changed, changes)
         changes_something = changed or drops or any(map(baselines.is_relabelled, changes))
         if fresh and changes_something and not self._follows_unknown_changes():
-            unhealthy = (scene.item for scene, verdict in seen.values() if _is_unhealthy(scene.item, verdict))
+            unhealthy = (snapshot.item for snapshot, verdict in seen.values() if _is_unhealthy(snapshot.item, verdict))
             baseline.unhealthy = {Ref.of(item).id: baselines.spec_digest(item) for item in unhealthy}
         for ref in affected:
             baseline.unhealthy.pop(ref.id, None)
@@ -106,7 +106,7 @@ class ChangeTracker:
         return self._journal.unfinished and any(version.id != good for version in self._journal.versions[:1])
 
     def _prover(self, baseline: Baseline, seen: Seen) -> Prover:
-        own_pods = [pod for scene, _ in seen.values() for pod in scene.pods]
+        own_pods = [pod for snapshot, _ in seen.values() for pod in snapshot.pods]
         return Prover(self._cluster, self._endpoints, baseline, own_pods)
 
     def _stubs(self, refs: Sequence[Ref]) -> list[Object]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from deployer.contracts.values import InstanceState, State
 from deployer.errors import Evidence
 from deployer.kube.client.cluster import PODS
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.health.logs import log_evidence
 from deployer.kube.health.monitor import Monitor
-from deployer.kube.health.snapshot import Survey
 from deployer.kube.objects.model import Object, Ref, controller_of, dig, event_time, explain, moment, name_of, uid_of
 
 _OBJECTS = 5
@@ -23,21 +23,21 @@ def diagnose(monitor: Monitor, suspects: Sequence[str]) -> list[Evidence]:
         unwell = [i.id for i in verdict.instances if i.current and i.state is InstanceState.SICK]
         named = [i.id for i in verdict.instances if i.id in suspects]
         chosen = [uid for uid in (*(uid for uid in named if uid in unwell), *named, *unwell) if uid in monitor.pods]
-        if ref in monitor.scenes and (chosen or verdict.state is not State.HEALTHY):
+        if ref in monitor.snapshots and (chosen or verdict.state is not State.HEALTHY):
             blamed[ref] = monitor.pods[chosen[0]] if chosen else None
-    survey, evidence = Survey(monitor.cluster), []
+    view, evidence = ClusterView(monitor.cluster), []
     for position, (ref, pod) in enumerate(list(blamed.items())[:_OBJECTS]):
-        scene, cause = monitor.scenes[ref], monitor.verdicts[ref].summary
+        snapshot, cause = monitor.snapshots[ref], monitor.verdicts[ref].summary
         if pod is None or ref.kind != "Pod":
-            makers = [c for c in scene.children if (_owns(c, pod) if pod else dig(c, "spec", "replicas"))]
-            events = [e for item in (scene.item, *makers) for e in survey.events(item)]
+            makers = [c for c in snapshot.children if (_owns(c, pod) if pod else dig(c, "spec", "replicas"))]
+            events = [e for item in (snapshot.item, *makers) for e in view.events(item)]
             events = [e for e in events if event_time(e) >= monitor.started and (not pod or _is_warning(e))]
             evidence += _as_evidence(events, str(ref), cause)
         if ref in monitor.saved:
             evidence += monitor.saved[ref]
         elif pod and position < _PODS:
-            evidence += pod_evidence(survey, pod, cause, monitor.started)
-        evidence += monitor.kind_of(ref).evidence(scene, survey)
+            evidence += pod_evidence(view, pod, cause, monitor.started)
+        evidence += monitor.kind_of(ref).evidence(snapshot, view)
     return evidence
 
 
@@ -49,8 +49,8 @@ def _is_warning(event: Object) -> bool:
     return event.get("type") == "Warning"
 
 
-def events_of(survey: Survey, items: Sequence[Object], title: str) -> list[Evidence]:
-    return _as_evidence([event for item in items for event in survey.events(item)], title, "")
+def events_of(view: ClusterView, items: Sequence[Object], title: str) -> list[Evidence]:
+    return _as_evidence([event for item in items for event in view.events(item)], title, "")
 
 
 def _as_evidence(events: Sequence[Object], title: str, cause: str) -> list[Evidence]:
@@ -64,10 +64,10 @@ def _as_evidence(events: Sequence[Object], title: str, cause: str) -> list[Evide
     return [Evidence(f"events of {title}", "\n".join(list(lines.values())[-_EVENTS:]))] if lines else []
 
 
-def pod_evidence(survey: Survey, pod: Object, cause: str = "", since: float = 0.0) -> list[Evidence]:
-    cluster = survey.cluster
+def pod_evidence(view: ClusterView, pod: Object, cause: str = "", since: float = 0.0) -> list[Evidence]:
+    cluster = view.cluster
     pod = cluster.get(PODS, pod["metadata"]["namespace"], name_of(pod)) or pod
     logs = log_evidence(cluster, pod)
     is_new = moment(pod["metadata"].get("creationTimestamp")) >= since  # its node's clock need not be trusted then
-    events = [event for event in survey.events(pod) if is_new or event_time(event) >= since]
+    events = [event for event in view.events(pod) if is_new or event_time(event) >= since]
     return _as_evidence(events, f"pod {name_of(pod)}", cause) + logs

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from deployer.contracts.values import Instance, InstanceState
 from deployer.kube.health import builtin, pods
-from deployer.kube.health.verdicts import Scene
+from deployer.kube.health.verdicts import Snapshot
 from deployer.kube.objects.model import Object, controller_of, dig, explain, is_terminating, name_of, uid_of
 
 _IS_UPDATED = {"StatefulSet": builtin.is_updated, "DaemonSet": builtin.is_of_generation}
@@ -20,23 +20,28 @@ def is_one(item: Object) -> bool:
     return ended and dig(controller_of(item), "kind") in _IS_UPDATED
 
 
-def as_instances(scene: Scene, seen: Iterable[Object]) -> list[Instance]:
+def as_instances(snapshot: Snapshot, seen: Iterable[Object]) -> list[Instance]:
     """For each place that has no ready pod now, the last pod that ended there, with all of them as its crashes."""
 
     def place(pod: Object) -> str:
-        return name_of(pod) if scene.ref.kind == "StatefulSet" else str(dig(pod, "spec", "nodeName"))
+        return name_of(pod) if snapshot.ref.kind == "StatefulSet" else str(dig(pod, "spec", "nodeName"))
 
-    places, filled = defaultdict(list), {place(pod) for pod in scene.pods if pods.is_ready(pod)}
+    places, filled = defaultdict(list), {place(pod) for pod in snapshot.pods if pods.is_ready(pod)}
     for pod in seen:
-        its_own = dig(controller_of(pod), "uid") == uid_of(scene.item)
-        if its_own and scene.caught_up and _IS_UPDATED[scene.ref.kind](scene.item, pod) and place(pod) not in filled:
+        its_own = dig(controller_of(pod), "uid") == uid_of(snapshot.item)
+        if (
+            its_own
+            and snapshot.caught_up
+            and _IS_UPDATED[snapshot.ref.kind](snapshot.item, pod)
+            and place(pod) not in filled
+        ):
             places[place(pod)].append(pod)
     return [
         Instance(
             uid_of(lost[-1]),
             f"pod {name_of(lost[-1])}",
             InstanceState.SICK,
-            scene.ref.name,
+            snapshot.ref.name,
             crashes=len(lost),
             detail=explain(lost[-1]["status"]) or "its node ended it",
         )

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from deployer.errors import Evidence
 from deployer.kube.client.cluster import Resource
-from deployer.kube.health.snapshot import Survey
-from deployer.kube.health.verdicts import Scene, Verdict
+from deployer.kube.health.cluster_view import ClusterView
+from deployer.kube.health.verdicts import Snapshot, Verdict
 from deployer.kube.objects.model import Object, Ref
 
 
@@ -19,11 +19,11 @@ class KindHealth(Protocol):
     @property
     def watched(self) -> Sequence[Resource]: ...
 
-    def scene(self, live: Object, survey: Survey) -> Scene: ...
+    def snapshot(self, live: Object, view: ClusterView) -> Snapshot: ...
 
-    def judge(self, scene: Scene) -> Verdict: ...
+    def judge(self, snapshot: Snapshot) -> Verdict: ...
 
-    def evidence(self, scene: Scene, survey: Survey) -> Sequence[Evidence]: ...
+    def evidence(self, snapshot: Snapshot, view: ClusterView) -> Sequence[Evidence]: ...
 
 
 class PlannedChange(Protocol):

@@ -10,12 +10,12 @@ from deployer.kube.client.cluster import Cluster, Resource
 from deployer.kube.client.watches import Watch
 from deployer.kube.health import builtin, evicted_pods, pods, routes, scaling
 from deployer.kube.health.changes import ChangeTracker
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.health.custom.rules import by_rule, rule_for
 from deployer.kube.health.interfaces import KindHealth, PlannedChange
 from deployer.kube.health.logs import log_evidence
 from deployer.kube.health.proof import Proof
-from deployer.kube.health.snapshot import Survey
-from deployer.kube.health.verdicts import Scene, Verdict, combine, excused
+from deployer.kube.health.verdicts import Snapshot, Verdict, combine, excused
 from deployer.kube.objects.model import (
     Object,
     Ref,
@@ -47,7 +47,7 @@ class Monitor:
     ) -> None:
         """`direct` says that pods' addresses can be called from here."""
         self.cluster = cluster
-        self.scenes: dict[Ref, Scene] = {}  # the latest of each object
+        self.snapshots: dict[Ref, Snapshot] = {}  # the latest of each object
         self.verdicts: dict[Ref, Verdict] = {}  # of the last look
         self.pods: dict[str, Object] = {}  # by instance ID
         self.saved: dict[Ref, list[Evidence]] = {}  # of pods that their controller may delete at any moment
@@ -70,9 +70,9 @@ class Monitor:
         """Before the first write of a deploy or a rollback, with a change for every object, needed or not."""
         drops = bool(self._manifests.keys() - {change.ref for change in changes})
         present = [change for change in changes if change.live and self.judges(change.manifest)]
-        survey = Survey(self.cluster)
+        view = ClusterView(self.cluster)
         for ref, item in self.cluster.fetch(c.manifest for c in present if c.ref not in self._latest).items():
-            self._judge(ref, item, survey)
+            self._judge(ref, item, view)
         self._changes.begin(changes, self._seen(c.ref for c in present), backwards=backwards, drops=drops)
 
     def applied(self, answer: Object) -> None:
@@ -106,8 +106,8 @@ class Monitor:
         baseline = self._changes.baseline
         return baseline.started if baseline else 0.0
 
-    def _seen(self, refs: Iterable[Ref]) -> dict[Ref, tuple[Scene, Verdict]]:
-        return {ref: (self.scenes[ref], self._latest[ref]) for ref in refs if ref in self._latest}
+    def _seen(self, refs: Iterable[Ref]) -> dict[Ref, tuple[Snapshot, Verdict]]:
+        return {ref: (self.snapshots[ref], self._latest[ref]) for ref in refs if ref in self._latest}
 
     def judges(self, manifest: Object) -> bool:
         """Whether there is more to its health than that it exists."""
@@ -134,14 +134,14 @@ class Monitor:
         self._manifests = {Ref.of(manifest): manifest for manifest in manifests}
         judged = {ref: manifest for ref, manifest in self._manifests.items() if self.judges(manifest)}
         live = self.cluster.fetch(judged.values()) if fetched is None else fetched
-        survey = Survey(self.cluster)
+        view = ClusterView(self.cluster)
         verdicts = {}
         for ref, manifest in judged.items():
             item = live.get(ref)
             other = override(manifest, item) if override else None
-            verdicts[ref] = other or self._for_this_run(manifest, item, self._judge(ref, item, survey))
+            verdicts[ref] = other or self._for_this_run(manifest, item, self._judge(ref, item, view))
         self.verdicts = verdicts
-        self._involved |= survey.involved
+        self._involved |= view.involved
         seen = combine(list(verdicts.items()), len(manifests))
         if baseline := self._changes.baseline:
             seen = replace(seen, old_faults=[*seen.old_faults, *baseline.old_faults()])
@@ -149,9 +149,9 @@ class Monitor:
 
     def remove_failed_pods(self) -> None:
         """Those that ended in this run, of a version that is over. No controller deletes them."""
-        for scene in self.scenes.values():
-            over = {uid_of(child) for child in scene.children if dig(child, "spec", "replicas") == 0}
-            for pod in scene.pods:
+        for snapshot in self.snapshots.values():
+            over = {uid_of(child) for child in snapshot.children if dig(child, "spec", "replicas") == 0}
+            for pod in snapshot.pods:
                 if pods.phase(pod) == "Failed" and not is_terminating(pod) and dig(controller_of(pod), "uid") in over:
                     with suppress(Refused):
                         self.cluster.delete(pod)
@@ -181,7 +181,7 @@ class Monitor:
         names = (name_of(item), owner["name"], owner["name"].rpartition("-")[0])
         return owner["uid"] in self._involved or not self._names.isdisjoint(names)
 
-    def _judge(self, ref: Ref, live: Object | None, survey: Survey) -> Verdict:
+    def _judge(self, ref: Ref, live: Object | None, view: ClusterView) -> Verdict:
         if live is None:
             return Verdict(State.BLOCKED, "it does not exist", "missing")
         if is_terminating(live):
@@ -189,17 +189,19 @@ class Monitor:
         if ref in self._pod_specs and self._pod_specs[ref] != dig(pod_template(live), "spec"):
             return Verdict(State.SUPERSEDED, "someone else has changed its pods since", "superseded")
         kind, rule = self.kind_of(ref), rule_for(ref, self._rules)
-        scene = kind.scene(live, survey)
-        if ref not in self.scenes and not is_one_off(live):  # evictions before we came are nobody's crashes
-            self._dead |= {uid_of(pod) for pod in scene.pods if pods.has_ended(pod)}
-        self.scenes[ref] = scene = replace(scene, pods=[pod for pod in scene.pods if uid_of(pod) not in self._dead])
-        self.pods |= {uid_of(pod): pod for pod in scene.pods}
+        snapshot = kind.snapshot(live, view)
+        if ref not in self.snapshots and not is_one_off(live):  # evictions before we came are nobody's crashes
+            self._dead |= {uid_of(pod) for pod in snapshot.pods if pods.has_ended(pod)}
+        self.snapshots[ref] = snapshot = replace(
+            snapshot, pods=[pod for pod in snapshot.pods if uid_of(pod) not in self._dead]
+        )
+        self.pods |= {uid_of(pod): pod for pod in snapshot.pods}
         if ref.kind == "Job":
-            self._save_logs(scene, survey)
-        verdict = routes.gateway_route(scene) if ref.type in routes.GATEWAY_ROUTES else kind.judge(scene)
-        verdict = self._with_history(scene, verdict)
+            self._save_logs(snapshot, view)
+        verdict = routes.gateway_route(snapshot) if ref.type in routes.GATEWAY_ROUTES else kind.judge(snapshot)
+        verdict = self._with_history(snapshot, verdict)
         if rule:
-            verdict = replace(by_rule(scene, rule), instances=verdict.instances)
+            verdict = replace(by_rule(snapshot, rule), instances=verdict.instances)
         self._latest[ref] = verdict
         return verdict
 
@@ -223,27 +225,27 @@ class Monitor:
         is_custom = not is_built_in(ref.group) and ref.type not in routes.GATEWAY_ROUTES
         return is_custom and bool(live.get("status") or (resource and resource.has_status))
 
-    def _with_history(self, scene: Scene, verdict: Verdict) -> Verdict:
+    def _with_history(self, snapshot: Snapshot, verdict: Verdict) -> Verdict:
         """With what no single look shows."""
-        if scene.ref.type == ("apps", "DaemonSet"):
-            before = self._daemon_sets.setdefault(scene.ref, scene.item)
-            if builtin.has_lost_its_nodes(before, scene) and not self.cluster.context.allows("selects-nothing"):
+        if snapshot.ref.type == ("apps", "DaemonSet"):
+            before = self._daemon_sets.setdefault(snapshot.ref, snapshot.item)
+            if builtin.has_lost_its_nodes(before, snapshot) and not self.cluster.context.allows("selects-nothing"):
                 summary = "it had pods, and now no node matches it. If that is meant: --allow selects-nothing"
                 return replace(verdict, state=State.FAILED, summary=summary, reason="selects-nothing")
         seen = dict(self._evicted)
-        lost = evicted_pods.as_instances(scene, seen.values()) if verdict.state is not State.HEALTHY else []
+        lost = evicted_pods.as_instances(snapshot, seen.values()) if verdict.state is not State.HEALTHY else []
         self.pods |= {instance.id: seen[instance.id] for instance in lost}
         return replace(verdict, instances=[*verdict.instances, *lost])
 
-    def _save_logs(self, scene: Scene, survey: Survey) -> None:
+    def _save_logs(self, snapshot: Snapshot, view: ClusterView) -> None:
         """A Job deletes its pod at its deadline, and when it gives up restarting the containers in place."""
-        for pod in scene.pods[:1]:
+        for pod in snapshot.pods[:1]:
             crash = uid_of(pod), pods.crashes(pod)
             at_risk = is_terminating(pod) or (crash[1] and dig(pod, "spec", "restartPolicy") == "OnFailure")
             if at_risk and crash not in self._saved_at:
                 self._saved_at.add(crash)
-                if logs := log_evidence(survey.cluster, pod):
-                    self.saved[scene.ref] = logs
+                if logs := log_evidence(view.cluster, pod):
+                    self.saved[snapshot.ref] = logs
 
     def _timed_here(self, seen: Observation) -> Observation:
         """A node's clock may be wrong, so it vouches only for pods that were healthy before we came."""

@@ -10,9 +10,9 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import Cluster
 from deployer.kube.health import requirements, routes, services
 from deployer.kube.health.baseline import Baseline
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.health.endpoints import Endpoints
 from deployer.kube.health.services import Answer, Port, PortState
-from deployer.kube.health.snapshot import Survey
 from deployer.kube.objects.model import (
     Object,
     Ref,
@@ -167,7 +167,7 @@ class Prover:
     def _doubts_about(self, ingress: Object) -> Iterator[str]:
         """An Ingress has no conditions: a controller that turns it down says so in an event."""
         ref = Ref.of(ingress)
-        last = [e for e in Survey(self._cluster).events(ingress) if event_time(e) >= self._baseline.started][-1:]
+        last = [e for e in ClusterView(self._cluster).events(ingress) if event_time(e) >= self._baseline.started][-1:]
         yield from (f"{ref}: its controller warns: {explain(e)}" for e in last if e.get("type") == "Warning")
         for secret in routes.certificates(ingress):
             with suppress(ApiError):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from deployer.contracts.values import State
-from deployer.kube.health.verdicts import Scene, Verdict
+from deployer.kube.health.verdicts import Snapshot, Verdict
 from deployer.kube.objects.model import Object, Ref, dig, entries, explain
 
 GATEWAY_API = "gateway.networking.k8s.io"
@@ -99,9 +99,9 @@ def objection(route: Object, kind: str) -> str | None:
     return None
 
 
-def gateway_route(scene: Scene) -> Verdict:
+def gateway_route(snapshot: Snapshot) -> Verdict:
     """Its backends are left for the end of the step, since a later wave may bring them."""
-    if said := objection(scene.item, "Accepted"):
+    if said := objection(snapshot.item, "Accepted"):
         advice = "Compare the route's parentRefs and hostnames with the gateway's listeners"
         return Verdict(State.BLOCKED, said, "not-admitted", advice=advice)
     return Verdict(State.HEALTHY)

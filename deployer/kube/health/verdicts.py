@@ -31,7 +31,7 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class Scene:
+class Snapshot:
     item: Object
     facts: Facts
     pods: Sequence[Object] = ()  # those that it owns, itself or through its children
@@ -68,9 +68,9 @@ class Verdict:
         return replace(self, state=cause.state, summary=cause.text, reason=cause.reason, blocked_for=cause.patience)
 
 
-def refused_pods(scene: Scene, maker: Object) -> Trouble | None:
+def refused_pods(snapshot: Snapshot, maker: Object) -> Trouble | None:
     """Quota and admission leave no pod to look at, only an event on what tried to make one."""
-    events = [e for e in scene.facts.events(maker) if e.get("reason") in ("FailedCreate", "SuccessfulCreate")]
+    events = [e for e in snapshot.facts.events(maker) if e.get("reason") in ("FailedCreate", "SuccessfulCreate")]
     if events and events[-1]["reason"] == "FailedCreate":
         return creation_trouble(events[-1])
     return None
@@ -82,7 +82,7 @@ def creation_trouble(complaint: Object) -> Trouble:
 
 
 def judge_pods(
-    scene: Scene,
+    snapshot: Snapshot,
     is_current: Callable[[Object], bool],
     wanted: int,
     *,
@@ -94,12 +94,14 @@ def judge_pods(
 
     `refusal` is why it cannot make pods; `warming` says that it is sitting out `minReadySeconds`.
     """
-    staying = [pod for pod in scene.pods if not is_terminating(pod) and not pods.has_ended(pod)]
-    evicted = [pod for pod in scene.pods if pods.phase(pod) == "Failed" and not is_terminating(pod) and is_current(pod)]
+    staying = [pod for pod in snapshot.pods if not is_terminating(pod) and not pods.has_ended(pod)]
+    evicted = [
+        pod for pod in snapshot.pods if pods.phase(pod) == "Failed" and not is_terminating(pod) and is_current(pod)
+    ]
     troubles, instances, starting = [refusal] if refusal else [], [], False
     for pod in staying:
-        current, problem = is_current(pod), pods.trouble(pod, scene.facts)
-        instance = pods.instance(pod, scene.ref.name, current, problem, scene.facts)
+        current, problem = is_current(pod), pods.trouble(pod, snapshot.facts)
+        instance = pods.instance(pod, snapshot.ref.name, current, problem, snapshot.facts)
         if current and (predecessors := _replaced_by(pod, evicted, wanted)):
             detail = instance.detail or f"it replaces a pod that ended: {pods.last_crash(evicted[-1])}"
             instance = replace(instance, crashes=instance.crashes + predecessors, detail=detail)
@@ -110,13 +112,15 @@ def judge_pods(
     ready = sum(i.current and i.state is InstanceState.HEALTHY for i in instances)
     old = sum(not instance.current for instance in instances)
     summary = f"{ready} of {wanted} new pods are ready" + (f", {old} old left" if old else "")
-    doubts = [liveness.proving_seconds(pod, scene.facts) for pod in staying if is_current(pod) and pods.is_ready(pod)]
-    asked = max([dig(scene.item, "spec", "minReadySeconds", default=0), *doubts])
+    doubts = [
+        liveness.proving_seconds(pod, snapshot.facts) for pod in staying if is_current(pod) and pods.is_ready(pod)
+    ]
+    asked = max([dig(snapshot.item, "spec", "minReadySeconds", default=0), *doubts])
     stable_for = max(asked, _DEFAULT_STABLE_FOR) if asked else None
     verdict = Verdict(State.PROGRESSING, summary, "", instances, (ready, old, len(instances)), stable_for=stable_for)
     if complete and ready == wanted and not old:
         return replace(verdict, state=State.HEALTHY, summary=f"{ready} of {wanted} pods are ready")
-    if starting or warming or any(_is_leaving(pod, scene.facts.now) for pod in scene.pods):
+    if starting or warming or any(_is_leaving(pod, snapshot.facts.now) for pod in snapshot.pods):
         # The rollout may free room, or bring back the peer that a pod needs to be ready.
         troubles = [t for t in troubles if t.reason not in ("no-room", "quota", pods.RELAPSED)]
     if not troubles:

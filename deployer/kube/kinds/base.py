@@ -10,8 +10,8 @@ from deployer.contracts.context import Context
 from deployer.contracts.values import Finding, Leftover, Observation, State
 from deployer.errors import Evidence
 from deployer.kube.client.cluster import EVENTS, PODS, Cluster, Resource
-from deployer.kube.health.snapshot import Survey
-from deployer.kube.health.verdicts import Scene, Verdict
+from deployer.kube.health.cluster_view import ClusterView
+from deployer.kube.health.verdicts import Snapshot, Verdict
 from deployer.kube.objects.model import Object, Ref, pod_template
 from deployer.kube.objects.ownership import Owner, captured, is_intact, template_is_intact
 from deployer.kube.settings import Rolling
@@ -86,7 +86,7 @@ class ApplyContext(Protocol):
 
 
 class Kind:
-    """The order of calls is plan, preflight, apply, then scene and judge. Instances hold no state."""
+    """The order of calls is plan, preflight, apply, then snapshot and judge. Instances hold no state."""
 
     has_health = False
     watched: Sequence[Resource] = ()  # beside its own kind, in its namespace
@@ -110,10 +110,10 @@ class Kind:
         """What applying it may do that no rollback undoes."""
         return ()
 
-    def scene(self, live: Object, survey: Survey) -> Scene:
-        return Scene(live, survey.facts)
+    def snapshot(self, live: Object, view: ClusterView) -> Snapshot:
+        return Snapshot(live, view.facts)
 
-    def judge(self, scene: Scene) -> Verdict:
+    def judge(self, snapshot: Snapshot) -> Verdict:
         return Verdict(State.HEALTHY)
 
     def is_intact(self, manifest: Object, live: Object) -> bool:
@@ -128,15 +128,15 @@ class Kind:
         """Live objects of other names that this one will replace. They count as what ran before."""
         return ()
 
-    def capture(self, live: Object, survey: Survey) -> Object | None:
+    def capture(self, live: Object, view: ClusterView) -> Object | None:
         """The manifest that gets back an object that we did not apply as it is; None if a rollback should not."""
         return captured(live)
 
-    def pinned(self, manifest: Object, live: Object, survey: Survey) -> Object:
+    def pinned(self, manifest: Object, live: Object, view: ClusterView) -> Object:
         """Our own manifest for a rollback, with whatever it leaves to the cluster fixed as it runs now."""
         return manifest
 
-    def evidence(self, scene: Scene, survey: Survey) -> Sequence[Evidence]:
+    def evidence(self, snapshot: Snapshot, view: ClusterView) -> Sequence[Evidence]:
         """What explains a failure, beside its own events and those of its pods."""
         return ()
 
@@ -156,20 +156,20 @@ class Judged(Kind):
 
     has_health = True
 
-    def __init__(self, judge: Callable[[Scene], Verdict], watched: Sequence[Resource] = ()) -> None:
+    def __init__(self, judge: Callable[[Snapshot], Verdict], watched: Sequence[Resource] = ()) -> None:
         self._judge = judge
         self.watched = watched
 
-    def judge(self, scene: Scene) -> Verdict:
-        return self._judge(scene)
+    def judge(self, snapshot: Snapshot) -> Verdict:
+        return self._judge(snapshot)
 
 
 class Workload(Judged):
     """A kind that has pods, which it owns itself or through `children`."""
 
-    def __init__(self, judge: Callable[[Scene], Verdict], children: Resource | None = None) -> None:
+    def __init__(self, judge: Callable[[Snapshot], Verdict], children: Resource | None = None) -> None:
         super().__init__(judge, (PODS, EVENTS))
         self._children = children
 
-    def scene(self, live: Object, survey: Survey) -> Scene:
-        return Scene(live, survey.facts, [live]) if live["kind"] == "Pod" else survey.scene(live, self._children)
+    def snapshot(self, live: Object, view: ClusterView) -> Snapshot:
+        return Snapshot(live, view.facts, [live]) if live["kind"] == "Pod" else view.snapshot(live, self._children)

@@ -10,7 +10,7 @@ from deployer.contracts.context import Journal
 from deployer.contracts.values import Observation, State, digest
 from deployer.kube.delivery.restarts import stamp_of
 from deployer.kube.health import builtin, pods
-from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.kinds.base import Action, ApplyContext, Change, Workload
 from deployer.kube.objects.model import Object, Ref, annotation, dig, entries, is_true, replaced, uid_of
 from deployer.kube.objects.ownership import HELM_RELEASE
@@ -148,11 +148,11 @@ class OneOff(Workload):
 
     def _is_at_work(self, live: Object, applier: ApplyContext) -> bool:
         """Some container of it runs now, or is about to."""
-        scene = self.scene(live, Survey(applier.cluster))
-        alive = [pod for pod in scene.pods if not pods.has_ended(pod)]
+        snapshot = self.snapshot(live, ClusterView(applier.cluster))
+        alive = [pod for pod in snapshot.pods if not pods.has_ended(pod)]
         if any(dig(status, "state", "running") for pod in alive for status in pods.statuses(pod)):
             return True
-        return any(not pods.crashes(pod) and not pods.trouble(pod, scene.facts) for pod in alive)
+        return any(not pods.crashes(pod) and not pods.trouble(pod, snapshot.facts) for pod in alive)
 
     def _let_finish(self, old: Object, applier: ApplyContext) -> None:
         def look() -> Observation:

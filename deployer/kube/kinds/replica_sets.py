@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from deployer.contracts.values import Finding
 from deployer.kube.delivery.restarts import STAMP, stamp_of, with_stamp
 from deployer.kube.health import builtin, pods
-from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.kinds.base import Action, ApplyContext, Change, Workload
 from deployer.kube.objects.model import Object, annotation, dig, is_terminating, name_of, pod_template
 
@@ -40,5 +40,5 @@ class ReplicaSet(Workload):
             applier.await_healthy([change.manifest])
 
     def _stale(self, change: Change, applier: ApplyContext) -> list[Object]:
-        own = self.scene(change.live, Survey(applier.cluster)).pods if change.live else ()
+        own = self.snapshot(change.live, ClusterView(applier.cluster)).pods if change.live else ()
         return [pod for pod in own if annotation(pod, STAMP) != stamp_of(change.manifest) and not is_terminating(pod)]

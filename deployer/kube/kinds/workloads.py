@@ -6,7 +6,7 @@ from dataclasses import replace
 from deployer.contracts.values import Finding, Observation, State
 from deployer.kube.client.cluster import EVENTS, QUOTAS, REPLICA_SETS, Cluster
 from deployer.kube.health import builtin, pods, routing, surge
-from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.health.verdicts import refused_pods
 from deployer.kube.kinds import revisions
 from deployer.kube.kinds.base import ApplyContext, Change, Judged, Workload
@@ -56,13 +56,13 @@ class Deployment(Workload):
             change = replace(change, live=applier.cluster.find(change.ref))
         applier.carry_out(change)
 
-    def capture(self, live: Object, survey: Survey) -> Object:
+    def capture(self, live: Object, view: ClusterView) -> Object:
         """If its last rollout never got a pod up, the version to go back to is the one that serves."""
-        scene = self.scene(live, survey)
+        snapshot = self.snapshot(live, view)
         serving = max(
-            scene.children, key=lambda child: dig(child, "status", "availableReplicas", default=0), default={}
+            snapshot.children, key=lambda child: dig(child, "status", "availableReplicas", default=0), default={}
         )
-        if dig(builtin.newest_set(scene), "status", "availableReplicas") or not dig(
+        if dig(builtin.newest_set(snapshot), "status", "availableReplicas") or not dig(
             serving, "status", "availableReplicas"
         ):
             return captured(live)
@@ -87,8 +87,8 @@ class DaemonSet(Workload):
     def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         return [*_findings(change, applier), *routing.of_daemon_set(change, applier)]
 
-    def capture(self, live: Object, survey: Survey) -> Object:
-        return revisions.as_it_serves(live, survey, lambda pod: builtin.is_of_generation(live, pod))
+    def capture(self, live: Object, view: ClusterView) -> Object:
+        return revisions.as_it_serves(live, view, lambda pod: builtin.is_of_generation(live, pod))
 
 
 class StatefulSet(Workload):
@@ -103,9 +103,9 @@ class StatefulSet(Workload):
         if change.live:
             unstick(change.ref, applier.cluster, backwards=applier.backwards)
 
-    def capture(self, live: Object, survey: Survey) -> Object:
+    def capture(self, live: Object, view: ClusterView) -> Object:
         newest = dig(live, "status", "updateRevision")
-        return revisions.as_it_serves(live, survey, lambda pod: labels_of(pod).get(revisions.HASH) == newest)
+        return revisions.as_it_serves(live, view, lambda pod: labels_of(pod).get(revisions.HASH) == newest)
 
 
 def unstick(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:
@@ -138,16 +138,16 @@ def delete_stuck_pods(ref: Ref, cluster: Cluster) -> tuple[list[Object], bool]:
     live = cluster.find(ref)
     if live is None or dig(live, "spec", "updateStrategy", "type") == "OnDelete":
         return [], False
-    scene, outdated, troubled = Survey(cluster).scene(live), [], False
-    for pod in (pod for pod in scene.pods if not is_terminating(pod)):
+    snapshot, outdated, troubled = ClusterView(cluster).snapshot(live), [], False
+    for pod in (pod for pod in snapshot.pods if not is_terminating(pod)):
         if builtin.is_updated(live, pod):
-            troubled |= bool(not pods.is_ready(pod) and (pods.crashes(pod) or pods.trouble(pod, scene.facts)))
+            troubled |= bool(not pods.is_ready(pod) and (pods.crashes(pod) or pods.trouble(pod, snapshot.facts)))
         elif pods.is_ready(pod):
             outdated.append(pod)
         else:
             cluster.context.say(f"deleting pod {name_of(pod)}, which is not ready and would hold up the update")
             cluster.delete(pod)
-    return outdated, troubled or bool(refused_pods(scene, live))
+    return outdated, troubled or bool(refused_pods(snapshot, live))
 
 
 class Service(Judged):

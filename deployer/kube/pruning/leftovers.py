@@ -8,7 +8,7 @@ from deployer.errors import Refused
 from deployer.kube.client.cluster import CLAIMS, STATEFUL_SETS, Cluster
 from deployer.kube.delivery.bundles import Bundle
 from deployer.kube.health import pods
-from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.kinds import jobs
 from deployer.kube.objects.mentions import Users, containing
 from deployer.kube.objects.model import (
@@ -134,7 +134,7 @@ class Inspection:
         return f"{Ref.of(user)} uses it" if user else None
 
     def _is_running(self, item: Object) -> bool:
-        own = [item] if item["kind"] == "Pod" else Survey(self.cluster).scene(item).pods
+        own = [item] if item["kind"] == "Pod" else ClusterView(self.cluster).snapshot(item).pods
         return any(not pods.has_ended(pod) for pod in own)
 
     def _counts(self, user: Object, used: Object) -> bool:

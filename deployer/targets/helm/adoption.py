@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from deployer.contracts.values import digest
-from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.manifests import LAST_APPLIED
 from deployer.kube.objects.model import Object, Ref, annotation, controller_of, dig, entries, pod_template, replaced
@@ -24,7 +24,7 @@ def _as_manifest(live: Object, wanted: Object, release: Release) -> Object:
     """What Helm should take for the last manifest of an object that it did not make."""
     if live["kind"] in _FILLED_IN:
         return wanted
-    manifest = kind_of(Ref.of(live)).capture(live, Survey(release.cluster)) or wanted
+    manifest = kind_of(Ref.of(live)).capture(live, ClusterView(release.cluster)) or wanted
     # A count that the chart leaves to an autoscaler would be reset to 1.
     return manifest if dig(wanted, *_REPLICAS) is not None else replaced(manifest, _REPLICAS, None)
 

@@ -6,7 +6,7 @@ cluster, and it then leaves fields and objects behind, or refuses to roll back a
 
 from collections.abc import Mapping, Sequence
 
-from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.model import Object, Ref, containers_of, dig, pod_template, replaced
 from deployer.kube.objects.ownership import is_intact
@@ -85,10 +85,10 @@ def _has_replaced(part: Part, earlier: Part | None, live: Object) -> bool:
 
 def serving(release: Release, live: Revision) -> Revision | None:
     """If no workload that the live revision changed ever got a pod up, the revision whose pods do the work."""
-    survey, held_back, present = Survey(release.cluster), {}, release.manifests(live)
+    view, held_back, present = ClusterView(release.cluster), {}, release.manifests(live)
     deployments = (manifest for manifest in present.values() if manifest["kind"] == "Deployment")
     for ref, item in release.cluster.fetch(deployments).items():
-        captured = kind_of(ref).capture(item, survey)
+        captured = kind_of(ref).capture(item, view)
         if captured and pod_template(captured) != pod_template(item):
             held_back[ref] = captured
     for revision in reversed(release.revisions()) if held_back else ():

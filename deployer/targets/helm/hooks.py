@@ -7,9 +7,9 @@ from deployer.contracts.values import Observation, State
 from deployer.errors import Failed, Refused
 from deployer.kube.client.cluster import EVENTS, PODS, Cluster, Resource
 from deployer.kube.health import pods
+from deployer.kube.health.cluster_view import ClusterView, event_time
 from deployer.kube.health.logs import log_evidence
 from deployer.kube.health.monitor import Monitor
-from deployer.kube.health.snapshot import Survey, event_time
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.model import Object, Ref, annotation, controller_of, dig, labels_of, moment
@@ -25,14 +25,14 @@ def is_at_work(item: Object, cluster: Cluster) -> bool:
     """Some container of it runs now, or is about to."""
     if jobs.is_finished(item):
         return False
-    scene = kind_of(Ref.of(item)).scene(item, Survey(cluster))
-    if not scene.pods:
-        return scene.facts.now < moment(item["metadata"]["creationTimestamp"]) + 3
-    alive = [pod for pod in scene.pods if not pods.has_ended(pod)]
+    snapshot = kind_of(Ref.of(item)).snapshot(item, ClusterView(cluster))
+    if not snapshot.pods:
+        return snapshot.facts.now < moment(item["metadata"]["creationTimestamp"]) + 3
+    alive = [pod for pod in snapshot.pods if not pods.has_ended(pod)]
     if any(dig(status, "state", "running") for pod in alive for status in pods.statuses(pod)):
         return True
-    succeeding = any(pods.phase(pod) == "Succeeded" for pod in scene.pods)
-    return succeeding or any(not pods.crashes(pod) and not pods.trouble(pod, scene.facts) for pod in alive)
+    succeeding = any(pods.phase(pod) == "Succeeded" for pod in snapshot.pods)
+    return succeeding or any(not pods.crashes(pod) and not pods.trouble(pod, snapshot.facts) for pod in alive)
 
 
 def ended_well(ref: Ref, since: float, cluster: Cluster) -> bool:
@@ -125,9 +125,9 @@ class Hooks:
 
     def save_logs(self) -> None:
         """A hook with the policy `hook-failed` takes its log with it."""
-        for ref, scene in self._monitor.scenes.items():
-            crashed = [pod for pod in scene.pods if pods.crashes(pod) or pods.phase(pod) == "Failed"]
-            wanted = crashed and annotation(scene.item, _HOOK) and ref not in self._monitor.saved
+        for ref, snapshot in self._monitor.snapshots.items():
+            crashed = [pod for pod in snapshot.pods if pods.crashes(pod) or pods.phase(pod) == "Failed"]
+            wanted = crashed and annotation(snapshot.item, _HOOK) and ref not in self._monitor.saved
             if wanted and (logs := log_evidence(self._cluster, crashed[0])):
                 self._monitor.saved[ref] = logs
 

@@ -66,7 +66,9 @@ class Remover:
 
     def _leaving_pods(self) -> set[Ref]:
         """Those of the version before. Helm 3 cannot roll back to an object that was kept for their sake."""
-        return {Ref.of(pod) for scene in self._monitor.scenes.values() for pod in scene.pods if is_terminating(pod)}
+        return {
+            Ref.of(pod) for snapshot in self._monitor.snapshots.values() for pod in snapshot.pods if is_terminating(pod)
+        }
 
     def _revisions_as_leftovers(
         self, revisions: Sequence[Revision], live: Revision, earlier: Sequence[Version], coming: Preview | None

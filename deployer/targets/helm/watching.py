@@ -89,10 +89,10 @@ class Watcher:
             return verdict
         if ref not in workloads:
             return replace(verdict, summary=f"hook {verdict.summary}")
-        if self._before.get(ref) == _spec_version(self._monitor.scenes[ref].item):
+        if self._before.get(ref) == _spec_version(self._monitor.snapshots[ref].item):
             # Helm may be about to mend it, so its faults are not the new version's yet.
             state = State.BLOCKED if verdict.state is State.FAILED else verdict.state
             return replace(verdict, state=state, instances=[replace(i, current=False) for i in verdict.instances])
-        if ref.kind == "StatefulSet" and ref in self._before and self._monitor.scenes[ref].caught_up:
+        if ref.kind == "StatefulSet" and ref in self._before and self._monitor.snapshots[ref].caught_up:
             delete_stuck_pods(ref, self._release.cluster)
         return verdict

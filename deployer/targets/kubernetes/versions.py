@@ -8,7 +8,7 @@ from deployer.contracts.values import Version, digest
 from deployer.errors import Refused
 from deployer.kube.client.cluster import Cluster
 from deployer.kube.delivery.bundles import WITHHELD, Bundle, Bundles, bundle_of
-from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects import order
 from deployer.kube.objects.manifests import hide_secret
@@ -111,14 +111,14 @@ class Versions:
 
     def restore_point(self, live: Version) -> Version | None:
         """Our own manifest of each object that is as we applied it, and a capture of every other."""
-        survey, snapshot, stepped_back = Survey(self._cluster), dict(self.last), False
+        view, snapshot, stepped_back = ClusterView(self._cluster), dict(self.last), False
         for ref, item in self.resources.items():
             manifest, kind = snapshot.get(ref), kind_of(ref)
             if is_one_off(item) or is_terminating(item):
                 continue
             if manifest and was_applied(manifest, item) and kind.is_intact(manifest, item):
-                snapshot[ref] = kind.pinned(manifest, item, survey)
-            elif capture := kind.capture(item, survey):
+                snapshot[ref] = kind.pinned(manifest, item, view)
+            elif capture := kind.capture(item, view):
                 snapshot[ref] = capture
                 stepped_back |= pod_template(capture) != pod_template(item)
             else:

@@ -6,7 +6,7 @@ from deployer.contracts.values import State
 from deployer.fields import as_text
 from deployer.kube.health.custom.signs import observed_generation
 from deployer.kube.health.custom.verdict import LAGGING
-from deployer.kube.health.verdicts import Scene, Verdict
+from deployer.kube.health.verdicts import Snapshot, Verdict
 from deployer.kube.objects.model import Object, Ref, condition, dig, entries, explain
 from deployer.kube.settings import HealthRule, Match
 
@@ -21,8 +21,8 @@ def rule_for(ref: Ref, rules: Sequence[HealthRule]) -> HealthRule | None:
     return next((rule for rule in rules if rule.kind.lower() in kinds and rule.name in (None, ref.name)), None)
 
 
-def by_rule(scene: Scene, rule: HealthRule) -> Verdict:
-    item = scene.item
+def by_rule(snapshot: Snapshot, rule: HealthRule) -> Verdict:
+    item = snapshot.item
     named = [match.condition for match in (rule.ready, rule.failed) if match]
     reports = [item.get("status"), *(c for c in entries(item, "status", "conditions") if c.get("type") in named)]
     if named and any(_is_stale(item, report) for report in reports):

@@ -7,7 +7,7 @@ from deployer.kube.health.custom import conditions, fields, owned_pods, words
 from deployer.kube.health.custom.definition import Definition
 from deployer.kube.health.custom.signs import Sign, observed_generation, parts
 from deployer.kube.health.custom.words import Meaning
-from deployer.kube.health.verdicts import Scene, Verdict
+from deployer.kube.health.verdicts import Snapshot, Verdict
 from deployer.kube.objects.model import Object, Ref, dig, entries, moment
 from deployer.kube.objects.traits import is_stateless
 
@@ -17,25 +17,25 @@ _NEVER_WRITTEN_SECONDS = 3600.0  # an object that has done without a status for 
 _PAUSE_KEYS = {"pause", "paused", "suspend", "suspended", "hibernate", "hibernated", "hibernation", "stopped"}
 
 
-def judge(scene: Scene, definition: Definition) -> Verdict:
+def judge(snapshot: Snapshot, definition: Definition) -> Verdict:
     """A bad status blocks instead of failing, since controllers report errors that their next attempt clears."""
-    item, status = scene.item, scene.item.get("status")
+    item, status = snapshot.item, snapshot.item.get("status")
     if pause := _requested_pause(item):
         return _unproven(f"{pause}, so its status proves nothing")
     if not isinstance(status, dict) or _is_blank(status) or status == definition.default_status:
-        return owned_pods.objection(scene) or _without_status(scene, definition)
+        return owned_pods.objection(snapshot) or _without_status(snapshot, definition)
     printed = [column.condition for column in definition.columns if column.condition]
     signs = [*conditions.read(status, printed, fields.runs_to_completion(item["kind"])), *fields.read(item, definition)]
     if _names_a_paused_state(item.get("spec")) and (paused := _most_telling(signs, Meaning.PAUSED)):
         return _unproven(f"it is paused ({paused.text})")
-    verdict = _by_signs(scene, signs, definition)
-    if verdict.state in (State.HEALTHY, State.PROGRESSING) and (objection := owned_pods.objection(scene)):
+    verdict = _by_signs(snapshot, signs, definition)
+    if verdict.state in (State.HEALTHY, State.PROGRESSING) and (objection := owned_pods.objection(snapshot)):
         return objection if objection.state is State.BLOCKED or verdict.state is State.HEALTHY else verdict
     return verdict
 
 
-def _by_signs(scene: Scene, signs: Sequence[Sign], definition: Definition) -> Verdict:
-    item = scene.item
+def _by_signs(snapshot: Snapshot, signs: Sequence[Sign], definition: Definition) -> Verdict:
+    item = snapshot.item
     generation, observed = dig(item, "metadata", "generation", default=0), observed_generation(item["status"])
     untouched = _status_predates_spec(item)
     stale = [sign for sign in signs if sign.generation is not None and sign.generation < generation]
@@ -64,7 +64,7 @@ def _by_signs(scene: Scene, signs: Sequence[Sign], definition: Definition) -> Ve
     good = said[Meaning.GOOD]
     if not (good and good.overall) and (awaited := _not_reported(item, definition, silent=not signs)):
         return Verdict(State.PROGRESSING, f"its controller has not reported {awaited} yet")
-    if owned_pods.are_newer_than(scene, _written_at(item, "spec")):
+    if owned_pods.are_newer_than(snapshot, _written_at(item, "spec")):
         return Verdict(State.HEALTHY, good.text if good else "its pods are ready")
     if good is None:
         return _unproven("its status does not say whether it works")
@@ -94,16 +94,16 @@ def _is_at_work(sign: Sign) -> bool:
     return sign.meaning is Meaning.WAITING and any(word.endswith("ing") for word in words.split(sign.text)[:5])
 
 
-def _without_status(scene: Scene, definition: Definition) -> Verdict:
-    age = scene.facts.now - moment(dig(scene.item, "metadata", "creationTimestamp"))
-    if owned_pods.are_newer_than(scene, _written_at(scene.item, "spec")):
+def _without_status(snapshot: Snapshot, definition: Definition) -> Verdict:
+    age = snapshot.facts.now - moment(dig(snapshot.item, "metadata", "creationTimestamp"))
+    if owned_pods.are_newer_than(snapshot, _written_at(snapshot.item, "spec")):
         return Verdict(State.HEALTHY, "its pods are ready")
-    if not definition.promises_status or scene.pods or age > _NEVER_WRITTEN_SECONDS:
+    if not definition.promises_status or snapshot.pods or age > _NEVER_WRITTEN_SECONDS:
         return _unproven("it has no status")
     # A finalizer or an event shows that a controller has it, and some write nothing until they have finished.
-    seen = dig(scene.item, "metadata", "finalizers") or scene.facts.events(scene.item)
+    seen = dig(snapshot.item, "metadata", "finalizers") or snapshot.facts.events(snapshot.item)
     summary = "its definition promises a status, and no controller has written one"
-    advice = f"Is its operator running? If none is meant to answer, add `health: [{{kind: {scene.ref.kind}}}]`"
+    advice = f"Is its operator running? If none is meant to answer, add `health: [{{kind: {snapshot.ref.kind}}}]`"
     return Verdict(State.BLOCKED, summary, "no-status", blocked_for=_RETRYING_SECONDS if seen else None, advice=advice)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from deployer.contracts.values import InstanceState, State
 from deployer.kube.health import pods
 from deployer.kube.health.builtin import replicas
-from deployer.kube.health.verdicts import Scene, Verdict, creation_trouble, judge_pods, refused_pods
+from deployer.kube.health.verdicts import Snapshot, Verdict, creation_trouble, judge_pods, refused_pods
 from deployer.kube.kinds.controllers import deadlock, history, triggers
 from deployer.kube.kinds.controllers.history import History
 from deployer.kube.kinds.controllers.related import DESIRED
@@ -32,7 +32,7 @@ _TIMEOUT = 600
 
 
 @dataclass(frozen=True)
-class ConfigScene(Scene):
+class ConfigSnapshot(Snapshot):
     helpers: Sequence[Object] = ()  # the deployer and hook pods of the latest rollout
     streams: triggers.Streams = field(default_factory=dict)
     deployer_log: str = ""  # only while the counts allow a deadlock
@@ -60,42 +60,42 @@ def possible_deadlock(rollouts: History) -> str | None:
     return deadlock.predicted(history.config_of(latest), replicas(old), int(desired) if desired.isdecimal() else 0)
 
 
-def deadlocked(scene: ConfigScene) -> str | None:
-    numbers, words = possible_deadlock(scene.history), deadlock.announced(scene.deployer_log)
+def deadlocked(snapshot: ConfigSnapshot) -> str | None:
+    numbers, words = possible_deadlock(snapshot.history), deadlock.announced(snapshot.deployer_log)
     return f'hangs at "{words}": {numbers}. No timeout helps; scaling first does' if numbers and words else None
 
 
-def has_failed(scene: ConfigScene) -> bool:
+def has_failed(snapshot: ConfigSnapshot) -> bool:
     """The latest rollout has failed, or is bound to."""
-    latest = scene.history.latest
-    return bool(latest and (history.phase(latest) == "Failed" or history.is_cancelled(latest) or deadlocked(scene)))
+    latest = snapshot.history.latest
+    return bool(latest and (history.phase(latest) == "Failed" or history.is_cancelled(latest) or deadlocked(snapshot)))
 
 
-def deployment_config(scene: Scene) -> Verdict:
-    assert isinstance(scene, ConfigScene)
-    rollouts = scene.history
+def deployment_config(snapshot: Snapshot) -> Verdict:
+    assert isinstance(snapshot, ConfigSnapshot)
+    rollouts = snapshot.history
     current = rollouts.current
-    if dig(scene.item, "spec", "paused") and not (current and history.is_in_flight(current)):
-        verdict = _pods_of(scene, rollouts.active, replicas(rollouts.active) if rollouts.active else 0, done=True)
+    if dig(snapshot.item, "spec", "paused") and not (current and history.is_in_flight(current)):
+        verdict = _pods_of(snapshot, rollouts.active, replicas(rollouts.active) if rollouts.active else 0, done=True)
         return replace(verdict, summary=f"{verdict.summary} (it is paused, so they may be of an earlier version)")
-    behind = [t for t in triggers.of(scene.item) if t.automatic and t.is_behind(scene.streams)]
+    behind = [t for t in triggers.of(snapshot.item) if t.automatic and t.is_behind(snapshot.streams)]
     if current is None or behind:
-        return not_started(scene)
+        return not_started(snapshot)
     if history.phase(current) == "Failed":
-        return _failed(scene, current)
+        return _failed(snapshot, current)
     if history.is_in_flight(current):
-        return _in_flight(scene, current)
-    if dig(scene.item, "spec", "test"):
-        verdict = _pods_of(scene, None, 0, done=True)
+        return _in_flight(snapshot, current)
+    if dig(snapshot.item, "spec", "test"):
+        verdict = _pods_of(snapshot, None, 0, done=True)
         return replace(verdict, summary=f"the test rollout {name_of(current)} passed, and keeps no pods")
-    return _pods_of(scene, current, size_of(scene.item), done=True)
+    return _pods_of(snapshot, current, size_of(snapshot.item), done=True)
 
 
-def _pods_of(scene: Scene, controller: Object | None, wanted: int, done: bool) -> Verdict:
+def _pods_of(snapshot: Snapshot, controller: Object | None, wanted: int, done: bool) -> Verdict:
     failure = condition(controller or {}, "ReplicaFailure")
     available, ready = (dig(controller, "status", key, default=0) for key in ("availableReplicas", "readyReplicas"))
     return judge_pods(
-        scene,
+        snapshot,
         lambda pod: controller is not None and dig(controller_of(pod), "uid") == uid_of(controller),
         wanted,
         complete=done and available == wanted,
@@ -104,34 +104,34 @@ def _pods_of(scene: Scene, controller: Object | None, wanted: int, done: bool) -
     )
 
 
-def not_started(scene: ConfigScene) -> Verdict:
-    verdict = _pods_of(scene, None, size_of(scene.item), done=False)
+def not_started(snapshot: ConfigSnapshot) -> Verdict:
+    verdict = _pods_of(snapshot, None, size_of(snapshot.item), done=False)
 
     def blocked(summary: str, reason: str) -> Verdict:
         return replace(verdict, state=State.BLOCKED, summary=summary, reason=reason)
 
-    for trigger in (trigger for trigger in triggers.of(scene.item) if trigger.is_behind(scene.streams)):
-        if trigger.is_empty(scene.streams):
+    for trigger in (trigger for trigger in triggers.of(snapshot.item) if trigger.is_behind(snapshot.streams)):
+        if trigger.is_empty(snapshot.streams):
             return blocked(f"its trigger has no image: the image stream tag {trigger} does not exist", "image")
-        if trigger.automatic and trigger.newest(scene.streams):
+        if trigger.automatic and trigger.newest(snapshot.streams):
             return replace(verdict, summary=f"waiting for its trigger to bring the image of {trigger}")
         if trigger.automatic:
             return blocked(f"its trigger has not brought an image from {trigger}", "image")
-    if blank := [name for name, image in triggers.images(scene.item).items() if not image]:
+    if blank := [name for name, image in triggers.images(snapshot.item).items() if not image]:
         return blocked(f"container {blank[0]} has no image, so OpenShift starts no rollout", "image")
-    if (progress := condition(scene.item, "Progressing")).get("reason") == "ReplicationControllerCreateError":
+    if (progress := condition(snapshot.item, "Progressing")).get("reason") == "ReplicationControllerCreateError":
         return verdict.troubled_by(creation_trouble(progress))
-    if scene.caught_up and (scene.history.latest or not scene.history.version):
+    if snapshot.caught_up and (snapshot.history.latest or not snapshot.history.version):
         return blocked("no rollout has its template, and no trigger starts one", "not-rolled-out")
     return replace(verdict, summary="waiting for its rollout to start")
 
 
-def _failed(scene: ConfigScene, current: Object) -> Verdict:
-    verdict = replace(_pods_of(scene, current, size_of(scene.item), done=False), state=State.FAILED)
+def _failed(snapshot: ConfigSnapshot, current: Object) -> Verdict:
+    verdict = replace(_pods_of(snapshot, current, size_of(snapshot.item), done=False), state=State.FAILED)
     rollout, why = f"the rollout {name_of(current)}", annotation(current, history.STATUS_REASON) or ""
     if history.is_cancelled(current):
         return replace(verdict, summary=f"{rollout} was cancelled ({why})", reason="cancelled")
-    for pod in scene.helpers:
+    for pod in snapshot.helpers:
         if (hook := hook_of(pod)) and pods.phase(pod) == "Failed" and not _is_ignored(pod, current):
             return replace(verdict, summary=f"{hook} of {rollout} failed: {pods.last_crash(pod)}", reason="hook-failed")
     # Unless something has overwritten it, the status reason only says what began the rollout.
@@ -147,43 +147,43 @@ def _is_ignored(hook: Object, controller: Object) -> bool:
     return bool(dig(_parameters(controller), name_of(hook).rpartition("-")[2], "failurePolicy") == "Ignore")
 
 
-def _in_flight(scene: ConfigScene, current: Object) -> Verdict:
-    verdict = _pods_of(scene, current, size_of(scene.item), done=False)
-    if hang := deadlocked(scene):
+def _in_flight(snapshot: ConfigSnapshot, current: Object) -> Verdict:
+    verdict = _pods_of(snapshot, current, size_of(snapshot.item), done=False)
+    if hang := deadlocked(snapshot):
         return replace(verdict, state=State.FAILED, summary=f"the rollout {name_of(current)} {hang}", reason="deadlock")
     patience = _parameters(current).get("timeoutSeconds") or _TIMEOUT
-    working = [pod for pod in scene.helpers if not pods.has_ended(pod)]
+    working = [pod for pod in snapshot.helpers if not pods.has_ended(pod)]
     hooks = [pod for pod in working if hook_of(pod)]
     # A hook that is retried counts its crashes as any pod does, and is never something to check.
-    retried = [pods.instance(pod, name_of(pod), True, None, scene.facts) for pod in hooks if pods.crashes(pod)]
+    retried = [pods.instance(pod, name_of(pod), True, None, snapshot.facts) for pod in hooks if pods.crashes(pod)]
     verdict = replace(
         verdict,
         instances=[*verdict.instances, *(replace(i, state=InstanceState.STARTING) for i in retried)],
-        progress=(verdict.progress, uid_of(current), history.phase(current), len(scene.helpers), len(hooks)),
+        progress=(verdict.progress, uid_of(current), history.phase(current), len(snapshot.helpers), len(hooks)),
         # A little sooner than OpenShift, which deletes the pods that would explain it.
         timeout=max(patience, _TIMEOUT) if hooks else patience - min(10, patience / 10),
     )
     if verdict.state is not State.PROGRESSING:
         return verdict
     for pod in working:
-        if problem := pods.trouble(pod, scene.facts):
+        if problem := pods.trouble(pod, snapshot.facts):
             return verdict.troubled_by(replace(problem, text=f"pod {name_of(pod)}: {problem.text}"))
-    if not scene.helpers and (refusal := _deployer_refused(scene, current)):
+    if not snapshot.helpers and (refusal := _deployer_refused(snapshot, current)):
         return verdict.troubled_by(refusal)
     doing = f"running {hook_of(hooks[0])}" if hooks else verdict.summary
     return replace(verdict, summary=f"rollout {name_of(current)}: {doing}")
 
 
-def _deployer_refused(scene: Scene, current: Object) -> pods.Trouble | None:
+def _deployer_refused(snapshot: Snapshot, current: Object) -> pods.Trouble | None:
     """OpenShift reports it on the config, where the events of earlier rollouts are too."""
-    refusal = refused_pods(scene, scene.item)
+    refusal = refused_pods(snapshot, snapshot.item)
     return refusal if refusal and f"{name_of(current)}-deploy" in refusal.text else None
 
 
-def image_stream(scene: Scene) -> Verdict:
+def image_stream(snapshot: Snapshot) -> Verdict:
     """Each tag that is imported from a registry has been, for its present spec."""
-    seen = {tag.get("tag"): tag for tag in entries(scene.item, "status", "tags")}
-    for tag in entries(scene.item, "spec", "tags"):
+    seen = {tag.get("tag"): tag for tag in entries(snapshot.item, "status", "tags")}
+    for tag in entries(snapshot.item, "spec", "tags"):
         if dig(tag, "from", "kind") != "DockerImage" or tag.get("reference"):
             continue
         name, since = tag.get("name"), tag.get("generation") or 0
@@ -196,9 +196,9 @@ def image_stream(scene: Scene) -> Verdict:
     return Verdict(State.HEALTHY)
 
 
-def route(scene: Scene) -> Verdict:
+def route(snapshot: Snapshot) -> Verdict:
     """With several routers, one that admits it is enough."""
-    answers = [condition({"status": router}, "Admitted") for router in entries(scene.item, "status", "ingress")]
+    answers = [condition({"status": router}, "Admitted") for router in entries(snapshot.item, "status", "ingress")]
     if answers and all(answer.get("status") == "False" for answer in answers):
         return Verdict(State.BLOCKED, f"no router admits it: {explain(answers[0])}", "not-admitted")
     return Verdict(State.HEALTHY)

@@ -10,12 +10,12 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import PODS, Cluster
 from deployer.kube.delivery import refusals
 from deployer.kube.health.builtin import replicas
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.health.logs import log_evidence
-from deployer.kube.health.snapshot import Survey
-from deployer.kube.health.verdicts import Scene, Verdict, combine
+from deployer.kube.health.verdicts import Snapshot, Verdict, combine
 from deployer.kube.kinds.base import ApplyContext
 from deployer.kube.kinds.controllers import config_health, deadlock, history, triggers
-from deployer.kube.kinds.controllers.config_health import ConfigScene, size_of
+from deployer.kube.kinds.controllers.config_health import ConfigSnapshot, size_of
 from deployer.kube.kinds.controllers.history import History
 from deployer.kube.kinds.controllers.related import CONFIG_LABEL, CONTROLLERS
 from deployer.kube.objects.model import Object, Ref, dig, name_of
@@ -32,14 +32,14 @@ def read_streams(config: Object, cluster: Cluster) -> dict[Ref, Object]:
     return streams
 
 
-def read_history(config: Object, survey: Survey) -> History:
-    return History(config, survey.owned_by(config, CONTROLLERS, f"{CONFIG_LABEL}={name_of(config)}"))
+def read_history(config: Object, view: ClusterView) -> History:
+    return History(config, view.owned_by(config, CONTROLLERS, f"{CONFIG_LABEL}={name_of(config)}"))
 
 
-def read_scene(config: Object, survey: Survey) -> ConfigScene:
-    rollouts, cluster = read_history(config, survey), survey.cluster
+def read_snapshot(config: Object, view: ClusterView) -> ConfigSnapshot:
+    rollouts, cluster = read_history(config, view), view.cluster
     theirs = f"deploymentconfig={name_of(config)}"
-    serving = [pod for controller in rollouts.controllers for pod in survey.owned_by(controller, PODS, theirs)]
+    serving = [pod for controller in rollouts.controllers for pod in view.owned_by(controller, PODS, theirs)]
     helpers = []
     if (latest := rollouts.latest) and history.phase(latest) != "Complete":
         marked = f"{config_health.HELPER_LABEL}={name_of(latest)}"
@@ -47,7 +47,9 @@ def read_scene(config: Object, survey: Survey) -> ConfigScene:
     asked = [pod for pod in helpers if not config_health.hook_of(pod) and config_health.possible_deadlock(rollouts)]
     log = "\n".join(found.text for pod in asked for found in log_evidence(cluster, pod))
     serving = [pod for pod in serving if not dig(pod, "metadata", "labels", config_health.HELPER_LABEL)]
-    return ConfigScene(config, survey.facts, serving, rollouts.controllers, helpers, read_streams(config, cluster), log)
+    return ConfigSnapshot(
+        config, view.facts, serving, rollouts.controllers, helpers, read_streams(config, cluster), log
+    )
 
 
 def cancel(controllers: Iterable[Object], cluster: Cluster) -> None:
@@ -70,16 +72,16 @@ def sender(body: Object, live: Object | None, applier: ApplyContext) -> ApplyCon
     return applier
 
 
-def needs_starting(scene: ConfigScene) -> bool:
+def needs_starting(snapshot: ConfigSnapshot) -> bool:
     """For a config with no sound rollout of its template: none will come unless it is asked for."""
-    rollouts, unresolved = scene.history, [t for t in triggers.of(scene.item) if not t.last]
+    rollouts, unresolved = snapshot.history, [t for t in triggers.of(snapshot.item) if not t.last]
     if rollouts.version and not rollouts.latest:
         return False
-    if unresolved or not all(triggers.images(scene.item).values()):
-        return not all(t.automatic for t in unresolved) and not any(t.is_empty(scene.streams) for t in unresolved)
+    if unresolved or not all(triggers.images(snapshot.item).values()):
+        return not all(t.automatic for t in unresolved) and not any(t.is_empty(snapshot.streams) for t in unresolved)
     # While a rollout is in flight, OpenShift does not say which generation it has seen.
-    unwatched = bool(rollouts.in_flight) and not triggers.rolls_on_change(scene.item)
-    return bool(rollouts.current) or scene.caught_up or unwatched
+    unwatched = bool(rollouts.in_flight) and not triggers.rolls_on_change(snapshot.item)
+    return bool(rollouts.current) or snapshot.caught_up or unwatched
 
 
 class ConfigRollout:
@@ -94,10 +96,10 @@ class ConfigRollout:
         self._await_imports()
         failed_version = 0
         if live:
-            self._scale_first(read_scene(self._fresh(), Survey(self._cluster)))
-            scene = read_scene(live := self._fresh(), Survey(self._cluster))
-            failed_version = scene.history.version if config_health.has_failed(scene) else 0
-            self._own(scene.history.active)
+            self._scale_first(read_snapshot(self._fresh(), ClusterView(self._cluster)))
+            snapshot = read_snapshot(live := self._fresh(), ClusterView(self._cluster))
+            failed_version = snapshot.history.version if config_health.has_failed(snapshot) else 0
+            self._own(snapshot.history.active)
         answer = self._send(live)
         if not dig(answer, "spec", "paused"):
             self._start(failed_version)
@@ -126,30 +128,30 @@ class ConfigRollout:
         refs = sorted({trigger.stream for trigger in triggers.of(self._manifest)} & self._applier.bundle.keys())
 
         def verdicts() -> list[tuple[Ref, Verdict]]:
-            facts, found = Survey(self._cluster).facts, filter(None, map(self._cluster.find, refs))
-            return [(Ref.of(stream), config_health.image_stream(Scene(stream, facts))) for stream in found]
+            facts, found = ClusterView(self._cluster).facts, filter(None, map(self._cluster.find, refs))
+            return [(Ref.of(stream), config_health.image_stream(Snapshot(stream, facts))) for stream in found]
 
         if refs and not self._applier.backwards:  # a rollback names its images itself
             self._context.wait(lambda: combine(verdicts(), len(refs)), poll=1)
 
-    def _scale_first(self, scene: ConfigScene) -> None:
+    def _scale_first(self, snapshot: ConfigSnapshot) -> None:
         """Nothing tells which updater a cluster has, and a Deployment scales first too, so it is done on any."""
-        live, old = scene.item, scene.history.active
+        live, old = snapshot.item, snapshot.history.active
         if old is None or dig(live, "spec", "paused"):
             return
         body = self._body(live)
         wanted = sender(body, live, self._applier).send(body, live, dry_run=True)
         count = size_of(wanted)
         numbers = deadlock.predicted(wanted, replicas(old), count)
-        sound = History({**wanted, "status": live.get("status")}, scene.children).current
-        if not numbers or (sound and not config_health.has_failed(scene)) or dig(wanted, "spec", "paused"):
+        sound = History({**wanted, "status": live.get("status")}, snapshot.children).current
+        if not numbers or (sound and not config_health.has_failed(snapshot)) or dig(wanted, "spec", "paused"):
             return
         self._context.say(f"{self._ref} is scaled to {count} before it rolls: {numbers}")
         if size_of(live) != count:
             self._cluster.patch(live, {"spec": {"replicas": count}})
-        cancel(scene.history.in_flight, self._cluster)
+        cancel(snapshot.history.in_flight, self._cluster)
 
-        def judge(now: ConfigScene) -> Verdict:
+        def judge(now: ConfigSnapshot) -> Verdict:
             active = now.history.active
             scaled = not now.history.in_flight and (active is None or replicas(active) == size_of(now.item))
             return _GO_ON if scaled else Verdict(State.PROGRESSING, f"waiting for {name_of(old)} to be scaled")
@@ -157,37 +159,37 @@ class ConfigRollout:
         self._await(judge)
 
     def _start(self, failed_version: int) -> None:
-        def has_begun(scene: ConfigScene) -> bool:
-            return bool(scene.history.current) and scene.history.version > failed_version
+        def has_begun(snapshot: ConfigSnapshot) -> bool:
+            return bool(snapshot.history.current) and snapshot.history.version > failed_version
 
-        def judge(scene: ConfigScene) -> Verdict:
-            if has_begun(scene) or needs_starting(scene):
+        def judge(snapshot: ConfigSnapshot) -> Verdict:
+            if has_begun(snapshot) or needs_starting(snapshot):
                 return _GO_ON
-            return replace(config_health.not_started(scene), instances=())
+            return replace(config_health.not_started(snapshot), instances=())
 
-        scene = self._await(judge)
-        version = scene.history.version + (not has_begun(scene))
+        snapshot = self._await(judge)
+        version = snapshot.history.version + (not has_begun(snapshot))
         self._context.journal.own([Ref("", CONTROLLERS.kind, self._ref.namespace, f"{self._ref.name}-{version}").id])
-        if not has_begun(scene):
-            self._instantiate(scene)
+        if not has_begun(snapshot):
+            self._instantiate(snapshot)
 
-    def _instantiate(self, scene: ConfigScene) -> None:
+    def _instantiate(self, snapshot: ConfigSnapshot) -> None:
         """Sent twice, it would start two rollouts."""
         request = {"kind": "DeploymentRequest", "apiVersion": "apps.openshift.io/v1", "name": self._ref.name}
-        choices = {"force": True, "latest": not all(trigger.last for trigger in triggers.of(scene.item))}
-        path = f"{self._cluster.path_of(scene.item)}/instantiate"
+        choices = {"force": True, "latest": not all(trigger.last for trigger in triggers.of(snapshot.item))}
+        path = f"{self._cluster.path_of(snapshot.item)}/instantiate"
 
         def landed() -> Object | None:
-            return live if History(live := self._fresh(), ()).version > scene.history.version else None
+            return live if History(live := self._fresh(), ()).version > snapshot.history.version else None
 
         self._context.say(f"starting a rollout of {self._ref}")
         self._context.retry.write(lambda: self._cluster.api.call("POST", path, {**request, **choices}), landed)
 
-    def _await(self, judge: Callable[[ConfigScene], Verdict]) -> ConfigScene:
-        seen: list[ConfigScene] = []
+    def _await(self, judge: Callable[[ConfigSnapshot], Verdict]) -> ConfigSnapshot:
+        seen: list[ConfigSnapshot] = []
 
         def verdict() -> Verdict:
-            seen[:] = [read_scene(self._fresh(), Survey(self._cluster))]
+            seen[:] = [read_snapshot(self._fresh(), ClusterView(self._cluster))]
             return judge(seen[0])
 
         try:

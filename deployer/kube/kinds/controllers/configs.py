@@ -8,12 +8,12 @@ from deployer.errors import Evidence
 from deployer.kube.client.cluster import EVENTS, PODS
 from deployer.kube.health import pods
 from deployer.kube.health.builtin import replicas
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.health.diagnosis import pod_evidence
-from deployer.kube.health.snapshot import Survey
-from deployer.kube.health.verdicts import Scene
+from deployer.kube.health.verdicts import Snapshot
 from deployer.kube.kinds.base import Action, ApplyContext, Change, Judged, Kind
 from deployer.kube.kinds.controllers import config_health, config_rollout, deadlock, history, triggers
-from deployer.kube.kinds.controllers.config_health import ConfigScene, size_of
+from deployer.kube.kinds.controllers.config_health import ConfigSnapshot, size_of
 from deployer.kube.kinds.controllers.deletion import cleared
 from deployer.kube.kinds.controllers.related import CONTROLLERS
 from deployer.kube.objects.model import Object, Ref, dig, entries, name_of, pod_template, replaced
@@ -25,19 +25,19 @@ class DeploymentConfig(Judged):
     def __init__(self) -> None:
         super().__init__(config_health.deployment_config, (PODS, EVENTS, CONTROLLERS))
 
-    def scene(self, live: Object, survey: Survey) -> ConfigScene:
-        return config_rollout.read_scene(live, survey)
+    def snapshot(self, live: Object, view: ClusterView) -> ConfigSnapshot:
+        return config_rollout.read_snapshot(live, view)
 
     def plan(self, change: Change, applier: ApplyContext) -> None:
         """Applying the same manifest again starts nothing, whatever became of its rollout."""
         if change.action is not Action.NONE or not change.live or dig(change.live, "spec", "paused"):
             return
-        scene = self.scene(change.live, Survey(applier.cluster))
-        if scene.history.current is None:
+        snapshot = self.snapshot(change.live, ClusterView(applier.cluster))
+        if snapshot.history.current is None:
             change.remark = "its template has not been rolled out"
-        elif config_health.has_failed(scene):
+        elif config_health.has_failed(snapshot):
             change.remark = "its last rollout failed, so it is rolled out again"
-        elif moved := next(_moved_tags(change.manifest, scene, applier), None):
+        elif moved := next(_moved_tags(change.manifest, snapshot, applier), None):
             change.remark = f"it takes the new image of {moved}"
         change.action = Action.UPDATE if change.remark else Action.NONE
 
@@ -52,7 +52,7 @@ class DeploymentConfig(Judged):
     def preflight(self, change: Change, applier: ApplyContext) -> Sequence[Finding]:
         if (wanted := change.result) is None:
             return ()
-        rollouts = config_rollout.read_history(change.live, Survey(applier.cluster)) if change.live else None
+        rollouts = config_rollout.read_history(change.live, ClusterView(applier.cluster)) if change.live else None
         rolls = rollouts is None or change.replaces_pods or rollouts.current is None
         reasons = list(_overridden_images(change.manifest, applier))
         if dig(wanted, "spec", "paused") and rolls:
@@ -82,35 +82,37 @@ class DeploymentConfig(Judged):
     def is_superseded(self, manifest: Object, live: Object) -> bool:
         return super().is_superseded(triggers.without_their_fields(manifest), live)
 
-    def capture(self, live: Object, survey: Survey) -> Object:
+    def capture(self, live: Object, view: ClusterView) -> Object:
         """After a failed rollout the config keeps the bad template, while the pods are of the active one."""
-        rollouts, manifest = config_rollout.read_history(live, survey), captured(live)
+        rollouts, manifest = config_rollout.read_history(live, view), captured(live)
         if (active := rollouts.active) and active is not rollouts.current:
             ran = history.config_of(active)
             for key in ("template", "selector", "strategy"):
                 manifest = replaced(manifest, ("spec", key), dig(ran, "spec", key) or dig(manifest, "spec", key))
-        return self.pinned(manifest, live, survey)
+        return self.pinned(manifest, live, view)
 
-    def pinned(self, manifest: Object, live: Object, survey: Survey) -> Object:
-        active = config_rollout.read_history(live, survey).active if triggers.of(manifest) else None
+    def pinned(self, manifest: Object, live: Object, view: ClusterView) -> Object:
+        active = config_rollout.read_history(live, view).active if triggers.of(manifest) else None
         return triggers.pinned(manifest, history.config_of(active)) if active else manifest
 
     def halt(self, manifest: Object, applier: ApplyContext) -> None:
         live = applier.cluster.find(Ref.of(manifest))
         if live and was_applied(manifest, live):
-            config_rollout.cancel(config_rollout.read_history(live, Survey(applier.cluster)).in_flight, applier.cluster)
+            config_rollout.cancel(
+                config_rollout.read_history(live, ClusterView(applier.cluster)).in_flight, applier.cluster
+            )
 
-    def evidence(self, scene: Scene, survey: Survey) -> Sequence[Evidence]:
+    def evidence(self, snapshot: Snapshot, view: ClusterView) -> Sequence[Evidence]:
         """A cancel deletes these pods, and their logs with them."""
-        assert isinstance(scene, ConfigScene)
-        unwell = [pod for pod in scene.helpers if pods.phase(pod) != "Succeeded"]
-        return [found for pod in sorted(unwell, key=name_of, reverse=True) for found in pod_evidence(survey, pod)]
+        assert isinstance(snapshot, ConfigSnapshot)
+        unwell = [pod for pod in snapshot.helpers if pods.phase(pod) != "Succeeded"]
+        return [found for pod in sorted(unwell, key=name_of, reverse=True) for found in pod_evidence(view, pod)]
 
     def leftovers(self, manifest: Object, applier: ApplyContext, keep: int) -> Sequence[tuple[Leftover, Object]]:
         live = applier.cluster.find(Ref.of(manifest))
         if live is None:
             return ()
-        rollouts = config_rollout.read_history(live, Survey(applier.cluster))
+        rollouts = config_rollout.read_history(live, ClusterView(applier.cluster))
         spent = {name_of(controller): has_pods for controller, has_pods in rollouts.spent(keep)}
 
         def leftover(controller: Object) -> Leftover:
@@ -122,13 +124,13 @@ class DeploymentConfig(Judged):
         return [(leftover(controller), controller) for controller in rollouts.controllers]
 
 
-def _moved_tags(manifest: Object, scene: ConfigScene, applier: ApplyContext) -> Iterator[triggers.Trigger]:
+def _moved_tags(manifest: Object, snapshot: ConfigSnapshot, applier: ApplyContext) -> Iterator[triggers.Trigger]:
     """Those of triggers that are not automatic. A deploy resolves them, as `oc rollout latest` does."""
     followed = () if triggers.pins(manifest) else triggers.governed(manifest).values()
-    for trigger in (t for t in triggers.of(scene.item) if t in followed and not t.automatic):
+    for trigger in (t for t in triggers.of(snapshot.item) if t in followed and not t.automatic):
         coming = applier.bundle.get(trigger.stream)
-        if trigger.is_behind(scene.streams) or (
-            coming and not was_applied(coming, scene.streams.get(trigger.stream, {}))
+        if trigger.is_behind(snapshot.streams) or (
+            coming and not was_applied(coming, snapshot.streams.get(trigger.stream, {}))
         ):
             yield trigger
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from deployer.kube.client.cluster import PODS
 from deployer.kube.health import pods
-from deployer.kube.health.snapshot import Survey
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.kinds.base import ApplyContext
 from deployer.kube.kinds.controllers import related, template_hash
 from deployer.kube.objects.model import (
@@ -50,7 +50,7 @@ class Replacement:
 
     @cached_property
     def pods(self) -> list[Object]:
-        return active(Survey(self._cluster).scene(self.live).pods) if self.live else []
+        return active(ClusterView(self._cluster).snapshot(self.live).pods) if self.live else []
 
     @cached_property
     def holding(self) -> dict[str, str]:

@@ -7,8 +7,8 @@ from deployer.contracts.values import Finding, State
 from deployer.kube.client.cluster import QUOTAS, SERVICES
 from deployer.kube.health import builtin, pods, surge
 from deployer.kube.health.builtin import replicas
-from deployer.kube.health.snapshot import Survey
-from deployer.kube.health.verdicts import Scene, Verdict, creation_trouble, judge_pods
+from deployer.kube.health.cluster_view import ClusterView
+from deployer.kube.health.verdicts import Snapshot, Verdict, creation_trouble, judge_pods
 from deployer.kube.kinds.base import Action, ApplyContext, Change, Workload
 from deployer.kube.kinds.controllers import related, template_hash
 from deployer.kube.kinds.controllers.deletion import cleared
@@ -34,19 +34,19 @@ _TEMPLATE = ("spec", "template")
 _NONE_DOWN = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
 
 
-def judge(scene: Scene) -> Verdict:
+def judge(snapshot: Snapshot) -> Verdict:
     """The pods of a template that deployer did not apply are judged as they are."""
-    item, verdict = scene.item, builtin.replica_set(scene)
-    if template_hash.is_stamped(item) and scene.caught_up:
+    item, verdict = snapshot.item, builtin.replica_set(snapshot)
+    if template_hash.is_stamped(item) and snapshot.caught_up:
         failure = condition(item, "ReplicaFailure")
         verdict = judge_pods(
-            scene,
+            snapshot,
             lambda pod: template_hash.is_current(pod, item),
             replicas(item),
-            complete=scene.count("availableReplicas") == replicas(item),
+            complete=snapshot.count("availableReplicas") == replicas(item),
             refusal=creation_trouble(failure) if failure else None,
         )
-    if (why := _unfinished(item, scene.pods)) and verdict.state in (State.HEALTHY, State.PROGRESSING):
+    if (why := _unfinished(item, snapshot.pods)) and verdict.state in (State.HEALTHY, State.PROGRESSING):
         return replace(verdict, state=State.BLOCKED, summary=f"{why}; {verdict.summary}", reason="unfinished")
     return verdict
 
@@ -123,13 +123,13 @@ class ReplicationController(Workload):
             )
         Roll(replacement, applier).run()
 
-    def capture(self, live: Object, survey: Survey) -> Object | None:
+    def capture(self, live: Object, view: ClusterView) -> Object | None:
         """At its full size, and with the template that its pods run, which need not be its own."""
-        listed = survey.cluster.items(CONTROLLERS, Ref.of(live).namespace)
+        listed = view.cluster.items(CONTROLLERS, Ref.of(live).namespace)
         present = [item for item in listed if related.is_free(item) and uid_of(item) != uid_of(live)]
         if related.is_abandoned(live, present):
             return None
-        template, own = template_hash.unstamped(pod_template(live)), active(self.scene(live, survey).pods)
+        template, own = template_hash.unstamped(pod_template(live)), active(self.snapshot(live, view).pods)
         serving = list(filter(pods.is_ready, own))
         if serving and not any(template_hash.is_current(pod, live) for pod in serving):
             template = template_hash.as_run(template, serving[0])

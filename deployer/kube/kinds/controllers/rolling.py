@@ -12,8 +12,8 @@ from deployer.contracts.values import Observation, State
 from deployer.errors import Failed
 from deployer.kube.health import pods
 from deployer.kube.health.builtin import replicas
-from deployer.kube.health.snapshot import Survey
-from deployer.kube.health.verdicts import Scene, Verdict, combine, creation_trouble, judge_pods
+from deployer.kube.health.cluster_view import ClusterView
+from deployer.kube.health.verdicts import Snapshot, Verdict, combine, creation_trouble, judge_pods
 from deployer.kube.kinds.base import ApplyContext
 from deployer.kube.kinds.controllers import related, template_hash
 from deployer.kube.kinds.controllers.related import CONTROLLERS, FULL_SIZE
@@ -116,14 +116,14 @@ class Roll:
         return self._move
 
     def _look(self) -> Observation:
-        survey, self._move = Survey(self._cluster), None
+        view, self._move = ClusterView(self._cluster), None
         self._controllers = {name_of(item): item for item in self._cluster.items(CONTROLLERS, self._ref.namespace)}
         live = self._controllers.get(self._ref.name)
         if live is None or template_hash.fingerprint(pod_template(live)) != self._stamp:
             return combine([(self._ref, Verdict(State.SUPERSEDED, "someone else has changed it", "superseded"))], 1)
-        own = survey.scene(live)
+        own = view.snapshot(live)
         still = (self._controllers.get(name_of(controller)) for controller in self._plan.earlier)
-        earlier = [survey.scene(controller) for controller in still if controller]
+        earlier = [view.snapshot(controller) for controller in still if controller]
         self._pods = active(own.pods)
         verdict = self._judge(own, earlier)
         if verdict.state is not State.FAILED and all(map(_is_settled, [own, *earlier])):
@@ -135,11 +135,13 @@ class Roll:
         instances = [replace(i, healthy_for=None if proving else math.inf) for i in verdict.instances]
         return combine([(self._ref, replace(verdict, state=State.HEALTHY, instances=instances))], 1)
 
-    def _judge(self, own: Scene, earlier: Sequence[Scene]) -> Verdict:
+    def _judge(self, own: Snapshot, earlier: Sequence[Snapshot]) -> Verdict:
         if self._ended_before is None:  # evictions before we came are nobody's crashes
             self._ended_before = {uid_of(pod) for pod in own.pods if pods.has_ended(pod)}
         new = {uid_of(pod) for pod in own.pods if not self._is_stale(pod)}
-        everyone = [pod for scene in (own, *earlier) for pod in scene.pods if uid_of(pod) not in self._ended_before]
+        everyone = [
+            pod for snapshot in (own, *earlier) for pod in snapshot.pods if uid_of(pod) not in self._ended_before
+        ]
         failure = condition(own.item, "ReplicaFailure")
         verdict = judge_pods(
             replace(own, pods=everyone),
@@ -153,7 +155,7 @@ class Roll:
             return replace(verdict, summary=f"{verdict.summary}\n{no_room_advice(self._plan.wanted)}")
         return verdict
 
-    def _counts(self, own: Scene, earlier: Sequence[Scene]) -> Counts:
+    def _counts(self, own: Snapshot, earlier: Sequence[Snapshot]) -> Counts:
         warm_up = dig(own.item, "spec", "minReadySeconds", default=0)
         stale = list(filter(self._is_stale, self._pods))
         ready = [pod for pod in self._pods if pods.is_ready(pod) and not self._is_stale(pod)]
@@ -211,7 +213,7 @@ class Roll:
         self._send(live, self._plan.wanted, related.selector_of(self._plan.manifest))
 
 
-def _is_settled(scene: Scene) -> bool:
+def _is_settled(snapshot: Snapshot) -> bool:
     """It has made and deleted the pods that its count calls for, or says why it cannot."""
-    missing = replicas(scene.item) - len(active(scene.pods))
-    return scene.caught_up and (missing == 0 or (missing > 0 and bool(condition(scene.item, "ReplicaFailure"))))
+    missing = replicas(snapshot.item) - len(active(snapshot.pods))
+    return snapshot.caught_up and (missing == 0 or (missing > 0 and bool(condition(snapshot.item, "ReplicaFailure"))))

@@ -9,7 +9,7 @@ from deployer.kube.client.cluster import CLAIMS, CONFIG_MAPS, EVENTS, PODS, SECR
 from deployer.kube.health.facts import Facts
 from deployer.kube.health.log_redaction import hide_secrets_of
 from deployer.kube.health.pods import crashes
-from deployer.kube.health.verdicts import Scene
+from deployer.kube.health.verdicts import Snapshot
 from deployer.kube.objects.model import (
     Object,
     controller_of,
@@ -26,22 +26,22 @@ _QUOTING = ("Unhealthy", "ProbeWarning", "Failed", "FailedPostStartHook")  # eve
 _STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 
 
-__all__ = ["Survey", "event_time"]
+__all__ = ["ClusterView", "event_time"]
 
 
-class Survey:
+class ClusterView:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.facts = Facts(cluster.api.now(), self.events, self._exists, self._binds_late, self._claims)
         self.involved: set[str] = set()  # the UIDs whose children or events were asked for
         self._lists: dict[tuple[Resource, str], dict[str, dict[str, list[Object]]]] = defaultdict(dict)
 
-    def scene(self, item: Object, children: Resource | None = None) -> Scene:
+    def snapshot(self, item: Object, children: Resource | None = None) -> Snapshot:
         """A workload with its pods, which it owns itself or through children of that kind."""
         selector = selector_text(dig(item, "spec", "selector", default={}))
         between = self.owned_by(item, children, selector) if children else []
         pods = [pod for owner in (item, *between) for pod in self.owned_by(owner, PODS, selector)]
-        return Scene(item, self.facts, pods, between)
+        return Snapshot(item, self.facts, pods, between)
 
     def owned_by(self, owner: Object, resource: Resource, labels: str = "") -> list[Object]:
         """Labels only narrow the search: other workloads' pods may have the same."""
