@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from integration.forked import Forked
 from integration.tools import CACHE, installing
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -26,6 +27,7 @@ FOREIGN = (
     "CFY_",
     "STEAM",
     "DEPLOYER_",
+    "PYTHONPATH",
     "XDG_",
     "GIT",
     "CI_",
@@ -111,10 +113,18 @@ class Run:
 class Started:
     """A run in the background."""
 
-    def __init__(self, argv, cwd, env, log):
+    def __init__(self, args, cwd, env, log, prefix, prepare):
         self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
+        # Only a Python of its own can import other code, or run under more than another network.
+        forks = "PYTHONPATH" not in env and all(word == "nsenter" or word.startswith("--net=") for word in prefix)
         with self._out.open("w") as out, self._err.open("w") as err:
-            self.process = subprocess.Popen(argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+            if forks:
+                self.process = Forked(self._out, self._err, args, cwd, env, prefix, prepare)
+            else:
+                argv = [*prefix, sys.executable, "-P", "-m", "deployer", *args]
+                self.process = subprocess.Popen(
+                    argv, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                )
 
     def output(self):
         return self._out.read_text() + self._err.read_text()
@@ -161,19 +171,12 @@ class Project:
         home.mkdir(exist_ok=True)
         return home
 
-    def start(self, *args, env=None, json=True):
-        argv = [
-            *self.prefix,
-            sys.executable,
-            "-P",
-            "-m",
-            "deployer",
-            *map(str, args),
-            *(["--output", "json"] * json),
-        ]
-        environment = {**clean_environment(self.home), "DEPLOYER_STATE_DIR": str(self.home / "state")}
+    def start(self, *args, env=None, json=True, prepare=None):
+        """`prepare` is called in the new process, before the command."""
+        words = [*map(str, args), *(["--output", "json"] if json else [])]
+        own = {**clean_environment(self.home), "DEPLOYER_STATE_DIR": str(self.home / "state")}
         log = self.path.parent / f"{self.path.name}-run{len(self.started)}"
-        self.started.append(Started(argv, self.path, {**environment, **self.env, **(env or {})}, log))
+        self.started.append(Started(words, self.path, {**own, **self.env, **(env or {})}, log, self.prefix, prepare))
         return self.started[-1]
 
     def deployer(self, *args, env=None, json=True):

@@ -24,8 +24,8 @@ def open_platform(request, tmp_path_factory):
     """Gives a new application, with a project of its own, for a target's name or for a class of `Platform`."""
     with ExitStack() as stack:
 
-        def open_one(kind, project_type=Project):
-            project = project_type(tmp_path_factory.mktemp("platform") / "project")
+        def open_one(kind):
+            project = Project(tmp_path_factory.mktemp("platform") / "project")
             project.path.mkdir()
             platform = (adaptor(kind) if isinstance(kind, str) else kind)(project, request.getfixturevalue)
             stack.enter_context(platform.cleanup)

@@ -2,7 +2,6 @@
 
 import pytest
 
-from integration.platforms.forked import ForkingProject
 from integration.resilience import ledger
 from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import Exchange, put_proxy_before
@@ -14,7 +13,7 @@ BATCH = 10  # runs, one after another on the same application
 
 
 def begin(open_platform, target):
-    story = Story(open_platform(target, ForkingProject))
+    story = Story(open_platform(target))
     proxy = put_proxy_before(story.platform)
     story.deploy()
     return story, proxy

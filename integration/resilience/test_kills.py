@@ -7,7 +7,6 @@ import signal
 import pytest
 
 from integration.platforms.fixtures import NAMES, adaptor
-from integration.platforms.forked import ForkingProject
 from integration.resilience import ledger
 from integration.resilience.killers import killer_for
 from integration.resilience.operations import OPERATIONS, Story
@@ -32,7 +31,7 @@ class Sweep:
     """Each point starts where the last one ended, unless that failed."""
 
     def __init__(self, open_platform, target, operation):
-        self._open = lambda: open_platform(target, ForkingProject)
+        self._open = lambda: open_platform(target)
         self._operation, self._story = OPERATIONS[operation], None
         self.writes, self.killed = [], False
 

@@ -5,7 +5,6 @@ import uuid
 import pytest
 
 from integration.platforms.fixtures import NAMES, adaptor
-from integration.platforms.forked import ForkingProject
 from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import put_proxy_before, start_proxy
 
@@ -16,7 +15,7 @@ HEADERS = ("Authorization", "Authentication-Token", "X-Nomad-Token")
 @pytest.mark.parametrize("status", [302, 307])
 def test_the_other_host_is_given_no_credentials(open_platform, target, status):
     """Each kind of request is redirected once. The other host has a trusted certificate, and relays what it gets."""
-    story = Story(platform := open_platform(target, ForkingProject))
+    story = Story(platform := open_platform(target))
     platform.project.env["NOMAD_TOKEN"] = str(uuid.uuid4())
     own, other = put_proxy_before(platform), start_proxy(platform, "127.0.0.2")
     redirected, given, leaked = set(), [], []

@@ -9,7 +9,6 @@ import pytest
 from integration.harness import eventually
 from integration.nomad.binary import NEWEST, nomad_version
 from integration.platforms.fixtures import adaptor
-from integration.platforms.forked import ForkingProject
 from integration.resilience import ledger
 from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import put_proxy_before
@@ -63,7 +62,7 @@ def test_a_good_and_a_bad_version_get_their_verdicts_across_a_restart(open_platf
     if all(known.get(key, {}).get("passed") for key in keys.values()):
         return
     with own_server(target, tmp_path_factory.mktemp("server")) as (server, shared):
-        platform = open_platform(lambda project, _: adaptor(target)(project, lambda name: shared), ForkingProject)
+        platform = open_platform(lambda project, _: adaptor(target)(project, lambda name: shared))
         with platform.cleanup:
             story, proxy = Story(platform), put_proxy_before(platform)
             story.deploy()

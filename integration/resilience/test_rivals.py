@@ -10,7 +10,6 @@ import pytest
 
 from integration.harness import eventually
 from integration.platforms.fixtures import NAMES
-from integration.platforms.forked import ForkingProject
 from integration.resilience.gate import Gate
 from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import put_proxy_before
@@ -41,7 +40,7 @@ def start_together(platform, *arguments):
 
 @pytest.mark.parametrize("target", NAMES)
 def test_of_eight_runs_at_once_one_deploys_and_the_others_are_refused_or_queue(open_platform, target):
-    story = Story(platform := open_platform(target, ForkingProject))
+    story = Story(platform := open_platform(target))
     gate = Gate(platform)
     version = story.write(options=gate.options)
     runs = start_together(platform)
@@ -64,7 +63,7 @@ def test_of_eight_runs_at_once_one_deploys_and_the_others_are_refused_or_queue(o
 
 @pytest.mark.parametrize("target", NAMES)
 def test_a_run_that_lost_its_lock_does_not_roll_back_its_successors_version(open_platform, target):
-    story = Story(platform := open_platform(target, ForkingProject))
+    story = Story(platform := open_platform(target))
     story.deploy()
     gate = Gate(platform)
     story.write(options=gate.options)
@@ -80,7 +79,7 @@ def test_a_run_that_lost_its_lock_does_not_roll_back_its_successors_version(open
 
 
 def test_a_run_whose_lock_was_removed_stops_writing_at_its_next_renewal(open_platform):
-    story = Story(platform := open_platform("nomad", ForkingProject))
+    story = Story(platform := open_platform("nomad"))
     proxy, gate = put_proxy_before(platform), Gate(platform)
     story.write(options=gate.options)
     loser = gate.await_run(platform.project.start(*RUN))
@@ -99,7 +98,7 @@ def _on_host(name):
 
 def test_the_lock_of_a_run_that_died_on_another_machine_expires_within_a_minute(open_platform):
     """All at once, so that there is only one such wait. The lock of BOSH lasts longer by design."""
-    stories = [Story(open_platform(target, ForkingProject)) for target in ("cloudify", "nomad", "kubernetes")]
+    stories = [Story(open_platform(target)) for target in ("cloudify", "nomad", "kubernetes")]
     reruns = []
     for story in stories:
         project, gate = story.platform.project, Gate(story.platform)

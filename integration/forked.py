@@ -1,8 +1,9 @@
-"""Runs that start as a fork of a Python which has imported deployer already, for tests that need thousands.
+"""Runs that start as a fork of a Python which has imported deployer already, which saves most of the cost of each.
 
 Each is still a process of its own that runs the real command line, with its own environment, signals and exit code.
 """
 
+import atexit
 import ctypes
 import gc
 import importlib
@@ -11,41 +12,22 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
+import weakref
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from integration.harness import Project, Started, clean_environment
-
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "integration.platforms.preloaded"])
+_FORKS.set_forkserver_preload([__name__, "integration.preloaded"])
 
 
-@dataclass
-class ForkingProject(Project):
-    def start(self, *args, env=None, json=True, prepare=None):
-        """`prepare` is called in the new process, before the command."""
-        argv = [*map(str, args), *(["--output", "json"] * json)]
-        own = {**clean_environment(self.home), "DEPLOYER_STATE_DIR": str(self.home / "state")}
-        log = self.path.parent / f"{self.path.name}-run{len(self.started)}"
-        self.started.append(_Forked(log, argv, self.path, {**own, **self.env, **(env or {})}, self.prefix, prepare))
-        return self.started[-1]
-
-
-class _Forked(Started):
-    def __init__(self, log, *run):
-        self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
-        self._out.touch()
-        self._err.touch()
-        self.process = _Process(_FORKS.Process(target=_run, args=(self._out, self._err, *run)))
-
-
-class _Process:
+class Forked:
     """As much of `subprocess.Popen` as tests use, from any thread."""
 
-    def __init__(self, child):
+    def __init__(self, *run):
+        child = _FORKS.Process(target=_run, args=run)
         child.start()
         self._child, self._lock = child, threading.Lock()
         self.pid, self.returncode = child.pid, None
@@ -70,6 +52,9 @@ class _Process:
             with suppress(ProcessLookupError):
                 os.kill(self.pid, number)
 
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
     def kill(self):
         self.send_signal(signal.SIGKILL)
 
@@ -87,4 +72,11 @@ def _run(out, err, argv, folder, env, prefix, prepare):
     gc.freeze()  # or the collector would copy every page of the parent
     if prepare:
         prepare()
-    importlib.import_module("deployer.cli").main(argv)
+    sys.argv, tempfile.tempdir = ["deployer", *argv], None
+    try:
+        importlib.import_module("deployer.__main__").program()
+    except SystemExit:
+        # A forked child skips what Python does as it exits, such as removing temporary files.
+        weakref.finalize._exitfunc()
+        atexit._run_exitfuncs()
+        raise
