@@ -124,6 +124,8 @@ def annotations_of(manifest: Object) -> dict[str, str]:
 
 def mistake(manifest: Object) -> str | None:
     """A slip here would run a migration at the wrong time, or never."""
+    if not manifest["metadata"].get("annotations"):
+        return None
     for key in (WAVE, _SYNC_WAVE):
         if (text := annotation(manifest, key)) and not _NUMBER.fullmatch(text):
             return f'`{key}` must be a whole number such as "-1", not `{text}`'
@@ -133,7 +135,8 @@ def mistake(manifest: Object) -> str | None:
 
 
 def _hook_key(manifest: Object) -> str | None:
-    return next((key for key in _MOMENTS if _words(manifest, key)), None)
+    notes = manifest["metadata"].get("annotations")  # this is asked often, and of thousands of objects
+    return next((key for key in _MOMENTS if key in notes and _words(manifest, key)), None) if notes else None
 
 
 def _hook_names(manifest: Object, key: str) -> list[str]:

@@ -111,7 +111,7 @@ def template_is_intact(manifest: Object, live: Object, *, by_value: bool = False
 
 
 def _intact(wanted: Any, live: Any, fields: Object | None, path: tuple[str, ...]) -> bool:
-    if path in _UNTRACKED or wanted in (None, {}, []):
+    if path in _UNTRACKED or wanted in (None, {}, []) or wanted == live:
         return True
     if fields is None:
         return _each_key(wanted, live, {}, path) if path == ("metadata",) else contains(live, wanted)

@@ -1,6 +1,7 @@
 """What a deploy of the rendered manifests would do. Nothing here writes."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from deployer.contracts.values import Diff, Finding
 from deployer.kube.delivery import diffs, preflight, restarts
@@ -53,12 +54,12 @@ class Deploy:
         dropped = [ref for ref, m in self._versions.last.items() if ref not in self.bundle and not order.is_skipped(m)]
         lines += [f"~ {ref} is no longer in the manifests" for ref in dropped]
         lines += [f"  {reason}" for reason in self.unproven if lines]
-        return Diff(bool(lines) or not self._is_recorded(), lines)
+        return Diff(bool(lines) or not self._is_recorded, lines)
 
     def _idle_hooks(self) -> list[Change]:
         """Those that change, and do not run in this deploy."""
         idle, planned = [], {change.ref for change in self.changes}
-        for ref, manifest in self.bundle.items() if not self._is_recorded() else ():
+        for ref, manifest in self.bundle.items() if not self._is_recorded else ():
             previous, hook = self._versions.last.get(ref), order.hook_of(manifest)
             if hook and hook.moments and ref not in planned and previous != manifest:
                 action, remark = Action.UPDATE if previous else Action.CREATE, f"{hook.name} hook, it does not run now"
@@ -69,18 +70,18 @@ class Deploy:
         """Hooks run whenever there is anything to deploy, and only then."""
         policy = self._context.policy
         asked = policy.force or policy.when == "always" or self._context.journal.unfinished
-        return asked or any(change.action is not Action.NONE for change in resources) or not self._is_recorded()
+        return asked or any(change.action is not Action.NONE for change in resources) or not self._is_recorded
 
+    @cached_property
     def _is_recorded(self) -> bool:
-        def counted(bundle: Bundle) -> Bundle:
-            return {ref: manifest for ref, manifest in bundle.items() if not order.is_skipped(manifest)}
-
-        newest = self._versions.applied[-1:]
+        """The record has this bundle as the last one, but for what is never applied."""
+        last, newest = self._versions.last, self._versions.applied[-1:]
         if not newest:
             return False
-        return counted(self._versions.last) == counted(self.bundle) or VersionData.of(newest[0]).bundle == id_of(
-            self.bundle
-        )
+        if last == self.bundle or VersionData.of(newest[0]).bundle == id_of(self.bundle):
+            return True
+        old, new = ({ref: m for ref, m in bundle.items() if not order.is_skipped(m)} for bundle in (last, self.bundle))
+        return old == new
 
     def _installs(self) -> bool:
         """Nothing runs yet, or only what an install left that was never verified."""
