@@ -99,7 +99,7 @@ def _read(name: str, settings: KubernetesSettings, context: Context) -> str:
     if not is_kustomization(context.sources.path(name)):
         return context.sources.read(name)
     text = kustomize.build(name, settings.images if name == settings.kustomize else (), context)
-    if "ENC[" in text:
+    if "ENC[" in text or "kind: Secret" in text:  # a generated Secret has it in base64
         hint = "Take the encrypted file out of the kustomization and name it under `manifests`, where it is decrypted"
         values = [document.value for document in parse_yaml(text, name, kubectl_scalar, with_lines=False)]
         sops.refuse_ciphertext(values, f"the output of kustomize for {name}", hint)
