@@ -227,5 +227,5 @@ def test_which_servers_deny_a_poststop_task(server, denies):
 def test_the_way_back_is_the_last_version_that_served(deployments, running, way_back):
     versions = [job(Version=number, Stable=number == 0, Meta={"tag": f"v{number}"}) for number in (2, 1, 0)]
     snapshot = Snapshot(versions[0], (), deployments, [allocation(f"a{number}", number) for number in running])
-    jobs = SimpleNamespace(snapshot=lambda job_id: snapshot, versions=lambda job_id: versions)
-    assert last_that_served(jobs, JobVersion.from_job(versions[0]))["Version"] == way_back
+    jobs = SimpleNamespace(versions=lambda job_id: versions)
+    assert last_that_served(jobs, snapshot, JobVersion.from_job(versions[0]))["Version"] == way_back

@@ -68,6 +68,7 @@ class Api:
         self.allocation = nomad.api.Allocation(**shared)
         self.client = nomad.api.Client(**shared)
         self.deployment = nomad.api.Deployment(**shared)
+        self.event = nomad.api.Event(**shared)
         self.job = nomad.api.Job(**shared)
         self.jobs = nomad.api.Jobs(**shared)
         self.node = nomad.api.Node(**shared)

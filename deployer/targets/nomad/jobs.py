@@ -9,6 +9,7 @@ from deployer.errors import NeedsAttention, Refused
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json, Rejected, segment
 from deployer.targets.nomad.blocking import BlockingQuery
+from deployer.targets.nomad.events import stream_for
 from deployer.targets.nomad.job import Job, counts, groups, images, same_spec
 from deployer.targets.nomad.snapshot import Snapshot, was_auto_reverted
 
@@ -36,6 +37,7 @@ class Jobs:
     def __init__(self, api: Api) -> None:
         self.api = api
         self._signals: dict[str, list[Signal]] = {}
+        self._events = stream_for(api)
         self._versions: dict[tuple[str, int], list[Job]] = {}
 
     def get(self, job_id: str) -> Job | None:
@@ -92,6 +94,8 @@ class Jobs:
 
     def signals(self, job_id: str) -> list[Signal]:
         """A new version always brings an evaluation, so the job itself needs no query."""
+        if job_id not in self._signals and self._events.serves_a_fleet:
+            self._signals[job_id] = [self._events.signal(self.api, job_id)]
         lists = ("allocations", "deployments", "evaluations")
         return self._signals.setdefault(job_id, [BlockingQuery(self.api, job_id, what) for what in lists])
 

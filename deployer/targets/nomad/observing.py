@@ -10,6 +10,7 @@ from deployer.targets.nomad.history import History
 from deployer.targets.nomad.job import counts, fingerprint, is_batch
 from deployer.targets.nomad.jobs import Jobs
 from deployer.targets.nomad.service_checks import ServiceChecks
+from deployer.targets.nomad.snapshot import Snapshot
 from deployer.targets.nomad.version import JobVersion
 
 
@@ -20,6 +21,7 @@ class Observer:
         self._checks = checks
         self._context = context
         self._checks_unsettled = False
+        self._snapshots: dict[str, Snapshot] = {}
         self.recreated: set[str] = set()
         self.last_state: State | None = None
         self.unproven: list[str] = []  # by the last look
@@ -27,7 +29,7 @@ class Observer:
     def observe(self, version: JobVersion, *, changing: bool) -> Observation:
         """`changing` says that this command deploys or rolls back, which what others did to the job must not fail."""
         snapshot = self._jobs.snapshot(version.job)
-        job = snapshot.job
+        job, self._snapshots[version.job] = snapshot.job, snapshot
         if version.expected:
             confirmed = self._history.confirm(version, job) if job else None
             if confirmed is None and (fingerprint(job) if job else None) == version.replaces:
@@ -48,6 +50,9 @@ class Observer:
             seen = _with_held_change(seen, version, changing)
         self.last_state = seen.state
         return seen
+
+    def last_snapshot(self, job_id: str) -> Snapshot:
+        return self._snapshots.get(job_id) or self._jobs.snapshot(job_id)
 
     def signals(self, job_id: str) -> Sequence[Signal]:
         return [*self._jobs.signals(job_id), self._check_results]

@@ -25,9 +25,8 @@ def find(jobs: Sequence[Job], version: JobVersion) -> Job | None:
     return min((j for j in jobs if version.is_exactly(j) or fingerprint(j) == version.spec), key=distance, default=None)
 
 
-def last_that_served(jobs: Jobs, live: JobVersion) -> Job | None:
+def last_that_served(jobs: Jobs, snapshot: Snapshot, live: JobVersion) -> Job | None:
     """The live job, unless its rollout never got anywhere."""
-    snapshot = jobs.snapshot(live.job)
     if snapshot.job is None:
         return None
     job = snapshot.job if snapshot.number_of(live) == snapshot.job["Version"] else find(jobs.versions(live.job), live)

@@ -14,6 +14,7 @@ from deployer.targets.nomad.api import Api, Rejected
 
 Kind = Literal["job", "family", "step"]
 _RECORD = re.compile(r"deployer/(job|family)/([\w-]*)-([0-9a-f]{8})/record")
+_servers_with_variables: set[str] = set()
 
 
 class VariableStore(Store):
@@ -37,6 +38,8 @@ class VariableStore(Store):
     @cached_property
     def supported(self) -> bool:
         """Nomad 1.3 has no Variables."""
+        if self._api.url in _servers_with_variables:
+            return True
         try:
             self._api.retry.read(lambda: self.read("record"))
         except Rejected as error:
@@ -44,6 +47,8 @@ class VariableStore(Store):
                 return False
             if error.status != 403:  # reported when the record is read, unless the plan keeps it elsewhere
                 raise
+        else:
+            _servers_with_variables.add(self._api.url)
         return True
 
     def has_record(self) -> bool:

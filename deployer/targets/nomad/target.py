@@ -111,8 +111,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return [] if own.batch or own.expected else list(drift.outside_changes(own, self._parts.jobs.versions(own.job)))
 
     def restore_point(self, live: Version) -> Version | None:
-        parts = self._parts
-        if (served := last_that_served(parts.jobs, JobVersion.read(live))) is None:
+        parts, own = self._parts, JobVersion.read(live)
+        if (served := last_that_served(parts.jobs, parts.observer.last_snapshot(own.job), own)) is None:
             return live
         parts.archive.remember(served)
         declared = parts.history.declared(served, parts.submitter.planned.declared)
