@@ -35,17 +35,21 @@ def test_no_copy_is_kept_of_a_job_that_holds_a_secret(project, nomad, job_id):
 
 
 def kill_at_the_registration(project, nomad, moment):
+    """Just `before` or `after` it, or once the release is `opened` in the record."""
+
     def kill(method, path):
-        if (method, path) == ("POST", "/v1/jobs"):
+        writes.extend([path] if method == "PUT" and path.endswith("/record") else [])
+        if (method, path) == ("POST", "/v1/jobs") or (moment == "opened" and writes):
             project.started[-1].process.kill()
             return 500, {}
         return None
 
-    with Relay(nomad, **{moment: kill}) as relay:
+    writes = []
+    with Relay(nomad, **{"before" if moment == "before" else "after": kill}) as relay:
         assert project.run(env={"NOMAD_ADDR": relay.address}).code == -9
 
 
-@pytest.mark.parametrize("moment", ["before", "after"])
+@pytest.mark.parametrize("moment", ["opened", "before", "after"])
 def test_a_hotfix_after_a_kill_at_the_registration_is_not_rolled_over(project, nomad, job_id, moment):
     deploy(project, quick(job_id)).expect(0)
     project.write("job.hcl", quick(job_id, version="2", command="/bin/nothing"))

@@ -27,13 +27,10 @@ def groups_to_hold(job: Job, live: Job, plan: Json) -> set[str]:
 
 
 def only_canaries(job: Job, live: Job, plan: Json) -> Job:
-    """The job with every other group as it is live, and with no count lowered."""
-    new, old, shrinking = groups(job), groups(live), _shrinking(job, live)
-    staged = dict(old)
+    """The job with every other group, and every count, as it is live."""
+    staged = groups(live)
     for name in canary_groups(job, plan):
-        staged[name] = new[name] | (
-            {key: old[name].get(key) for key in ("Count", "Scaling")} if name in shrinking else {}
-        )
+        staged[name] = groups(job)[name] | {key: staged[name].get(key) for key in ("Count", "Scaling")}
     return {**job, "TaskGroups": list(staged.values())}
 
 

@@ -132,7 +132,10 @@ def task_digest(job: Job) -> str:
         artifacts = [artifact.get("GetterSource") for artifact in task.get("Artifacts") or []]
         return [task["Name"], *(task.get(key) or None for key in ("Driver", "Config", "Env")), templates, artifacts]
 
-    tasks = {name: [written(task) for task in group["Tasks"]] for name, group in groups(job).items()}
+    tasks = {  # without the sidecars and gateways that Nomad adds for Consul Connect
+        name: [written(task) for task in group["Tasks"] if not task["Name"].startswith("connect-")]
+        for name, group in groups(job).items()
+    }
     return digest([job.get("Meta") or None, tasks])
 
 
