@@ -4,7 +4,7 @@ import json
 
 from integration.harness import eventually
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
-from integration.kubernetes.samples import CRASH, config_map, deployment, job
+from integration.kubernetes.samples import CRASH, config_map, deployment, job, workload
 
 RECREATE = {"strategy": {"type": "Recreate"}}
 FROM_CONFIG = [{"name": "MODE", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "mode"}}}]
@@ -59,3 +59,15 @@ def test_an_old_fault_is_named_and_holds_up_no_hook(helm, kube):
 
     assert "worker" in str(run.step["earlier_faults"]) and kube.serving() == ["2"]
     assert helm.diary() == ["migrate", "announce"] and helm.history() == [(1, "superseded"), (2, "deployed")]
+
+
+@using(HELM_3)
+def test_a_half_rolled_stateful_set_goes_back_to_the_revision_that_serves(helm, kube):
+    helm.by_hand(workload("StatefulSet", 1, spec={"replicas": 2}))
+    helm.await_serving("1", "1")
+    helm.by_hand(workload("StatefulSet", 2, CRASH, spec={"replicas": 2}))
+    helm.await_serving("1", "2?")
+
+    helm.deploy(workload("StatefulSet", 3, CRASH, spec={"replicas": 2}), wait={"restarts": 0}).expect(1, "rolled-back")
+
+    assert kube.serving() == ["1", "1"]

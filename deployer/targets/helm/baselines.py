@@ -86,8 +86,7 @@ def _has_replaced(part: Part, earlier: Part | None, live: Object) -> bool:
 def serving(release: Release, live: Revision) -> Revision | None:
     """If no workload that the live revision changed ever got a pod up, the revision whose pods do the work."""
     view, held_back, present = ClusterView(release.cluster), {}, release.manifests(live)
-    deployments = (manifest for manifest in present.values() if manifest["kind"] == "Deployment")
-    for ref, item in release.cluster.fetch(deployments).items():
+    for ref, item in release.cluster.fetch(m for ref, m in present.items() if ref.group == "apps").items():
         captured = kind_of(ref).capture(item, view)
         if captured and pod_template(captured) != pod_template(item):
             held_back[ref] = captured

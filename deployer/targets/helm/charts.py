@@ -100,7 +100,16 @@ class Chart:
 
     def _render_templates(self) -> str:
         command = self._post_rendering.added_to(self._template(self.path, "--skip-tests"), {})
-        text = self.ask_masked(command, self._ask, lambda text: [text])
+        try:
+            text = self.ask_masked(command, self._ask, lambda text: [text])
+        except Refused as error:
+            if "failed to invoke post-renderer" not in error.cause:
+                raise
+            plain = self._ask(self._template(self.path, "--skip-tests"))
+            parts_of(plain, self._context.hide)  # its complaint may quote a Secret
+            raise Refused(
+                error.reason, self._post_rendering.complaint(plain, self._context.clock) or error.cause
+            ) from error
         if self._settings.post_renderer:
             # Only its output tells whether a file that it reads has changed. Lines that are random do not count.
             again = set(self._ask(command).splitlines())

@@ -24,6 +24,12 @@ def defined_by(changes: Sequence[Change]) -> set[tuple[str, str]]:
     return {(dig(manifest, "spec", "group"), dig(manifest, "spec", "names", "kind")) for manifest in due}
 
 
+def widened_by(changes: Sequence[Change]) -> list[str]:
+    """The names of the definitions that are installed or gain something, which no rollback takes back."""
+    due = [change for change in changes if change.ref.kind == CRD and change.action is not Action.NONE]
+    return [change.ref.name for change in due if not change.live or definitions.lost(change.manifest, change.live)]
+
+
 def plan(manifests: Mapping[Ref, Object], applier: Applier, *, only_missing: bool) -> list[Change]:
     """Those that are missing or differ. Writes nothing."""
     try:

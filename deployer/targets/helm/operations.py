@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from deployer import process
-from deployer.contracts.values import Version
+from deployer.contracts.values import Finding, Version
 from deployer.errors import Failed, NeedsAttention, Refused, Transient, Unreachable
 from deployer.kube.client.api import ApiError
 from deployer.kube.health.monitor import Monitor
@@ -18,6 +18,7 @@ from deployer.kube.kinds.workloads import unstick
 from deployer.kube.objects.model import Object, Ref
 from deployer.targets.helm.binary import Command, Helm, complaint_in, is_passing
 from deployer.targets.helm.hooks import Hooks, let_finish
+from deployer.targets.helm.observing import pending_finding
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import CORRECTED, RUN, Hook, Revision
 from deployer.targets.helm.watching import Watcher
@@ -70,6 +71,26 @@ class Operator:
             return
         if newest.is_pending or newest.id not in [version.id for version in known if version]:
             raise NeedsAttention("superseded", f"someone else has made revision {newest.number} meanwhile")
+
+    def pending(self) -> list[Finding]:
+        """Someone else's Helm may be at work."""
+        newest = self._release.newest()
+        theirs = newest and newest.is_pending and not self.wrote(newest)
+        return [pending_finding(newest, self._release.cluster.api.now())] if newest and theirs else []
+
+    def clear_the_way(self) -> bool:
+        """End a revision that Helm would stumble over. True if there was one."""
+        self.settle(wait=False)
+        newest = self._release.newest()
+        if newest and newest.is_pending:
+            if not self._context.allows("pending-release"):
+                raise Refused("pending-release", self.pending()[0].message, retryable=True)
+            self.close(newest, "deployer was told that its Helm is dead")
+        elif newest and newest.status == "failed" and self._release.live() is None:
+            self._release.amend(newest, "uninstalled")  # or else Helm would skip the hooks of an install
+        else:
+            return False
+        return True
 
     def settle(self, why: str = "it was interrupted", *, wait: bool = True) -> None:
         """Close what a dead Helm of ours left open."""

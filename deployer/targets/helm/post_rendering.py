@@ -8,10 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from deployer import process
+from deployer.clock import Clock
 from deployer.targets.helm import post_renderer
 from deployer.targets.helm.binary import Command, Helm
 
 _PLUGIN = "deployer"
+_ARGUMENTS = ("-P", post_renderer.__file__)
+_SECONDS = 300.0
 
 
 @dataclass
@@ -24,13 +28,22 @@ class PostRendering:
     def added_to(self, command: Command, annotations: post_renderer.Annotations, namespace: str = "") -> Command:
         if not (self.command or annotations):
             return command
-        task = {"command": self.command, "folder": str(self.folder), "annotations": annotations, "namespace": namespace}
-        env = {**command.env, post_renderer.TASK: json.dumps(task)}
+        env = {**command.env, **self._task(annotations, namespace)}
         if self.helm.major > 3:
             env["HELM_PLUGINS"] = self._plugin_folder
         program = _PLUGIN if self.helm.major > 3 else sys.executable
-        flags = [f"--post-renderer={program}", *(f"--post-renderer-args={a}" for a in ("-P", post_renderer.__file__))]
+        flags = [f"--post-renderer={program}", *(f"--post-renderer-args={a}" for a in _ARGUMENTS)]
         return Command([*command.arguments, *flags], command.stdin, env)
+
+    def complaint(self, manifest: str, clock: Clock) -> str:
+        """Helm 4 drops what a post-renderer says when it fails, so it is run once more, alone."""
+        argv = [sys.executable, *_ARGUMENTS]
+        done = process.capture(argv, clock, timeout=_SECONDS, env=self._task({}, ""), stdin=manifest)
+        return process.tail(done.stderr, 20) if done.code else ""
+
+    def _task(self, annotations: post_renderer.Annotations, namespace: str) -> dict[str, str]:
+        task = {"command": self.command, "folder": str(self.folder), "annotations": annotations, "namespace": namespace}
+        return {post_renderer.TASK: json.dumps(task)}
 
     @cached_property
     def _plugin_folder(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime
 from functools import partial
 
+from deployer.contracts.values import Version
 from deployer.errors import Unreachable
 from deployer.kube.client.cluster import SECRETS, Cluster
 from deployer.kube.client.watches import Watch
@@ -13,6 +14,7 @@ from deployer.kube.pruning.leftovers import Inspection
 from deployer.targets.helm import corrections
 from deployer.targets.helm.parts import Part, parts_of
 from deployer.targets.helm.revisions import CORRECTED, Hook, Revision, decode, encode, in_place
+from deployer.targets.helm.versions import HelmData
 
 RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 
@@ -37,6 +39,11 @@ class Release:
 
     def live(self) -> Revision | None:
         return in_place(self.revisions())
+
+    def version_of(self, revision: Revision) -> Version:
+        """With the input that the record knows it to be made from."""
+        inputs = (HelmData.of(version).input for version in self.context.journal.versions if version.id == revision.id)
+        return revision.version(next(filter(None, inputs), None))
 
     def parts(self, revision: Revision | None) -> dict[Ref, Part]:
         return self.placed(self._parse(revision.manifest)) if revision else {}

@@ -134,17 +134,24 @@ class Rollback:
         self, present: Mapping[Ref, Part], target: dict[Ref, Object], found: Mapping[Ref, Object]
     ) -> list[Ref]:
         """What the later version added, but for data, work, and what is someone else's or used by them."""
-        adopted = self._release.context.journal.memo.get(ADOPTED, ())
-        added = [
-            ref
-            for ref in present
-            if ref not in target and ref.id not in adopted and (item := found.get(ref))
-            if not (is_one_off(item) or holds_data(item) or asks_to_stay(item) or went_to_a_plan(item))
-        ]
+        context = self._release.context
+        added = []
+        for ref in (ref for ref in present if ref in found and ref not in target):
+            item = found[ref]
+            if (
+                ref.id in context.journal.memo.get(ADOPTED, ())
+                or is_one_off(item)
+                or asks_to_stay(item)
+                or went_to_a_plan(item)
+            ):
+                continue
+            if not holds_data(item) or (is_active(ref) and context.allows("delete-data")):
+                added.append(ref)
+            elif is_active(ref):
+                context.warn(f"kept {ref}: it holds data. To remove it: --allow delete-data")
         passive = [ref.id for ref in added if not is_active(ref)]
-        used = {
-            left.id for left in self._release.inspection(present).leftovers(passive, target, ()) if left.kept_because
-        }
+        leftovers = self._release.inspection({*target, *added}).leftovers(passive, target, ())
+        used = {leftover.id for leftover in leftovers if leftover.kept_because}
         return [ref for ref in added if ref.id not in used]
 
     def _changes(self, plan: _Plan) -> list[Change]:

@@ -27,34 +27,30 @@ from deployer.kube.delivery import preflight
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import definitions
-from deployer.kube.kinds.base import Action
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.model import Object, Ref, pod_template
 from deployer.kube.pruning.removal import delete_all
 from deployer.kube.target import ClusterTarget
 from deployer.targets.helm import (
-    adoption,
     baselines,
     chart_files,
     chart_tests,
     charts,
     crds,
-    diff_lines,
     installed,
     outside,
     records,
 )
 from deployer.targets.helm.binary import Helm, with_helm_defaults
-from deployer.targets.helm.dry_run import dry_run
-from deployer.targets.helm.observing import Observer, pending_finding
+from deployer.targets.helm.deploy import Deploy
+from deployer.targets.helm.observing import Observer
 from deployer.targets.helm.operations import Operator
-from deployer.targets.helm.preview import Examiner, Preview
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.removal import Remover
 from deployer.targets.helm.revisions import Revision, in_place, with_id
 from deployer.targets.helm.rollback import Rollback
 from deployer.targets.helm.settings import HelmSettings, release_name
-from deployer.targets.helm.upgrade import ADOPTED, Upgrade
+from deployer.targets.helm.upgrade import ADOPTED
 from deployer.targets.helm.versions import HelmData
 
 GUARDS = {
@@ -68,10 +64,7 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
     guards = GUARDS
 
     _chart: charts.Chart | None = None
-    _preview: Preview | None = None  # by the last preflight
-    _found: Revision | None = None  # what kubectl deployed, while there is no release
     _newest_seen = 0  # the revision that was the newest when the command began
-    _definitions: Sequence[str] = ()  # those that this command installed or changed
     _to_destroy: Sequence[Object] = ()  # what was shown for consent, and so all that `destroy` deletes
 
     @classmethod
@@ -101,14 +94,12 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
         return Location(f"helm {server} {namespace} {self._name}", label, store, self._name, namespace)
 
     def records(self) -> Sequence[Recorded]:
-        return records.listed(
-            self.cluster, self.cluster.namespace if self.settings.namespace or self.context.policy.has_plan else None
-        )
+        only_here = self.settings.namespace or self.context.policy.has_plan
+        return records.listed(self.cluster, self.cluster.namespace if only_here else None)
 
     def keeps_a_workload_of(self, live: Version) -> bool:
-        assert self._preview
         running = {ref for ref, m in self._release.manifests(self._release.live()).items() if pod_template(m)}
-        return not running or not running.isdisjoint(self._release.manifests(self._preview.model))
+        return not running or not running.isdisjoint(self._release.manifests(self._deploy.preview.model))
 
     def settle(self) -> None:
         self._operator.settle()
@@ -116,77 +107,36 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
     def live(self) -> Version | None:
         revisions = self._release.revisions()
         self._newest_seen = max((revision.number for revision in revisions if not revision.is_stand_in), default=0)
-        self._found = None
-        if not revisions and self._chart:
-            wanted = {ref: part.manifest for ref, part in self._release.placed(self._chart.parts).items()}
-            self._found = adoption.as_revision(self._release, wanted)
-        revision = self._found or in_place(revisions)
-        return self._version_of(revision) if revision else None
+        if self._chart:
+            self._deploy.find_unreleased(revisions)
+        if self._unreleased:
+            return replace(self._unreleased.version(), label="what kubectl deployed")
+        revision = in_place(revisions)
+        return self._release.version_of(revision) if revision else None
 
     def restore_point(self, live: Version) -> Version | None:
-        if self._found:
-            stored = self._release.add(self._found.payload)
-            self._found, self._preview, self._newest_seen = None, None, stored.number
+        if self._unreleased:
+            stored = self._deploy.store_unreleased(self._unreleased)
+            self._newest_seen = stored.number
             return stored.version()
         seen, revisions = self.observe(live), self._release.revisions()
         if seen.state is State.HEALTHY or (revision := with_id(revisions, live)) is None:
             return live
         earlier = baselines.serving(self._release, revision) or baselines.since_deployed(revisions)[0]
-        return self._version_of(earlier)
+        return self._release.version_of(earlier)
 
     def preflight(self) -> Sequence[Finding]:
-        assert self._chart
-        if self._preview:  # an earlier step may have brought new kinds since
-            self.cluster.rediscover()
-        revisions, live = self._release.revisions(), self._release.live()
-        if live and self._has_this_input(live) and self._chart.digest_tells_all and not self._insists:
-            self._preview = self._examine(live)
-            if not self._preview.drifted:
-                self._preview.findings = [finding for change in self._preview.crds for finding in change.findings]
-                return [*self._pending(), *self._preview.findings]
-        to_come = self.context.policy.follows or bool(self._chart.crds)
-        self._preview = self._examine(dry_run(self._chart, self._helm, revisions, kinds_to_come=to_come))
-        return [*self._pending(), *self._preview.findings]
+        return self._deploy.preflight()
 
     def diff(self) -> Diff:
-        if self._preview is None:
-            self.preflight()
-        assert self._preview
-        preview, live = self._preview, self._release.live()
-        headline = diff_lines.headline(self._name, live, preview.model)
-        if not self._is_in_place(preview):
-            return Diff(True, [headline, *preview.lines, *preview.hook_lines])
-        if preview.crds:
-            return Diff(True, [headline, *preview.lines])
-        recorded = live and self._has_this_input(live)
-        return Diff(not recorded, [] if recorded else [f"~ release {self._name} (taken over as it is)"])
+        return self._deploy.diff()
 
     def apply(self) -> Version:
-        assert self._chart
         self._operator.require_unchanged_since(self._newest_seen)
-        preview = self._look_again() if self._clear_the_way() or self._preview is None else self._preview
-        self.monitor.begin([*preview.crds, *preview.changes])
-        diff_lines.Lines.for_upgrade(self._release, preview.model).fields.remember()
-        noted = self.context.journal.noted
-        changed = [
-            c.ref.name
-            for c in (*preview.crds, *preview.changes)
-            if c.ref.kind == crds.CRD and c.action is not Action.NONE
-        ]
-        self._definitions = sorted({*changed, *(HelmData.of(noted).definitions if noted else ())})
-        if preview.crds:
-            crds.apply(preview.crds, self.cluster, self.monitor)
-            preview = self._look_again()  # only now can Helm and the server judge objects of their kinds
-        self._preview = None
-        for line in preview.restarts.unproven:
-            self.monitor.unproven(line)
-        upgrade = Upgrade(self._release, self._helm, self._operator, self._chart)
-        if self._is_in_place(preview) and not upgrade.has_begun and (live := self._release.live()):
-            return live.version(self._chart.digest, definitions=self._definitions)
-        return upgrade.carry_out(preview, self._definitions)
+        return self._deploy.apply()
 
     def observe(self, version: Version) -> Observation:
-        return self._observer.observe(version, self._found)
+        return self._observer.observe(version, self._unreleased)
 
     def outside_changes(self, version: Version) -> Sequence[str]:
         applier = Applier(self.monitor, self.settings, self._release.owner, kind_of, {})
@@ -211,38 +161,36 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
         _ = self._helm.program
         if with_id(self._release.revisions(), to):
-            return self._pending()
+            return self._operator.pending()
         advice = "Deploy that version's chart and values instead"
-        return [*self._pending(), Finding("pruned", f"Helm's history no longer has {to.label}. {advice}")]
+        return [*self._operator.pending(), Finding("pruned", f"Helm's history no longer has {to.label}. {advice}")]
 
     def diff_rollback(self, to: Version) -> Sequence[str]:
         return self._rollback.diff(to)
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         self._operator.require_unchanged_since(self._newest_seen, failed, to)
-        self._clear_the_way()
+        self._operator.clear_the_way()
         return self._rollback.carry_out(to)
 
     def withdraw(self, version: Version | None) -> None:
         self._operator.require_unchanged_since(self._newest_seen, version)
-        self._clear_the_way()
+        self._operator.clear_the_way()
         self._remover.withdraw(spared=self.context.journal.memo.get(ADOPTED, ()))
 
     def irreversible(self, version: Version | None) -> Sequence[str]:
-        names = HelmData.of(version).definitions if version else self._definitions
+        names = HelmData.of(version).definitions if version else self._deploy.definitions if self._chart else ()
         kept = [definitions.not_undone(Ref("apiextensions.k8s.io", crds.CRD, "", name)) for name in names]
         return [*(self._observer.work_done(version) if version else ()), *kept]
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
-        return self._remover.leftovers(
-            earlier, self._preview if live is None and self._preview and not self._is_in_place(self._preview) else None
-        )
+        return self._remover.leftovers(earlier, self._deploy.coming if live is None and self._chart else None)
 
     def remove(self, leftover: Leftover) -> None:
         delete_all([self._remover.prunable[leftover.id]], self.cluster)
 
     def doomed(self) -> Sequence[str]:
-        if (pending := self._pending()) and not self.context.allows(pending[0].guard):
+        if (pending := self._operator.pending()) and not self.context.allows(pending[0].guard):
             raise Refused(pending[0].guard, f"{pending[0].message}\nTo go ahead: --allow {pending[0].guard}")
         self._to_destroy = self._remover.destroyable()
         release = [f"release {self._name}"] if self._release.revisions() else []
@@ -252,55 +200,9 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
         self._operator.settle()
         self._remover.destroy(self._to_destroy)
 
-    def _examine(self, model: Revision) -> Preview:
-        assert self._chart
-        return Examiner(self._release, self.monitor, self._helm, self.settings, model, self._found).examine(self._chart)
-
-    def _look_again(self) -> Preview:
-        """A preflight after the engine's last, whose guards therefore have to be enforced here."""
-        for finding in self.preflight():
-            if not (finding.warning or finding.pending or self.context.allows(finding.guard)):
-                raise Refused(finding.guard, finding.message, retryable=finding.retryable)
-        assert self._preview
-        return self._preview
-
-    def _version_of(self, revision: Revision) -> Version:
-        inputs = (HelmData.of(version).input for version in self.context.journal.versions if version.id == revision.id)
-        version = revision.version(next(filter(None, inputs), None))
-        return replace(version, label="what kubectl deployed") if revision is self._found else version
-
-    def _has_this_input(self, revision: Revision) -> bool:
-        """Not by what it renders to, which may have a random password or the revision's number in it."""
-        assert self._chart
-        return revision.status == "deployed" and HelmData.of(self._version_of(revision)).input == self._chart.digest
-
-    def _is_in_place(self, preview: Preview) -> bool:
-        live = self._release.live()
-        same = live is not None and live.status == "deployed" and self._release.same_content(live, preview.model)
-        return same and not (preview.drifted or preview.replaced or self._insists)
-
     @property
-    def _insists(self) -> bool:
-        return self.context.policy.force or self.context.policy.when == "always"
-
-    def _pending(self) -> list[Finding]:
-        newest = self._release.newest()
-        theirs = newest and newest.is_pending and not self._operator.wrote(newest)
-        return [pending_finding(newest, self.cluster.api.now())] if newest and theirs else []
-
-    def _clear_the_way(self) -> bool:
-        """End a revision that Helm would stumble over. True if there was one."""
-        self._operator.settle(wait=False)
-        newest = self._release.newest()
-        if newest and newest.is_pending:
-            if not self.context.allows("pending-release"):
-                raise Refused("pending-release", self._pending()[0].message, retryable=True)
-            self._operator.close(newest, "deployer was told that its Helm is dead")
-        elif newest and newest.status == "failed" and self._release.live() is None:
-            self._release.amend(newest, "uninstalled")  # or else Helm would skip the hooks of an install
-        else:
-            return False
-        return True
+    def _unreleased(self) -> Revision | None:
+        return self._deploy.unreleased if self._chart else None
 
     @cached_property
     def _name(self) -> str:
@@ -327,6 +229,11 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
     @cached_property
     def _operator(self) -> Operator:
         return Operator(self._release, self._helm, self.monitor, hooks_wait=self.settings.post_hooks == "when-ready")
+
+    @cached_property
+    def _deploy(self) -> Deploy:
+        assert self._chart
+        return Deploy(self._chart, self.settings, self._release, self._helm, self._operator, self.monitor)
 
     @cached_property
     def _rollback(self) -> Rollback:
