@@ -57,7 +57,9 @@ def test_crds_of_a_chart_and_its_subcharts(helm, kube, project, kinds):
         helm.plan(values={"queue": {"enabled": False}, **values})
 
     plan(["size"], kinds.object("Db", "orders", size="1"))
-    assert f"+ CustomResourceDefinition/dbs.{kinds.group}" in helm.diff() and kinds.fields("Db") is None
+    shown = helm.diff()
+    assert "+ release shop (shop-1.0.0)" in shown
+    assert f"+ CustomResourceDefinition/dbs.{kinds.group}" in shown and kinds.fields("Db") is None
     project.run().expect(0, "deployed")
     assert kinds.spec("Db", "orders") == {"size": "1"}
     assert kinds.fields("Cache") == ["size"] and kinds.fields("Queue") is None

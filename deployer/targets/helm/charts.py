@@ -42,6 +42,7 @@ class Chart:
         self._fetcher = Fetcher(settings, context, self._helm)
         self._post_rendering = PostRendering(self._helm, settings.post_renderer, context.sources.base)
         self._cluster_bound: set[str] = set()  # the names of files that ask the cluster
+        self.metadata: Object = {}  # its Chart.yaml
         self._post_rendered: list[str] = []
         self._values = merged_values(settings.values, context.sources)
         self.values = to_json(self._values)
@@ -158,6 +159,8 @@ class Chart:
             found[name] = hashlib.sha256(content).hexdigest()
             if chart_files.section_of(name) == "values.yaml" and b"ENC[" in content:
                 sops.refuse_ciphertext(chart_files.mapping_in(content), f"the chart's {name}", _DECRYPT)
+            if name == "Chart.yaml":
+                self.metadata = chart_files.mapping_in(content)
             if _ASKS_THE_CLUSTER.search(content):
                 self._cluster_bound.add(Path(name).name)
         return found

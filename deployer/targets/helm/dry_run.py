@@ -26,7 +26,9 @@ def dry_run(chart: Chart, helm: Helm, revisions: Sequence[Revision], *, kinds_to
     hooks = [part for part in chart.parts if annotation(part.manifest, "helm.sh/hook")]
     info = {"status": "pending-upgrade" if in_place(revisions) else "pending-install"}
     manifest = joined(part for part in chart.parts if part not in hooks)
-    return Revision.unstored({"version": 0, "info": info, "manifest": manifest, "hooks": list(map(_as_hook, hooks))})
+    content = {"chart": {"metadata": chart.metadata}, "manifest": manifest, "hooks": list(map(_as_hook, hooks))}
+    number = max((revision.number for revision in revisions), default=0) + 1
+    return Revision.unstored({"version": number, "info": info, **content})
 
 
 def _texts(revision: Revision) -> list[str]:

@@ -140,7 +140,8 @@ class Examiner:
         elif same and live and not is_one_off(manifest) and baselines.is_exactly(live, manifest):
             change.action = Action.NONE
         elif ref.type in self._redefined and not same:
-            change.remark = change.remark or "not validated, since its definition is applied with it"
+            if live and not change.remark:
+                change.remark = "not validated, since its definition is applied with it"
         elif self._release.cluster.resource(manifest):
             trial = trials.attempt(manifest, live, self._release)
             self._judge(change, trial)
