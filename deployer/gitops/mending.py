@@ -85,6 +85,7 @@ def mend(session: Session, loaded: Loaded, drift: Drift, watched: Mapping[str, s
             session.amend(step, outcome=Outcome.DEPLOYED)
     if (gone := [step for step in steps if step.name not in points]) and ending.outcome is Outcome.DEPLOYED:
         ending = run_only(session, loaded, gone, removed, watched)
+        session.steps = loaded.steps
     return _verified(session, steps, drift, ending)
 
 

@@ -1,5 +1,6 @@
 """`watch`: ask whether the ref has moved, and look at each plan at its newest commit."""
 
+import gc
 from collections.abc import Callable
 
 from deployer.clock import Clock, describe
@@ -39,6 +40,7 @@ class Poller:
         try:
             while True:
                 self.once()
+                gc.collect()  # each look leaves connections and temporary folders in reference cycles
                 now = self._clock.monotonic()
                 retries = [plan.look_at - now for plan in self._plans if plan.look_at and not self._trouble]
                 self._clock.sleep(min([interval, *retries]))
@@ -72,8 +74,7 @@ class Poller:
                 assert plan.result
                 self.monitor.looked(plan.name, plan.result, reported=reported)
                 self._clock.check()
-        steps = [step for plan in self._plans for step in plan.steps]
-        self.monitor.removed(self._removed.look([plan.name for plan in self._plans], steps, self._reporter))
+        self.monitor.removed(self._removed.look({plan.name: plan.steps for plan in self._plans}, self._reporter))
         if not self._plans:
             raise Invalid(f"no plan in commit {source.commit[:12]} matches {' or '.join(self._watch.plans)}")
 

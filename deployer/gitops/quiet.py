@@ -41,5 +41,6 @@ def gist(result: Result) -> object:
     reasons = [(step.reason, step.cause) for step in result.steps if step.reason in ("held", "paused")]
     if result.retryable:  # its cause may count attempts or name a port
         return result.reason
+    by_hand = any("made_by_hand" in step.details for step in result.steps)
     waiting = result.outcome is Outcome.AWAITING_PROMOTION
-    return result.exit_code, result.cause if result.exit_code else None, drift, reasons, waiting
+    return result.exit_code, result.cause if result.exit_code else None, drift, reasons, waiting, by_hand

@@ -22,7 +22,7 @@ from deployer.gitops.record_keeping import bring_up_to_date, confirm, has_lifted
 from deployer.gitops.rotation import steady_input
 from deployer.gitops.source import Source
 from deployer.gitops.specs import Specs
-from deployer.gitops.standing_still import HOLDS, STANDING_STILL, stand_still
+from deployer.gitops.standing_still import HOLDS, STANDING_STILL, stand_still, tell_of_drift
 from deployer.report.result import Outcome
 from deployer.state.record import Record, pause_of
 from deployer.state.transitions import UNDER_WAY, Status
@@ -54,7 +54,6 @@ class Reconciler:
         self._watch = watch
         self._source = source
         self._memory = memory
-        self._insists = watch.retry or session.request.force
         loaded = load(session, render=True)
         session.each(self._require_data_outside)
         self._watched = fingerprint(session, loaded, source.repository) | source.revision
@@ -93,7 +92,10 @@ class Reconciler:
         self._source.soil()
         if decision.action in STANDING_STILL:
             mendable = {name: changes for name, changes in drift.items() if name not in obstacles}
-            return mend(session, self._loaded, mendable, self._watched)
+            ending = mend(session, self._loaded, mendable, self._watched)
+            for step in (step for step in self._loaded.steps if step.name in obstacles):
+                tell_of_drift(session, step, drift[step.name], obstacles[step.name], alarming=True)
+            return replace(ending, outcome=Outcome.NEEDS_ATTENTION) if obstacles else ending
         return self._deploy() if decision.action is Action.DEPLOY else self._finish_rollback(decision)
 
     @property
@@ -111,11 +113,12 @@ class Reconciler:
 
     def _decide(self) -> Decision:
         session, watched = self._session, self._watched
-        decision = decide(self._records, self._loaded.digest, watched, self._specs.same_as)
-        forced = session.request.force or (self._watch.retry and decision.action in HOLDS)
-        if forced and decision.action is not Action.PAUSED:
+        if session.request.force and not pause_of(self._records):
             return Decision(Action.DEPLOY)
-        if decision.action is Action.DEPLOY and self._watch.tags and not self._insists:
+        decision = decide(self._records, self._loaded.digest, watched, self._specs.same_as)
+        if self._watch.retry and decision.action in HOLDS:
+            return Decision(Action.DEPLOY)
+        if decision.action is Action.DEPLOY and self._watch.tags and not self._watch.retry:
             self._watch.tags.require_forward(watched["tag"], watched["commit"], live_tagged(self._records))
         return decision
 

@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -31,11 +31,13 @@ class RemovedPlans:
         self._file = source.repository.folder / "plans.json"
         self._named: set[str] = set()
 
-    def look(self, plans: Sequence[str], steps: Sequence[Step], new_reporter: Callable[[], Reporter]) -> list[str]:
-        """Those that are still deployed. `plans` are the present ones, and `steps` theirs."""
+    def look(self, plans: Mapping[str, Sequence[Step]], new_reporter: Callable[[], Reporter]) -> list[str]:
+        """Those that are still deployed. `plans` are the present ones, with their steps unless they are invalid."""
         source, stored = self._source, self._read()
-        present = {plan: source.revision for plan in plans if source.has(plan)}
+        steps = [step for own in plans.values() for step in own]
         known = dict(self._discover(steps)) if stored is None else stored
+        present = {plan: revision for plan, revision in known.items() if plan in plans and source.has(plan)}
+        present |= {plan: source.revision for plan, own in plans.items() if own}
         in_use, removed = {step.location.key for step in steps}, {}
         for plan, revision in known.items():
             if plan not in present and (result := self._still_deployed(plan, revision, in_use)):
@@ -78,10 +80,10 @@ class RemovedPlans:
                 yield checkout.plan_file, {"commit": checkout.commit, **tag}
 
     def _still_deployed(self, plan: str, revision: Revision, in_use: Collection[str]) -> Result | None:
-        """In doubt it is, unless its commit is gone, and with that the only way to find out."""
+        """In doubt it is."""
         with self._source.visiting(revision["commit"]) as there:
             if not there:
-                return None
+                return Result("watch", Outcome.REFUSED, 3, cause=f"its commit {revision['commit'][:12]} is gone")
             command = partial(_find_deployed, plan=plan, commit=revision["commit"], in_use=in_use)
             result = execute("watch", command, self._source.request(plan, revision), Reporter(), self._clock)
         self._clock.check()

@@ -81,7 +81,7 @@ class Repository:
             try:
                 self.fetch(commit, "refs/deployer/earlier")
             except Unreachable as error:
-                if re.search(r"not our ref|unadvertised object", error.cause):
+                if re.search(r"not our ref|unadvertised object|Cannot obtain needed object", error.cause):
                     return False
                 raise
         return True

@@ -59,8 +59,11 @@ class Specs:
         return Spec(list(spec_digests(self._session, self._loaded).values()), self._files)
 
     def _rendered_again(self, release: Release) -> Spec | None:
+        commit = release.watched.get("commit") or release.commit or ""
+        # Rendering runs a plan's secret commands, so only a commit that the ref has had is trusted with it.
+        if not (release.watched or self._source.repository.descends_from(self._source.commit, commit)):
+            return None
         if release.number not in self._earlier:
-            commit = release.watched.get("commit") or release.commit or ""
             with self._source.visiting(commit) as there:
                 self._earlier[release.number] = self._render(release, commit) if there else None
         return self._earlier[release.number]
@@ -70,8 +73,8 @@ class Specs:
         revision = {"commit": commit, **{key: release.watched[key] for key in ("tag",) if key in release.watched}}
         # A release that was only found to match a later commit has the variables of its own.
         variables = release.variables if commit == release.commit else {}
-        inputs = replace(ours.request.inputs, provided={**variables, **revision}, variables={})
-        inputs = inputs if variables else replace(inputs, variables=ours.request.inputs.variables)
+        given = {} if variables else ours.request.inputs.variables
+        inputs = replace(ours.request.inputs, variables=given, provided={**variables, **revision})
         session = Session(ours.command, replace(ours.request, inputs=inputs), ours.clock, Reporter())
         session.secrets, session.reporter.masker = ours.secrets, ours.reporter.masker
         try:

@@ -36,16 +36,18 @@ def stand_still(session: Session, decision: Decision, drift: Drift, advice: str 
     if not (drift and decision.action in (Action.SKIP, Action.LEAVE_RUN_BY_HAND)):
         why = f"{decision.why}\n{_TO_LIFT}" if decision.action in HOLDS else decision.why
         session.amend((culprits or concerned or session.steps)[0], errors=[Refused(reason, why)])
+    if decision.action is Action.LEAVE_RUN_BY_HAND:
+        session.amend(session.steps[0], details={"made_by_hand": decision.release})
     promote = session.request.command_line("promote", "--release", str(decision.release))
     ending = Ending(outcome, decision.release, promote if decision.action is Action.AWAIT_PROMOTION else None)
     # Whoever has paused a plan may well be changing it by hand.
     alarming = decision.action is not Action.PAUSED
     for step in (step for step in session.steps if step.name in drift):
-        _tell_of_drift(session, step, list(drift[step.name]), advice, alarming)
+        tell_of_drift(session, step, list(drift[step.name]), advice, alarming)
     return replace(ending, outcome=Outcome.NEEDS_ATTENTION, next=None) if drift and alarming else ending
 
 
-def _tell_of_drift(session: Session, step: Step, changes: list[str], advice: str, alarming: bool) -> None:
+def tell_of_drift(session: Session, step: Step, changes: list[str], advice: str, alarming: bool) -> None:
     told, lines = session.concluded(step), [f"drift: {change}" for change in changes]
     session.reporter.emit("warning", step.name, "\n".join(lines))
     session.amend(step, details={**told.details, "drift": changes})

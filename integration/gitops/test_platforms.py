@@ -229,15 +229,29 @@ class OnHelm:
 def test_in_a_cluster_drift_is_mended_and_holds_last(shop, kube, helm, kind):
     app = kind()
     app.migration = helm.recording("migrated")
+    limits = {"minReplicas": 1, "maxReplicas": 3}
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    scaler = samples.manifest(
+        "autoscaling/v2", "HorizontalPodAutoscaler", "web", spec={"scaleTargetRef": target, **limits}
+    )
     shop.plan(app.step)
     for tag in (1, 2):
         shop.remote.commit(app.files(tag))
         shop.poll().expect(0, "deployed")
     migrations = helm.diary()
     kube.kubectl("delete", "jobs", "--all")
+    kube.apply(scaler)
+    kube.kubectl("scale", "deployment/web", "--replicas=2")
     shop.poll().expect(0, "unchanged")
     kube.kubectl("set", "image", "deployment/web", f"main={samples.IMAGE}:3")
     assert shop.poll().expect(4).result["reason"] == "drift"
+    shop.poll("--drift", "mend").expect(0, "deployed")
+    helm.await_serving("2", "2")
+    kube.kubectl("set", "env", "deployment/web", "DEBUG=1")
+    shop.poll("--drift", "mend").expect(0, "deployed")
+    assert "DEBUG" not in str(kube.get("deployments", "web")["spec"])
+    kube.kubectl("delete", "deployment/web")
+    kube.kubectl("delete", "hpa/web")
     shop.poll("--drift", "mend").expect(0, "deployed")
     helm.await_serving("2")
     assert helm.diary() == migrations

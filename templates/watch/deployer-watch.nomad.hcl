@@ -1,5 +1,5 @@
 # The poller as a Nomad job, on a client that has git and deployer:
-#   nomad var put nomad/jobs/deployer-watch NOMAD_ADDR=https://... NOMAD_TOKEN=...
+#   nomad var put nomad/jobs/deployer-watch NOMAD_ADDR=https://... NOMAD_TOKEN=... DEPLOYER_GIT_TOKEN=...
 #   nomad job run -var repo=https://git.example.com/shop.git deployer-watch.nomad.hcl
 # Every item of that Variable becomes an environment variable of the poller.
 
@@ -25,7 +25,7 @@ job "deployer-watch" {
       port "http" {}
     }
 
-    # The checkout is disposable. This keeps the records of `command` steps, which have no other store.
+    # The checkout is disposable. This keeps the records of a plan that has only `command` steps.
     ephemeral_disk {
       sticky  = true
       migrate = true
