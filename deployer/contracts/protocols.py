@@ -102,6 +102,9 @@ class Target(ABC, Generic[S]):
         """What differs now from what `version` applied, one line each. Needs no files, and writes nothing."""
         return ()
 
+    def remove_additions(self, version: Version) -> None:
+        """Before a poller mends drift with `roll_back`: remove what people have added, and a rollback would leave."""
+
     def data_paths(self) -> Sequence[Path]:
         """Folders on this machine that hold the user's data."""
         return ()

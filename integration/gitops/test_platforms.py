@@ -253,7 +253,7 @@ def test_in_a_cluster_drift_is_mended_and_holds_last(shop, kube, helm, kind):
     kube.kubectl("delete", "deployment/web")
     kube.kubectl("delete", "hpa/web")
     shop.poll("--drift", "mend").expect(0, "deployed")
-    helm.await_serving("2")
+    assert set(kube.serving()) == {"2"}
     assert helm.diary() == migrations
 
     shop.by_hand("rollback")

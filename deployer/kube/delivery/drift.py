@@ -29,7 +29,15 @@ def changed_fields(manifest: Object, live: Object, stored: SecretValues, present
 
 
 def added_fields(manifest: Object, live: Object, present: SecretValues, manager: str = MANAGER) -> Iterator[str]:
-    """A line for each field that a person has added since, other than labels, annotations and a restart."""
+    """A line for each field that a person has added since."""
+    for path in added_paths(manifest, live, manager):
+        yield f"{Ref.of(live)}: {present.path(field_sets.describe(path))} was added"
+    if dig(manifest, "spec", "replicas") is None and dig(live, "spec", "replicas") == 0:
+        yield f"{Ref.of(live)}: spec.replicas is 0"
+
+
+def added_paths(manifest: Object, live: Object, manager: str) -> Iterator[field_sets.Path]:
+    """The fields that a person has added since, other than labels, annotations and a restart."""
     managers = field_sets.managers_of(live)
     ours = max((entry.get("time", "") for entry in managers if entry.get("manager") == manager), default="")
     people = [
@@ -43,9 +51,7 @@ def added_fields(manifest: Object, live: Object, present: SecretValues, manager:
             and names[0] not in ("metadata", "status")
             and names[-1] not in _NO_CHANGE
         ):
-            yield f"{Ref.of(live)}: {present.path(field_sets.describe(extra.path))} was added"
-    if dig(manifest, "spec", "replicas") is None and dig(live, "spec", "replicas") == 0:
-        yield f"{Ref.of(live)}: spec.replicas is 0"
+            yield extra.path
 
 
 def _is_same_amount(path: str, old: Any, new: Any) -> bool:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from deployer.contracts.values import Version
 from deployer.errors import Refused
 from deployer.kube.delivery import diffs, restarts
+from deployer.kube.delivery.applier import Applier
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import definitions, jobs
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.model import Object, Ref, annotation
+from deployer.kube.objects.model import Object, Ref, annotation, dig, replaced
 from deployer.kube.objects.ownership import captured, went_to_a_plan
 from deployer.kube.objects.references import CONFIG
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off
@@ -27,6 +28,8 @@ from deployer.targets.helm.revisions import Revision, with_id
 from deployer.targets.helm.upgrade import ADOPTED, replace_objects
 from deployer.targets.helm.versions import HelmData
 
+_REPLICAS = ("spec", "replicas")
+
 
 @dataclass(frozen=True)
 class _Plan:
@@ -38,22 +41,26 @@ class _Plan:
 
 
 class Rollback:
-    def __init__(self, release: Release, helm: Helm, operator: Operator, monitor: Monitor, *, restarts: bool) -> None:
+    def __init__(
+        self, release: Release, helm: Helm, operator: Operator, monitor: Monitor, applier: Applier, *, restarts: bool
+    ) -> None:
         self._release = release
         self._helm = helm
         self._operator = operator
         self._monitor = monitor
+        self._applier = applier
         self._restarts = restarts
         self._cluster = release.cluster
 
-    def carry_out(self, to: Version) -> Version:
+    def carry_out(self, to: Version, *, drifted: bool = False) -> Version:
+        """With `drifted`, the revision is applied again although it is the live one."""
         release, operator, key, data = self._release, self._operator, f"rollback {to.id}", HelmData.of(to)
         live, wanted = release.live(), self._wanted(to)
         self._monitor.begin(self._changes(self._plan(wanted)), backwards=True)
         self._halt(live, wanted)
         self._restore_hook_config(wanted)
         in_order = live and live.id == to.id and (live.status == "deployed" or live.number == data.revision)
-        if live and in_order and not operator.has_begun(key):
+        if live and in_order and not drifted and not operator.has_begun(key):
             release.context.say(f"revision {live.number} is still in place")
             return self._as_newest(live).version(data.input)
         rejected = live.number if live and operator.wrote(live) and live.id != to.id else None
@@ -175,12 +182,25 @@ class Rollback:
                 trials.hand_to_helm(plan.found[ref], trial.blocking, release)
         replace_objects(fixed, release)
         base |= {ref: part for ref, part in plan.present.items() if ref in plan.target or ref in plan.deleted}
+        scaled = {
+            ref: _with_count(plan.target[ref], live) for ref, live in plan.found.items() if self._is_scaled(plan, ref)
+        }
         release.context.journal.own(ref.id for ref in plan.present)  # so that what stays now can be pruned later
-        release.correct(wanted, plan.target)
+        release.correct(wanted, plan.target | scaled)
         if newest.number != wanted.number:
             release.correct(newest, base)
         forcing = self._helm.forcing if wanted.is_server_side else []
         return Command(["rollback", release.name, str(wanted.number), *forcing])
+
+    def _is_scaled(self, plan: _Plan, ref: Ref) -> bool:
+        """The chart sets a count, and an autoscaler has set another."""
+        written = dig(plan.target[ref].manifest, *_REPLICAS) if ref in plan.target else None
+        count = dig(plan.found[ref], *_REPLICAS)
+        return bool(written and count and count != written and self._applier.is_autoscaled(ref))
+
+
+def _with_count(part: Part, live: Object) -> Part:
+    return Part.of(replaced(part.manifest, _REPLICAS, dig(live, *_REPLICAS)))
 
 
 def _never_narrowed(old: Part, present: Part | None, live: Object | None) -> Part:

@@ -23,7 +23,7 @@ from deployer.contracts.values import (
 from deployer.errors import Invalid, Problem, Refused
 from deployer.kube.client.cluster import Cluster
 from deployer.kube.client.store import ClusterStore
-from deployer.kube.delivery import preflight
+from deployer.kube.delivery import additions, preflight
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import definitions
@@ -142,6 +142,9 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
         applier = Applier(self.monitor, self.settings, self._release.owner, kind_of, {})
         return list(outside.changes(version, self._release, applier))
 
+    def remove_additions(self, version: Version) -> None:
+        additions.remove(self.cluster, self._release.manifests(self._release.live()), manager="helm")
+
     def signals(self, version: Version) -> Sequence[Signal]:
         return self._observer.signals(version)
 
@@ -171,7 +174,8 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         self._operator.require_unchanged_since(self._newest_seen, failed, to)
         self._operator.clear_the_way()
-        return self._rollback.carry_out(to)
+        drifted = failed is not None and failed.id == to.id and bool(self.outside_changes(to))
+        return self._rollback.carry_out(to, drifted=drifted)
 
     def withdraw(self, version: Version | None) -> None:
         self._operator.require_unchanged_since(self._newest_seen, version)
@@ -238,7 +242,8 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
     @cached_property
     def _rollback(self) -> Rollback:
         restarts = self.settings.restart_on_config_change
-        return Rollback(self._release, self._helm, self._operator, self.monitor, restarts=restarts)
+        applier = Applier(self.monitor, self.settings, self._release.owner, kind_of, {})
+        return Rollback(self._release, self._helm, self._operator, self.monitor, applier, restarts=restarts)
 
     @cached_property
     def _observer(self) -> Observer:

@@ -11,7 +11,7 @@ from deployer.contracts.store import LocalStore, Location
 from deployer.contracts.values import Diff, Finding, Leftover, Observation, Recorded, Rendered, Signal, Version, digest
 from deployer.errors import Invalid, Refused
 from deployer.kube.client.store import ClusterStore, state_name
-from deployer.kube.delivery import preflight
+from deployer.kube.delivery import additions, preflight
 from deployer.kube.delivery.bundles import Bundle, Bundles, LocalBundles, bundle_of
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
@@ -104,6 +104,9 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         bundle = self._versions.readable(version)
         only = Ref.of(self._subject.stub) if self._subject.stub else None
         return list(outside.changes(version, self._rollout.applier(bundle), only))
+
+    def remove_additions(self, version: Version) -> None:
+        additions.remove(self.cluster, self._versions.readable(version))
 
     def restore_point(self, live: Version) -> Version | None:
         return self._versions.restore_point(live)
