@@ -1,15 +1,16 @@
-from pathlib import Path
-
 import pytest
 
-from integration.harness import unavailable
-from integration.tools import Unavailable
+from testkit.harness import ROOT, unavailable
+from testkit.tools import Unavailable
 
 # Each platform keeps its fixtures in integration/<platform>/fixtures.py.
-pytest_plugins = [
-    f"integration.{file.parent.name}.fixtures"
-    for file in sorted(Path(__file__).parent.glob("integration/*/fixtures.py"))
-]
+_PLATFORMS = [file.parent.name for file in sorted(ROOT.glob("integration/*/fixtures.py"))]
+pytest_plugins = ["testkit.cli", "testkit.webhooks", *(f"integration.{name}.fixtures" for name in _PLATFORMS)]
+
+
+def pytest_itemcollected(item):
+    if item.path.is_relative_to(ROOT / "integration"):
+        item.add_marker("server")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -23,6 +24,12 @@ def pytest_runtest_call():
 pytest_runtest_setup = pytest_runtest_call
 
 
+def pytest_configure(config):
+    if config.getoption("no_server"):
+        config.option.markexpr = "not server"
+
+
 def pytest_addoption(parser):
+    parser.addoption("--no-server", action="store_true", help="Only the tests that start no server or simulator.")
     what = "a built-in target's name, or FILE:CLASS for a Platform of your own"
     parser.addoption("--platform", action="append", help=f"What the conformance suite runs on: {what}.")

@@ -1,6 +1,6 @@
 import pytest
 
-from integration.harness import Project
+from testkit.harness import Project
 
 
 @pytest.fixture

@@ -14,9 +14,9 @@ import zipfile
 import psutil
 import pytest
 
-from integration.harness import ROOT, clean_environment
 from integration.nomad import binary
-from integration.tools import CACHE, Unavailable
+from testkit.harness import ROOT, clean_environment
+from testkit.tools import CACHE, Unavailable
 
 PLAN = {"name": "outside", "steps": [{"command": {"run": ["true"]}}]}
 

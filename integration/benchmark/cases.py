@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from integration.harness import eventually
 from integration.kubernetes import samples
 from integration.kubernetes.node import EMPTY_REGISTRY
 from integration.nomad import jobs
+from testkit.harness import eventually
 
 
 @dataclass(frozen=True)

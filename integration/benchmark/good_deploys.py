@@ -10,9 +10,9 @@ from functools import partial
 from integration.benchmark import cases, sites
 from integration.benchmark.measuring import DEPLOYER, Spoiled, in_turn, measure
 from integration.benchmark.table import Figure
-from integration.harness import eventually
 from integration.kubernetes import samples
 from integration.nomad import jobs
+from testkit.harness import eventually
 
 _SERVER_SIDE = "kubectl apply --server-side -f chart/templates"
 _NOMAD_CONNECTIONS = 100

@@ -13,8 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from integration.harness import clean_environment
-from integration.tools import debian
+from testkit.harness import clean_environment
+from testkit.tools import debian
 
 DEPLOYER = "deployer run plan.yaml"
 ABANDONED = threading.Event()

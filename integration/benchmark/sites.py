@@ -15,11 +15,11 @@ import yaml
 
 from integration.benchmark.measuring import measure
 from integration.benchmark.tap import Tap
-from integration.harness import Project, clean_environment
 from integration.kubernetes import cluster, node
 from integration.kubernetes.namespace import Namespace
 from integration.nomad.agent import Agent
 from integration.nomad.binary import NEWEST, nomad_version
+from testkit.harness import Project, clean_environment
 
 HELM_VERSION = "4.2.0"
 VERSIONS = {}  # of the programs that have been used, as an ordered set

@@ -7,9 +7,9 @@ import time
 from integration.benchmark import cases, sites
 from integration.benchmark.measuring import ABANDONED, DEPLOYER, Command, Cost, Spoiled, say
 from integration.benchmark.table import Figure, duration
-from integration.harness import eventually
 from integration.kubernetes import samples
 from integration.nomad import jobs
+from testkit.harness import eventually
 
 _CHANGES = 9
 _AT_ONCE = {"stable_for": "0s"}

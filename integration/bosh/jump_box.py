@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from integration.harness import eventually
-from integration.tools import debian
+from testkit.harness import eventually
+from testkit.tools import debian
 
 
 class JumpBox:

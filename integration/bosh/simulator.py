@@ -26,8 +26,8 @@ from integration.bosh import jobs
 from integration.bosh.api import Request, not_found, route
 from integration.bosh.deploying import locked
 from integration.bosh.model import Director, DirectorError, Task
-from integration.harness import eventually
 from integration.simulation.serving import Service
+from testkit.harness import eventually
 
 CLIENT, READER, TEAM, SECRET = "admin", "reader", "team-admin", "director-s3cret"
 REFRESH_TOKEN = "a-stored-refresh-token"

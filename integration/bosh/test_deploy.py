@@ -7,7 +7,7 @@ import yaml
 
 from integration.bosh import shop
 from integration.bosh.simulator import CLIENT, TEAM
-from integration.harness import ROOT, eventually
+from testkit.harness import ROOT, eventually
 
 pytestmark = pytest.mark.usefixtures("in_process")
 DEPLOY = "POST /deployments"

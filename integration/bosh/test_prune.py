@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from integration.bosh import shop
-from integration.harness import eventually
+from testkit.harness import eventually
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

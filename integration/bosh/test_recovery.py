@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from integration.bosh import shop
-from integration.harness import clean_environment, eventually
+from testkit.harness import clean_environment, eventually
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

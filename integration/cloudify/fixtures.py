@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from integration.harness import unavailable
+from testkit.harness import unavailable
 
 VENDOR_CLIENT = "cloudify-common==7.0.5"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from integration.cloudify.simulator.server import PASSWORD, USER
-from integration.harness import clean_environment
+from testkit.harness import clean_environment
 
 
 def archive_of(shop):

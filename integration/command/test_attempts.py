@@ -3,8 +3,8 @@ import time
 import pytest
 
 import deployer
-from integration.harness import ROOT
-from tests.plan.invoke import invoke
+from testkit.harness import ROOT
+from testkit.invoke import invoke
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from integration.harness import clean_environment
-from integration.tools import Unavailable
+from testkit.harness import clean_environment
+from testkit.tools import Unavailable
 
 
 def in_a_shell(project, command, redirect):

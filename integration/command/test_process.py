@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from integration.harness import eventually
 from integration.steamcmd.fixtures import is_alive
+from testkit.harness import eventually
 
 FAMILY = "trap '' TERM; sleep 600 & echo $$ $! > pids.new; mv pids.new pids; "
 

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from integration.harness import ROOT
 from integration.platforms.fixtures import NAMES
+from testkit.harness import ROOT
 
 EXAMPLE = ROOT / "docs/example-target"
 

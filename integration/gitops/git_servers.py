@@ -12,9 +12,9 @@ from pathlib import Path
 
 import trustme
 
-from integration.harness import eventually
 from integration.nomad.agent import free_ports
-from integration.tools import debian
+from testkit.harness import eventually
+from testkit.tools import debian
 
 
 class Server:

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from integration.pipelines.servers import Remote
-from tests.cli.in_process import shell
+from testkit.cli import shell
 
 
 class Site:

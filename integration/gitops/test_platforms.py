@@ -3,12 +3,12 @@
 import pytest
 import yaml
 
-from integration.harness import eventually
 from integration.helm.releases import as_hook
 from integration.kubernetes import samples
 from integration.nomad.jobs import jobspec
 from integration.pipelines.servers import Remote, get
 from integration.pipelines.test_watch import address_of
+from testkit.harness import eventually
 
 QUICK = {"wait": {"stable_for": "0s"}}
 

@@ -11,8 +11,7 @@ from deployer.contracts.store import LocalStore
 from deployer.state.lock import Lock
 from integration.gitops.polling import INTERVAL, Polls
 from integration.pipelines.servers import Remote
-from tests.cli.in_process import shell
-from tests.cli.test_notifications import receiver  # noqa: F401
+from testkit.cli import shell
 
 
 @pytest.fixture
@@ -102,7 +101,7 @@ def test_a_token_that_is_minted_for_each_reading_is_no_rotation(poll, remote, de
     assert log.read_text().split() == ["first-password", "second-password"]
 
 
-def test_a_secret_that_cannot_be_read_is_said_once_and_deployed_when_it_can(poll, remote, tmp_path, receiver):  # noqa: F811
+def test_a_secret_that_cannot_be_read_is_said_once_and_deployed_when_it_can(poll, remote, tmp_path, receiver):
     secret = tmp_path / "secret"
     with_secrets(remote, tmp_path / "log", {"notify": receiver.url}, pw={"file": str(secret)})
     assert [poll(), poll(), poll(), poll.code, len(receiver.bodies)] == [["invalid"], [], [], 2, 1]

@@ -11,9 +11,9 @@ import pytest
 
 from integration.gitops.git_servers import HttpsServer, SshServer, make_key
 from integration.gitops.polling import Polls
-from integration.harness import clean_environment
 from integration.pipelines.servers import Remote
-from tests.cli.in_process import shell
+from testkit.cli import shell
+from testkit.harness import clean_environment
 
 TOKEN = "s3cr3t/t0ken@$(x) %41"
 LONE_TOKEN = "l0ne-s3cr3t"

@@ -2,10 +2,10 @@
 
 import copy
 
-from integration.harness import eventually
 from integration.health.steps import everywhere, on_both_targets
 from integration.helm.releases import as_hook
 from integration.kubernetes.samples import CRASH, SERVE, config_map, deployment, env_from, job, manifest, workload
+from testkit.harness import eventually
 
 GROUP = "faults.example.com"
 

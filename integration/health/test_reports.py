@@ -1,9 +1,9 @@
 """How long pods are watched, and what a failure and `status` say."""
 
-from integration.harness import eventually
 from integration.health.steps import everywhere, on_both_targets
 from integration.kubernetes.node import EMPTY_REGISTRY, IMAGE
 from integration.kubernetes.samples import CRASH, CRASH_LOG, deployment
+from testkit.harness import eventually
 
 
 @everywhere

@@ -2,9 +2,9 @@
 
 import pytest
 
-from integration.harness import ROOT
 from integration.health.steps import everywhere, on_both_targets
 from integration.kubernetes.samples import SERVE, deployment, manifest
+from testkit.harness import ROOT
 
 METRICS = "httpd -p 9090 -h /tmp"
 SILENT = "(while true; do sleep 600 | nc -ll -p 9091 -e sleep 600; done &)"  # accepts, and never answers

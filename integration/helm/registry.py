@@ -3,8 +3,8 @@
 import socket
 import subprocess
 
-from integration.harness import eventually
-from integration.tools import debian
+from testkit.harness import eventually
+from testkit.tools import debian
 
 USER, PASSWORD = "robot", "tr0ub4dor-'and'-\"three\""
 

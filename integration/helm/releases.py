@@ -8,9 +8,9 @@ import subprocess
 import pytest
 import yaml
 
-from integration.harness import clean_environment, eventually
 from integration.kubernetes import samples
 from integration.kubernetes.cluster import helm_bin
+from testkit.harness import clean_environment, eventually
 
 HELM_3, HELM_4 = "3.19.0", "4.2.0"
 NO_ROOM = {"requests": {"memory": "900Gi"}}

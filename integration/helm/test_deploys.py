@@ -1,8 +1,8 @@
 """A release's life, from its first install to its destruction."""
 
-from integration.harness import ROOT, eventually
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
 from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, manifest, service
+from testkit.harness import ROOT, eventually
 
 RANDOM = manifest("v1", "Secret", "generated", stringData={"key": "{{ randAlphaNum 20 }}"})
 

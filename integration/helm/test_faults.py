@@ -2,7 +2,6 @@
 
 import pytest
 
-from integration.harness import eventually
 from integration.helm.releases import HELM_3, HELM_4, NO_ROOM, as_hook, using
 from integration.kubernetes.node import EMPTY_REGISTRY
 from integration.kubernetes.samples import (
@@ -16,6 +15,7 @@ from integration.kubernetes.samples import (
     service,
     workload,
 )
+from testkit.harness import eventually
 
 HASTY = {"restarts": 0, "blocked_for": "2s"}
 SECRET_KEY = {"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db-password", "key": "value"}}}

@@ -5,10 +5,10 @@ import signal
 from collections import Counter
 from pathlib import Path
 
-from integration.harness import eventually
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
 from integration.kubernetes.relay import relay
 from integration.kubernetes.samples import config_map
+from testkit.harness import eventually
 
 
 def held(word):

@@ -2,9 +2,9 @@
 
 import json
 
-from integration.harness import eventually
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
 from integration.kubernetes.samples import CRASH, config_map, deployment, job, workload
+from testkit.harness import eventually
 
 RECREATE = {"strategy": {"type": "Recreate"}}
 FROM_CONFIG = [{"name": "MODE", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "mode"}}}]

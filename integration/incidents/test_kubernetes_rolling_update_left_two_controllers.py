@@ -2,10 +2,10 @@
 
 import subprocess
 
-from integration.harness import eventually
 from integration.kubernetes.cluster import kubectl_bin
 from integration.kubernetes.node import EMPTY_REGISTRY, IMAGE
 from integration.openshift.samples import await_serving, controller, counting, sizes
+from testkit.harness import eventually
 
 REPLACES = {"app": "web"}
 

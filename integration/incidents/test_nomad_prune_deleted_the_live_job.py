@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 import requests
 
-from integration.harness import eventually
 from integration.nomad.jobs import PORT, SERVE, jobspec
+from testkit.harness import eventually
 
 
 def answers(nomad, job_id):

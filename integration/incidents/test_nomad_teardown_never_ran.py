@@ -2,8 +2,8 @@
 
 import pytest
 
-from integration.harness import ROOT
 from integration.nomad.jobs import CRASH, deploy, jobspec, task
+from testkit.harness import ROOT
 
 SHIPPED_POLICY = (ROOT / "templates/nomad/deployer.policy.hcl").read_text().replace("apps", "default")
 POSTSTOP = 'lifecycle {\n hook = "poststop"\n}\n'

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tests.plan.invoke import invoke
+from testkit.invoke import invoke
 
 
 def by_hand(steam):

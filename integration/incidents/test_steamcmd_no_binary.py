@@ -1,6 +1,6 @@
 """An update exited 0, and left the server without its binary."""
 
-from tests.plan.invoke import invoke
+from testkit.invoke import invoke
 
 
 def test_the_default_plan_never_calls_it_a_success(steam):

@@ -18,9 +18,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from integration.harness import ROOT, clean_environment, eventually
 from integration.kubernetes import node
-from integration.tools import Unavailable, conda_bin, debian
+from testkit.harness import ROOT, clean_environment, eventually
+from testkit.tools import Unavailable, conda_bin, debian
 
 VERSION = "1.34.3"
 _PACKAGES = "containerd runc busybox-static containernetworking-plugins nftables iptables iproute2 openssl"

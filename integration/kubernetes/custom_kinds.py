@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from integration.harness import eventually
 from integration.helm.releases import HELM_3, HELM_4, Releases
 from integration.kubernetes.samples import manifest
+from testkit.harness import eventually
 
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 on_every_target = pytest.mark.parametrize("target", ["manifests", HELM_3, HELM_4])

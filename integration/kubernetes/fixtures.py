@@ -10,7 +10,7 @@ import pytest
 from integration.kubernetes.cluster import Cluster
 from integration.kubernetes.gateway import Gateway, install
 from integration.kubernetes.namespace import Namespace
-from integration.tools import Unavailable
+from testkit.tools import Unavailable
 
 _GIVEN = "DEPLOYER_TEST_CLUSTER"  # the state folder of a cluster that is running already
 _OWNER = "DEPLOYER_TEST_CLUSTER_OWNER"  # the pytest process that xdist's workers belong to

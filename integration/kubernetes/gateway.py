@@ -6,10 +6,10 @@ and validate nothing.
 
 import filelock
 
-from integration.harness import eventually
 from integration.kubernetes.samples import manifest
 from integration.kubernetes.traffic import Traffic
-from integration.tools import conda_bin
+from testkit.harness import eventually
+from testkit.tools import conda_bin
 
 VERSION = "3.7.1"
 GROUP = "gateway.networking.k8s.io"

@@ -6,8 +6,8 @@ import subprocess
 
 import urllib3
 
-from integration.harness import clean_environment, eventually
 from integration.kubernetes import node
+from testkit.harness import clean_environment, eventually
 
 
 class Namespace:

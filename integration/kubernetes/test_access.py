@@ -7,10 +7,10 @@ import zlib
 
 import pytest
 
-from integration.harness import ROOT
 from integration.kubernetes import node
 from integration.kubernetes.namespace import as_list
 from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, job, service
+from testkit.harness import ROOT
 
 ROLE = ROOT / "templates/kubernetes/role.yaml"
 PLUGIN = """

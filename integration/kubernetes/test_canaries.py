@@ -5,9 +5,9 @@ import threading
 from collections import Counter
 from contextlib import contextmanager
 
-from integration.harness import ROOT, eventually
 from integration.kubernetes.node import IMAGE
 from integration.kubernetes.samples import CRASH, config_map, deployment, env_from, service
+from testkit.harness import ROOT, eventually
 
 # It answers with its colour, and stops the moment that it is told to, unless a preStop hook holds it.
 PAINT = "echo $colour >/tmp/index.html; httpd -f -p 8080 -h /tmp & trap exit TERM; wait"

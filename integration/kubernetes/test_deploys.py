@@ -2,9 +2,9 @@
 
 import random
 
-from integration.harness import ROOT, eventually
 from integration.kubernetes.node import IMAGE
 from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, env_from, manifest, service
+from testkit.harness import ROOT, eventually
 
 
 def secret(password):

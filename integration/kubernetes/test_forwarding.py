@@ -15,10 +15,10 @@ from deployer.kube.client.api import Api
 from deployer.kube.client.forwarding import forward
 from deployer.kube.client.kubeconfig import Connection
 from deployer.kube.objects.model import Ref
-from integration.harness import eventually
 from integration.kubernetes import node
 from integration.kubernetes.relay import relay
 from integration.kubernetes.samples import SERVE, deployment
+from testkit.harness import eventually
 
 HTTP = {"http": {"port": "http", "body": "ok", "retry_for": "0s"}}
 ECHO = f"nc -ll -p 9090 -e cat & {SERVE}"

@@ -1,9 +1,9 @@
 """The gateway and the counting of requests, which the tests of traffic shifting rely on."""
 
-from integration.harness import eventually
 from integration.kubernetes.gateway import ROUTES
 from integration.kubernetes.samples import service
 from integration.kubernetes.traffic import app, service_traffic
+from testkit.harness import eventually
 
 
 def test_the_gateway_splits_by_weight_and_losses_are_counted(kube, gateway):

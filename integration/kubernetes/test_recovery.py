@@ -1,8 +1,8 @@
 """Replacing one sick pod, with a plan and without."""
 
-from integration.harness import eventually
 from integration.kubernetes.node import NODE
 from integration.kubernetes.samples import SERVE, deployment
+from testkit.harness import eventually
 
 FRAGILE = {"readinessProbe": {"httpGet": {"path": "/", "port": 8080}, "periodSeconds": 1, "failureThreshold": 3}}
 FRAGILE["readinessProbe"]["timeoutSeconds"] = 10

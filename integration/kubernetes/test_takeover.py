@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from integration.harness import eventually
 from integration.kubernetes.namespace import as_list
 from integration.kubernetes.samples import CRASH, config_map, deployment, job, manifest, service, template, workload
+from testkit.harness import eventually
 
 HOOK = {"exec": {"command": ["true"]}}
 

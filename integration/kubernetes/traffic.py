@@ -12,8 +12,8 @@ from collections import Counter
 from http.client import HTTPConnection, HTTPException
 from typing import NamedTuple
 
-from integration.harness import eventually
 from integration.kubernetes.samples import deployment
+from testkit.harness import eventually
 
 DRAIN_SECONDS = 5  # for a busy kube-proxy or gateway to hear that a pod is leaving
 

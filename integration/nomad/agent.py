@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 import requests
 
-from integration.harness import eventually
-from integration.tools import Unavailable
+from testkit.harness import eventually
+from testkit.tools import Unavailable
 
 CONFIG = """
 disable_update_check = true

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import requests
 
-from integration import tools
+from testkit import tools
 
 NEWEST = "1.11.3"
 RELEASES = "https://releases.hashicorp.com/nomad"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import requests
 
-from integration import tools
-from integration.harness import eventually
 from integration.nomad.agent import free_ports
+from testkit import tools
+from testkit.harness import eventually
 
 
 @contextmanager

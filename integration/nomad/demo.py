@@ -9,7 +9,7 @@ from pathlib import Path
 
 from integration.nomad.agent import Agent
 from integration.nomad.binary import any_nomad
-from integration.tools import Unavailable
+from testkit.tools import Unavailable
 
 PLAN = "plans/nomad-web.yaml"
 BROKEN = ["--var", "version=3", "--var", "database_url="]

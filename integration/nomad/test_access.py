@@ -2,10 +2,10 @@
 
 import trustme
 
-from integration.harness import ROOT
 from integration.nomad.agent import Agent, free_ports
 from integration.nomad.binary import NEWEST, nomad_version
 from integration.nomad.jobs import CRASH, jobspec
+from testkit.harness import ROOT
 
 
 def test_the_shipped_policy_is_enough_and_the_jobspecs_namespace_is_used_for_every_call(project, use_nomad, job_id):

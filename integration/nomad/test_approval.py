@@ -2,8 +2,8 @@
 
 import pytest
 
-from integration.harness import eventually
 from integration.nomad.jobs import deploy, other_group, quick
+from testkit.harness import eventually
 
 CANARY = "update {\n canary = 1\n}"
 HELD = {  # the jobspec before, and what changes

@@ -2,9 +2,9 @@
 
 import pytest
 
-from integration.harness import eventually
 from integration.nomad.jobs import SLEEP, deploy, gate, jobspec, quick
 from integration.nomad.relay import Relay
+from testkit.harness import eventually
 
 
 def variables(nomad):

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from integration.harness import ROOT
 from integration.nomad.jobs import jobspec
+from testkit.harness import ROOT
 
 SPEC = """
 variable "text" { type = string }

@@ -1,7 +1,7 @@
 """What an operator sees and can do from the records alone."""
 
-from integration.harness import ROOT
 from integration.nomad.jobs import deploy, quick
+from testkit.harness import ROOT
 
 
 def test_list_and_rollback_of_a_family_and_a_job_with_the_shipped_policy(project, use_nomad, job_id):

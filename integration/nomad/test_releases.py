@@ -1,7 +1,7 @@
 """Promotion, rollback, history and pruning across releases."""
 
-from integration.harness import ROOT
 from integration.nomad.jobs import PORT, SERVE, jobspec
+from testkit.harness import ROOT
 
 
 def test_manual_promotion_from_a_second_machine_with_the_shipped_plan(project, nomad):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from integration.harness import eventually
 from integration.nomad.jobs import CRASH, deploy, gate, other_group, quick
 from integration.nomad.relay import Relay
+from testkit.harness import eventually
 
 
 def scaling(most=9, least="min = 1"):

@@ -9,9 +9,9 @@ from deployer.targets.nomad.api import Api
 from deployer.targets.nomad.jobs import Jobs
 from deployer.web import Session
 from integration.benchmark.tap import Tap
-from integration.harness import eventually
 from integration.nomad.jobs import CRASH, jobspec, quick
 from integration.nomad.relay import Relay
+from testkit.harness import eventually
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ from functools import partial
 
 import pytest
 
-from integration.harness import eventually
 from integration.kubernetes.relay import relay
 from integration.openshift import definitions, updater
 from integration.openshift.standin import CONFIGS, CONTROLLERS, Outdated, StandIn
+from testkit.harness import eventually
 
 
 class OpenShift(StandIn):

@@ -6,9 +6,9 @@ import subprocess
 import threading
 from contextlib import contextmanager
 
-from integration.harness import eventually
 from integration.kubernetes.node import IMAGE
 from integration.kubernetes.samples import SERVE, manifest, template
+from testkit.harness import eventually
 
 NEVER_READY = "echo waiting for the `echo data`base; exec sleep 600"
 

@@ -2,11 +2,11 @@
 
 import json
 
-from integration.harness import ROOT
 from integration.kubernetes.node import IMAGE
 from integration.kubernetes.samples import CRASH, CRASH_LOG
 from integration.openshift.samples import NEVER_READY, Killer, await_serving, config, following, hook, stream
 from integration.openshift.standin import STREAMS, containers, image_triggers, latest_version
+from testkit.harness import ROOT
 
 CHECKED = {"checks": [{"http": {"port": "http", "path": "/"}}]}
 MANUAL = {"triggers": []}

@@ -1,10 +1,10 @@
 """ReplicationControllers, with nothing simulated."""
 
-from integration.harness import ROOT, eventually
 from integration.kubernetes.node import IMAGE
 from integration.kubernetes.relay import relay
 from integration.kubernetes.samples import CRASH, CRASH_LOG, manifest, service
 from integration.openshift.samples import Killer, await_serving, controller, counting, sizes
+from testkit.harness import ROOT, eventually
 
 CHECKED = {"checks": [{"http": {"port": "http", "path": "/"}}]}
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 
 import requests
 
-from integration.harness import clean_environment, eventually
 from integration.nomad.agent import free_ports
-from integration.tools import debian
+from testkit.harness import clean_environment, eventually
+from testkit.tools import debian
 
 
 def get(url, **query):

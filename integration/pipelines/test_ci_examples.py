@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from integration.harness import ROOT, clean_environment
-from integration.tools import conda_bin
+from testkit.harness import ROOT, clean_environment
+from testkit.tools import conda_bin
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 

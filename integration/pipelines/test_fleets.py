@@ -1,10 +1,10 @@
 """Plans that span jobs, platforms and environments."""
 
-from integration.harness import ROOT
 from integration.kubernetes import samples
 from integration.nomad.agent import Agent
 from integration.nomad.binary import NEWEST, nomad_version
 from integration.nomad.jobs import jobspec
+from testkit.harness import ROOT
 
 
 def test_a_failed_deployment_takes_a_nomad_service_back_with_it(project, kube):

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from integration.harness import ROOT
 from integration.pipelines.servers import prometheus
+from testkit.harness import ROOT
 
 
 @pytest.fixture

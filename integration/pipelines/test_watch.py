@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from integration.harness import ROOT, clean_environment, eventually
 from integration.nomad.jobs import CRASH, SLEEP, jobspec
 from integration.pipelines.servers import Remote, get
-from integration.tools import debian
+from testkit.harness import ROOT, clean_environment, eventually
+from testkit.tools import debian
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from integration.harness import Project
+from testkit.harness import Project
 
 NAMES = ("command", "steamcmd", "bosh", "cloudify", "nomad", "kubernetes", "helm")
 

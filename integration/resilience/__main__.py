@@ -8,8 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from integration.harness import ROOT
 from integration.resilience import ledger
+from testkit.harness import ROOT
 
 if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
     raise SystemExit(__doc__)

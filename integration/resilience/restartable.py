@@ -6,9 +6,9 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from integration.harness import eventually
 from integration.kubernetes.cluster import Cluster
 from integration.nomad.agent import CONFIG, Agent, free_ports
+from testkit.harness import eventually
 
 _DURABLE = """
 advertise {

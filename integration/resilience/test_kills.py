@@ -1,8 +1,10 @@
 """SIGKILL before and after every write of every operation. CI takes a seeded sample of the points."""
 
 import itertools
+import os
 import random
 import signal
+import zlib
 
 import pytest
 
@@ -10,6 +12,7 @@ from integration.platforms.fixtures import NAMES, adaptor
 from integration.resilience import ledger
 from integration.resilience.killers import killer_for
 from integration.resilience.operations import OPERATIONS, Story
+from testkit.harness import ROOT
 
 MOMENTS = ("after", "before")
 CASES = [
@@ -76,8 +79,11 @@ class Sweep:
 
 
 def sample():
+    """The same points for the same source, and others after each change to it. KILL_SEED chooses any."""
+    source = b"".join(file.read_bytes() for file in sorted(ROOT.glob("deployer/**/*.py")))
+    seed = os.environ.get("KILL_SEED") or zlib.crc32(source)
     for target in NAMES:
-        own, seeded = [case for case in CASES if case[0] == target], random.Random(target)
+        own, seeded = [case for case in CASES if case[0] == target], random.Random(f"{seed} {target}")
         for case in seeded.sample(own, SAMPLED.get(target, len(own))):
             yield (*case, seeded.choice(MOMENTS), seeded.randint(2, 9))
 

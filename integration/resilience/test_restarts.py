@@ -6,13 +6,13 @@ from functools import partial
 
 import pytest
 
-from integration.harness import eventually
 from integration.nomad.binary import NEWEST, nomad_version
 from integration.platforms.fixtures import adaptor
 from integration.resilience import ledger
 from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import put_proxy_before
 from integration.resilience.restartable import DurableAgent, OwnCluster
+from testkit.harness import eventually
 
 _REFUSED_REQUESTS = 6  # more than a run tries before it gives a call up for the first time
 

@@ -8,11 +8,11 @@ from functools import partial
 
 import pytest
 
-from integration.harness import eventually
 from integration.platforms.fixtures import NAMES
 from integration.resilience.gate import Gate
 from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import put_proxy_before
+from testkit.harness import eventually
 
 RUNS = 8
 

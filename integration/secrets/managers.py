@@ -6,9 +6,9 @@ import subprocess
 import textwrap
 from contextlib import contextmanager
 
-from integration.harness import clean_environment, eventually
 from integration.nomad.agent import free_ports
-from integration.tools import conda_bin
+from testkit.harness import clean_environment, eventually
+from testkit.tools import conda_bin
 
 
 def add_to_path(project, folder):

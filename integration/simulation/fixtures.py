@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from integration.harness import Run, clean_environment
+from testkit.harness import Run, clean_environment
 
 _HANDLED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

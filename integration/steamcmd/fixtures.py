@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from integration.harness import clean_environment
+from testkit.harness import clean_environment
 
 APP = 740
 _WRAPPER = """#!/bin/sh

@@ -7,10 +7,10 @@ import pytest
 
 from deployer.errors import Interrupted
 from deployer.targets.steamcmd import disk
-from integration.harness import eventually
 from integration.steamcmd.fixtures import game_files, is_alive
 from integration.steamcmd.test_rollback import game
-from tests.plan.invoke import invoke
+from testkit.harness import eventually
+from testkit.invoke import invoke
 
 
 def kill_at(steam, point):

@@ -1,8 +1,8 @@
 import subprocess
 
-from integration.harness import ROOT
 from integration.steamcmd.fixtures import game_files
-from tests.plan.invoke import invoke
+from testkit.harness import ROOT
+from testkit.invoke import invoke
 
 
 def game(steam):

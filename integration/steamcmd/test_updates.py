@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from deployer.engine.request import Named
-from integration.harness import eventually
 from integration.steamcmd.fixtures import is_alive
-from tests.plan.invoke import invoke
+from testkit.harness import eventually
+from testkit.invoke import invoke
 
 
 def installed(steam, **settings):

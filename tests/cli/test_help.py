@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from deployer.cli import main
-from integration.harness import clean_environment
-from tests.cli.in_process import shell, write_plan
+from testkit.cli import shell, write_plan
+from testkit.harness import clean_environment
 
 
 @pytest.mark.parametrize("name", sorted(main.commands))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from integration.harness import ROOT
+from testkit.harness import ROOT
 
 CONFIG_MAP = "apiVersion: v1\nkind: ConfigMap\nmetadata: { name: settings }\n"
 

@@ -3,7 +3,7 @@
 import re
 
 from deployer.state.transitions import FIRST, TRANSITIONS
-from integration.harness import ROOT
+from testkit.harness import ROOT
 
 FILE = ROOT / "docs/architecture.md"
 

@@ -5,7 +5,7 @@ import json
 from deployer.engine.guards import GUARDS
 from deployer.plan.json_schema import plan_schema
 from deployer.targets.registry import target_names, target_type
-from integration.harness import ROOT
+from testkit.harness import ROOT
 
 FILE = ROOT / "docs/reference.md"
 HEAD = """\

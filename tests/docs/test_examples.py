@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from integration.harness import ROOT
+from testkit.harness import ROOT
 
 PLANS = sorted(ROOT.glob("plans/*.yaml"))
 

@@ -13,7 +13,7 @@ from deployer.documents import parse_yaml
 from deployer.plan.json_schema import plan_schema
 from deployer.state.record import Record
 from deployer.state.transitions import Status
-from integration.harness import ROOT
+from testkit.harness import ROOT
 from tests.docs import diagram, reference
 
 PAGES = {str(file.relative_to(ROOT)): file.read_text() for file in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}

@@ -1,13 +1,9 @@
 """Runs the engine's commands in this process, against the fake world."""
 
 import json
-from functools import partial
-from importlib import import_module
 
-from deployer.engine.execute import execute
-from deployer.engine.request import Named, Request
-from deployer.plan.variables import Inputs
-from deployer.report.events import Reporter
+from deployer.engine.request import Named
+from testkit.invoke import invoke
 from tests.engine.world import World
 
 
@@ -27,12 +23,9 @@ class Driver:
 
     def do(self, command, tag=None, *, faults=None, request=None, name=None, **arguments):
         self.world.begin(**(faults or {}))
-        self.events = []
-        asked = Request(
-            Named("fake", name) if name else self.file, Inputs({"tag": tag} if tag else {}), **(request or {})
-        )
-        work = partial(getattr(import_module(f"deployer.commands.{command}"), command), **arguments)
-        result = execute(command, work, asked, Reporter([self.events.append]), self.world.clock)
+        plan, variables = Named("fake", name) if name else self.file, {"tag": tag} if tag else {}
+        ended = invoke(command, plan, variables, arguments=arguments, clock=self.world.clock, **(request or {}))
+        result, self.events = ended.result, ended.events
         assert "a bug in deployer" not in str(self.events[-1]), "\n".join(str(event) for event in self.events[-3:])
         return result
 

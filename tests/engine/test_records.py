@@ -9,7 +9,6 @@ import pytest
 from deployer.contracts.store import Stored, unpack
 from deployer.state.holder import Holder
 from deployer.state.record import KEPT_RELEASES, Record, decode, encode
-from tests.cli.in_process import deployer  # noqa: F401
 
 RECORDS = Path(__file__).parent / "records"
 SLOT = ("web", "record")
@@ -39,7 +38,7 @@ def test_a_stored_lock_names_its_holder_and_expires(file):
 
 
 @pytest.mark.parametrize("folder", sorted(RECORDS.glob("*/project")), ids=lambda folder: folder.parent.name)
-def test_a_stored_state_directory_is_found_and_rolled_back(deployer, tmp_path, folder):  # noqa: F811
+def test_a_stored_state_directory_is_found_and_rolled_back(deployer, tmp_path, folder):
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     deployer("rollback", "plan.yaml").expect(0)
     assert Path("live").read_text() == "1\n"
@@ -83,7 +82,7 @@ def test_a_long_history_is_cut_to_fit_and_keeps_its_good_releases(driver, world)
     assert (kept.good[0].number, kept.last.number) == (1, 59)
 
 
-def test_a_damaged_record_does_not_stand_in_the_way_of_unlock(deployer, tmp_path):  # noqa: F811
+def test_a_damaged_record_does_not_stand_in_the_way_of_unlock(deployer, tmp_path):
     shutil.copytree(RECORDS / "format-1/project", tmp_path, dirs_exist_ok=True)
     next(tmp_path.glob("state/*/record")).write_text("{")
     deployer("unlock", "plan.yaml").expect(0)

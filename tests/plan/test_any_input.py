@@ -8,7 +8,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.plan.invoke import invoke
+from testkit.invoke import invoke
 
 seeded = settings(
     max_examples=int(os.environ.get("PLAN_EXAMPLES", "80")),

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.plan.invoke import invoke
+from testkit.invoke import invoke
 
 
 def test_every_mistake_is_reported_at_once_and_nothing_runs(write):

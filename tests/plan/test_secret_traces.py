@@ -15,7 +15,7 @@ from deployer.errors import Invalid
 from deployer.plan.scope import Scope
 from deployer.plan.templates import render_string
 from deployer.report.masking import Masker
-from tests.plan.invoke import invoke
+from testkit.invoke import invoke
 
 AWKWARD = [*"\"'\\$%{}&<>#:=,/+*?@`|~ ", "${", "%{", "{{", "\\n", " #", ": ", "é", "ß", "😀", "\t", "\n"]
 LETTERS = "BCDGHJKMQVWXZbcdghjkmqvwxz23456789"

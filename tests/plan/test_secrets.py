@@ -8,7 +8,7 @@ import pytest
 from deployer.plan.load import read_plan
 from deployer.plan.secrets import SecretReader
 from deployer.plan.variables import Inputs
-from tests.plan.invoke import invoke
+from testkit.invoke import invoke
 
 PW = {"pw": {"env": "PW"}}
 CONFIG = "apiVersion: v1\nkind: ConfigMap\nmetadata: { name: c }\ndata:\n"

@@ -6,7 +6,7 @@ from deployer.errors import Invalid
 from deployer.plan import budget
 from deployer.plan.budget import TooCostly
 from deployer.plan.sources import StepSources
-from tests.plan.invoke import invoke
+from testkit.invoke import invoke
 
 VALUES = {"tag": "1.10", "on": True, "item": {"values": "mine"}, "ports": [80, 443], "text": 'a"${b}\n'}
 

@@ -5,7 +5,7 @@ import pytest
 from deployer.errors import Invalid
 from deployer.plan.load import read_plan
 from deployer.plan.variables import Inputs
-from tests.plan.invoke import invoke
+from testkit.invoke import invoke
 
 
 def plan_with(write, variables, *arguments):

@@ -19,7 +19,7 @@ from deployer.report.folding import GithubGroups
 from deployer.report.junit import JunitFile
 from deployer.report.result import Outcome, Result, StepResult
 from deployer.report.timeline import Timeline
-from tests.cli.in_process import shell, write_plan
+from testkit.cli import shell, write_plan
 
 SECRET = "p<a>ss&w0rd-123"
 AWKWARD = (

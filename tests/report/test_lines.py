@@ -12,7 +12,7 @@ from deployer.report.events import Reporter
 from deployer.report.reminder import Reminder
 from deployer.report.result import Outcome, Result, StepResult
 from deployer.report.streams import JsonLines, PlainProgress, Summary
-from integration.harness import ROOT
+from testkit.harness import ROOT
 
 
 def written(sink):

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from integration.forked import Forked
-from integration.tools import CACHE, installing
+from testkit.forked import Forked
+from testkit.tools import CACHE, installing
 
 ROOT = Path(__file__).resolve().parent.parent
 FORMAT_1_COMMIT = "62ef87d"

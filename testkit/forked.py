@@ -20,7 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload([__name__, "integration.preloaded"])
+_FORKS.set_forkserver_preload([__name__, "testkit.preloaded"])
 
 
 class Forked:

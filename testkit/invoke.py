@@ -1,4 +1,4 @@
-"""Running a command within the test's own process, which saves starting Python each time."""
+"""Calling a command's function, for tests that need its result as an object, or a clock of their own."""
 
 import json
 from dataclasses import dataclass
@@ -34,8 +34,9 @@ class Ended:
         return self
 
 
-def invoke(command, plan, variables=None, var_files=(), *, to=None, **request):
-    events = []
-    work = partial(getattr(import_module(f"deployer.commands.{command}"), command), **({"to": to} if to else {}))
+def invoke(command, plan, variables=None, var_files=(), *, to=None, arguments=None, clock=None, **request):
+    """`arguments` go to the command's function, and `request` to its `Request`."""
+    events, arguments = [], {**(arguments or {}), **({"to": to} if to else {})}
+    work = partial(getattr(import_module(f"deployer.commands.{command}"), command), **arguments)
     asked = Request(plan, Inputs(variables or {}, var_files), **request)
-    return Ended(execute(command, work, asked, Reporter([events.append])), events)
+    return Ended(execute(command, work, asked, Reporter([events.append]), clock), events)

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from deployer.cli import launch, main
 from deployer.clock import Clock
-from integration.harness import FOREIGN, Run
+from testkit.harness import FOREIGN, Run
 
 
 @pytest.fixture
