@@ -1,8 +1,8 @@
 """Nothing that a custom resource holds or names is lost, from manifests or from charts."""
 
-from integration.harness import ROOT
 from integration.kubernetes.custom_kinds import CustomKinds, on_every_target
 from integration.kubernetes.samples import config_map, manifest
+from testkit.harness import ROOT
 
 CONSENT = ["--allow", "delete-data"]
 
