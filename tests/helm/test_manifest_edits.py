@@ -82,3 +82,17 @@ spec:
 )
 def test_what_of_a_file_can_change_the_release(name, one, other, same):
     assert (chart_files.essence(name, one.encode()) == chart_files.essence(name, other.encode())) is same
+
+
+@pytest.mark.parametrize(
+    ("template", "unsteady"),
+    [
+        ("tag: {{ .Values.tag | quote }}  # for now, see lookup", False),
+        ("{{- /* now with randAlphaNum */}}", False),
+        ("pw: {{ randAlphaNum 8 }}", True),
+        ('checksum: {{ include "config" .\n | sha256sum }}', True),
+        ("{{ if .Release.IsUpgrade }}", True),
+    ],
+)
+def test_which_templates_may_render_otherwise(template, unsteady):
+    assert chart_files.may_render_otherwise(template) is unsteady

@@ -14,6 +14,10 @@ from deployer.kube.objects.model import Object
 
 UNREADABLE = (OSError, EOFError, tarfile.TarError, zlib.error)
 _DOCUMENTS = re.compile(r"(README|CHANGELOG|LICENSE)[^/]*|ci|docs|tests|\.helmignore|.*\.lock")
+_UNSTEADY = re.compile(
+    r"\b(rand[A-Z]\w*|gen[A-Z]\w*|uuidv4|shuffle|keys|values|bcrypt|htpasswd|encryptAES|now|ago|date\w*|\w+sum"
+    r"|getHostByName|lookup|Capabilities|IsUpgrade|IsInstall|Revision)\b"
+)
 _COMMENTS = re.compile(r"\{\{-? ?/\*.*?\*/ ?-?\}\}|^#[^\n{]*$", re.MULTILINE | re.DOTALL)
 
 
@@ -59,6 +63,11 @@ def essence(name: str, content: bytes) -> object:
             line.rstrip() for line in _COMMENTS.sub("", content.decode(errors="replace")).splitlines() if line.strip()
         ]
     return content.hex()
+
+
+def may_render_otherwise(text: str) -> bool:
+    """Whether a template's output depends on chance, time, the cluster, the release's past or another file's layout."""
+    return any(_UNSTEADY.search(action) for action in re.findall(r"\{\{(?!-? ?/\*)(.*?)\}\}", text, re.DOTALL))
 
 
 def copy_without_templates(path: Path, destination: Path) -> None:

@@ -78,8 +78,12 @@ class Chart:
 
     def parsed(self) -> object:
         """The values and the chart, without its documents, its comments and its layout."""
-        files = {name: chart_files.essence(name, content) for name, content in chart_files.files_of(self.path)}
+        contents = dict(chart_files.files_of(self.path))
+        files = {name: chart_files.essence(name, content) for name, content in contents.items()}
         essential = {name: digest(essence) for name, essence in files.items() if essence is not None}
+        texts = [self.values, *(contents[name].decode(errors="replace") for name in essential)]
+        if self.parts and not self._settings.post_renderer and not any(map(chart_files.may_render_otherwise, texts)):
+            return [self._release, self._values, sorted(digest(part.manifest) for part in (*self.crds, *self.parts))]
         return [self._release, self._values, essential, self._post_rendered]
 
     def render(self) -> Rendered:
