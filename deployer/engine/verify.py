@@ -18,6 +18,7 @@ from deployer.state.transitions import Status
 
 Adjust = Callable[[Observation], Observation]
 _MOST_PROMOTIONS = 20
+_MOST_REPEATED_CHECKS = 3
 _SECONDS_BETWEEN_CHECKS = 30.0  # of canaries that are paused
 
 
@@ -70,7 +71,7 @@ def verify(
         unproven = target.prove(version, seen) if started else ()
         pause = seen.pause if started and not stops else 0
         if started and (checks or pause):
-            run_checks(step, checks, version, seen)
+            _check(step, checks, version, seen)
             _pause(step, version, checks, pause)
             checked, seen = seen, wait()
             if _identity(seen) != _identity(checked):
@@ -108,6 +109,19 @@ def impatient(seen: Observation) -> Observation:
     return seen
 
 
+def _check(step: Step, checks: Sequence[Check], version: Version, seen: Observation) -> None:
+    """A failure on instances that were removed meanwhile, as by an autoscaler, says nothing about the version."""
+    for repeats_left in reversed(range(_MOST_REPEATED_CHECKS + 1)):
+        try:
+            return run_checks(step, checks, version, seen)
+        except Failed as failure:
+            if not (repeats_left and failure.suspects):
+                raise
+            if any(instance.id in failure.suspects for instance in step.target.observe(version).instances):
+                raise
+        seen = step.waiter(lambda: step.target.observe(version), step.target.signals(version))
+
+
 def _pause(step: Step, version: Version, checks: Sequence[Check], seconds: float) -> None:
     """Hold the canaries where they are, while their health is watched and the checks are repeated."""
     if seconds:
@@ -115,7 +129,7 @@ def _pause(step: Step, version: Version, checks: Sequence[Check], seconds: float
     end = step.context.clock.monotonic() + seconds
     while (left := end - step.context.clock.monotonic()) > 0:
         seen = _watch(step, version, min(left, _SECONDS_BETWEEN_CHECKS), "paused")
-        run_checks(step, checks, version, seen)
+        _check(step, checks, version, seen)
 
 
 def _watch(step: Step, version: Version, seconds: float, activity: str) -> Observation:

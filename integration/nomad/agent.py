@@ -79,6 +79,12 @@ def free_ports(count):
         return [listener.getsockname()[1] for listener in sockets]
 
 
+def agent_config(ports, consul=None, heartbeat_grace="5m"):
+    """`ports` are four free ones."""
+    address, no_consul = consul or f"127.0.0.1:{ports[3]}", "" if consul else ",consul"
+    return CONFIG.format(*ports, consul=address, no_consul=no_consul, heartbeat_grace=heartbeat_grace)
+
+
 class Agent:
     """Use it in a `with`. `env` holds what deployer and the CLI need to reach it."""
 
@@ -96,11 +102,8 @@ class Agent:
         self.folder = Path(tempfile.mkdtemp(prefix="nomad-"))
         ports = free_ports(4)
         self.port, self.rpc_port = ports[:2]
-        consul = {"consul": self.consul or f"127.0.0.1:{ports[3]}", "no_consul": "" if self.consul else ",consul"}
         self.address = self.env["NOMAD_ADDR"] = f"http{'s' * bool(self.http.cert)}://127.0.0.1:{self.port}"
-        (self.folder / "agent.hcl").write_text(
-            CONFIG.format(*ports, **consul, heartbeat_grace=self.heartbeat_grace) + self.config
-        )
+        (self.folder / "agent.hcl").write_text(agent_config(ports, self.consul, self.heartbeat_grace) + self.config)
         argv = [
             self.binary,
             "agent",

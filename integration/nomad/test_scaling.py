@@ -2,7 +2,7 @@
 
 import pytest
 
-from integration.nomad.jobs import CRASH, deploy, gate, other_group, quick
+from integration.nomad.jobs import CRASH, PORT, SERVE, deploy, gate, other_group, quick
 from integration.nomad.relay import Relay
 from testkit.harness import eventually
 
@@ -88,6 +88,19 @@ def test_scaling_during_a_check(project, nomad, job_id, passes, count):
     project.write("go", "")
     running.finish().expect(*((0, "deployed") if passes else (1, "rolled-back")))
     assert nomad.serving(job_id) == ["2" if passes else "1"] * min(count, 3)
+
+
+@pytest.mark.parametrize("count", [1, 0])
+def test_scaling_down_removes_an_instance_that_is_about_to_be_checked(project, nomad, job_id, count):
+    spec = quick(job_id, count=2, script=SERVE, group=PORT)
+    running = start(
+        project, spec, checks=[{"tcp": "http"}, gate(project), {"http": {"port": "http", "retry_for": "3s"}}]
+    )
+    running.await_output("sleep 0.1")
+    nomad.scale(job_id, count)
+    eventually(lambda: sum(a["ClientStatus"] == "running" for a in nomad.get(f"job/{job_id}/allocations")) == count)
+    project.write("go", "")
+    assert running.finish().expect(0, "deployed").step["verified"] is bool(count)
 
 
 def test_a_rollback_outlasts_more_scalings_than_nomad_keeps_versions(project, nomad, job_id):

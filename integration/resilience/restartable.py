@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from integration.kubernetes.cluster import Cluster
-from integration.nomad.agent import CONFIG, Agent, free_ports
+from integration.nomad.agent import Agent, agent_config, free_ports
 from testkit.harness import eventually
 
 _DURABLE = """
@@ -31,7 +31,7 @@ class DurableAgent(Agent):
         super().__init__(binary)
         self.folder, ports = folder, free_ports(4)
         self.address = self.env["NOMAD_ADDR"] = f"http://127.0.0.1:{ports[0]}"
-        (folder / "agent.hcl").write_text(CONFIG.format(*ports) + _DURABLE)
+        (folder / "agent.hcl").write_text(agent_config(ports) + _DURABLE)
 
     def __enter__(self):
         roles = ["-server", "-bootstrap-expect=1", "-client", "-network-interface=lo"]
