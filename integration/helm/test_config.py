@@ -1,7 +1,7 @@
 """Changed config reaches new pods, once, and a rollback brings the old value back."""
 
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
-from integration.kubernetes.samples import CRASH, CRASH_LOG, SERVE, config_map, deployment, env_from, manifest
+from integration.kubernetes.samples import CRASH, CRASH_LOG, SERVE, config_map, deployment, env_from, manifest, workload
 
 FUSSY = f'test "$mode" != broken || {{ {CRASH}; }}; {SERVE}'
 HASTY = {"restarts": 0}
@@ -79,3 +79,30 @@ def test_a_release_of_the_first_deployer_is_unchanged_and_can_be_rolled_back(hel
     project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
     assert helm.pod_ids() != pods and mode_of(kube) == "calm"  # some pod may have read the newer value
     helm.deploy(values={"mode": "calm"}).expect(0, "unchanged")
+
+
+@using(HELM_3, HELM_4)
+def test_what_the_server_rewrites_neither_hides_nor_causes_a_restart(helm, kube):
+    scratch = {"volumes": [{"name": "scratch", "emptyDir": {"sizeLimit": "1024Mi"}}]}  # it comes back as 1Gi
+    respelled = deployment(name="respelled", replicas=0, envFrom=env_from(), pod=scratch)
+    defaulted = deployment(name="defaulted", replicas=0, envFrom=env_from(), imagePullPolicy="")
+    bystander = deployment(name="other", replicas=0, envFrom=[*env_from("blank"), {"secretRef": {"name": "blank"}}])
+    blanks = config_map("blank", unset=None, size="1"), manifest("v1", "Secret", "blank", data={"password": None})
+    helm.chart(config_map(mode="{{ .Values.mode }}"), *blanks, respelled, defaulted, bystander)
+    helm.deploy(values={"mode": "calm"}).expect(0)
+
+    helm.deploy(values={"mode": "eager"}).expect(0, "deployed")
+    assert generations(kube) == {"respelled": 2, "defaulted": 2, "other": 1}
+
+    helm.deploy(values={"mode": "eager", "unused": "1"}).expect(0, "deployed")
+    assert generations(kube) == {"respelled": 2, "defaulted": 2, "other": 1}
+
+
+def test_config_of_pods_that_helm_cannot_replace_is_unproven(helm):
+    replica_set = workload("ReplicaSet", envFrom=env_from())
+    helm.chart(config_map(mode="{{ .Values.mode }}"), replica_set)
+    helm.deploy(values={"mode": "calm"}).expect(0)
+
+    run = helm.deploy(values={"mode": "eager"}).expect(0, "deployed")
+
+    assert not run.step["verified"] and "ReplicaSet/web is not restarted" in run.text

@@ -128,4 +128,5 @@ def _differing_keys(manifest: Object, before: Object) -> set[str]:
         return changed | (old.keys() - new.keys())
     if was_applied(manifest, before) and is_intact(manifest, before):  # a webhook may rewrite the values
         return set()
-    return changed | {path[-1][2:] for path in takeover.dropped(manifest, before) if path[0][2:] in _SECTIONS}
+    dropped = {path[-1][2:] for path in takeover.dropped(manifest, before) if path[0][2:] in _SECTIONS}
+    return changed | {key for key in dropped if old.get(key)}  # Helm and kubectl store a null as an empty value

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 
 from deployer.kube.delivery import restarts
 from deployer.kube.objects.model import Object, Ref, pod_template
+from deployer.kube.objects.ownership import contains
 from deployer.targets.helm import baselines
 from deployer.targets.helm.post_renderer import Annotations
 
 Objects = Mapping[Ref, Object]
+_KEEP_THEIR_PODS = ("Pod", "ReplicaSet", "ReplicationController")  # whatever Helm does to their template
 
 
 @dataclass
@@ -24,12 +26,12 @@ class Restarts:
     unproven: list[str] = field(default_factory=list)
 
     def consider(self, manifest: Object, live: Object, wanted: Objects, before: Objects, found: Objects) -> None:
-        """`before` is the config that the workload was last applied with, and `found` is what exists now."""
+        """`before` has the workload as it was last applied, with its config then. `found` is what exists now."""
         ref, current = Ref.of(manifest), restarts.stamp_of(live)
-        if not pod_template(manifest) or not baselines.has_pods_of(live, manifest):
-            return  # its pods are replaced anyway, as when the chart has a checksum
+        if not pod_template(manifest) or _gets_new_pods(manifest, before.get(ref), live):
+            return
         config = restarts.changed_config(manifest, wanted, before, found)
-        if config and self.enabled and restarts.can_restart(manifest):
+        if config and self.enabled and restarts.can_restart(manifest) and ref.kind not in _KEEP_THEIR_PODS:
             self.stamps[ref], self.causes[ref] = f"revision {self.revision}", config
             return
         if config:
@@ -40,3 +42,9 @@ class Restarts:
     @property
     def annotations(self) -> Annotations:
         return {f"{ref.kind}/{ref.namespace}/{ref.name}": {restarts.STAMP: stamp} for ref, stamp in self.stamps.items()}
+
+
+def _gets_new_pods(manifest: Object, previous: Object | None, live: Object) -> bool:
+    """As when the chart has a checksum. The live object alone cannot tell: the server or a webhook may rewrite it."""
+    changed = previous is not None and not contains(pod_template(previous), pod_template(manifest))
+    return changed and manifest["kind"] not in _KEEP_THEIR_PODS and not baselines.has_pods_of(live, manifest)
