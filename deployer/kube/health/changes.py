@@ -14,7 +14,7 @@ from deployer.kube.health.interfaces import PlannedChange
 from deployer.kube.health.proof import GUARD, SERVICE, Proof, Prover
 from deployer.kube.health.scope import Scope
 from deployer.kube.health.verdicts import Snapshot, Verdict, crashed_lately
-from deployer.kube.objects.model import Object, Ref, is_built_in, pod_template
+from deployer.kube.objects.model import Object, Ref, dig, is_built_in, pod_template
 from deployer.kube.objects.traits import is_one_off
 
 Seen = Mapping[Ref, tuple[Snapshot, Verdict]]
@@ -33,8 +33,32 @@ class ChangeTracker:
         self._baseline = self._baseline or Baseline.stored(self._journal)
         return self._baseline if self._baseline and self._baseline.release == self._journal.release else None
 
-    def begin(self, changes: Sequence[PlannedChange], seen: Seen, *, backwards: bool, drops: bool) -> None:
-        """`seen` is the health of the objects before any change. `drops` says that some leave the manifests."""
+    def dead_ports(self, changes: Sequence[PlannedChange]) -> list[str]:
+        """Where the pods stay as they are, a Service can be tried before it is changed. Writes nothing."""
+        moved = [(c.live, c.result) for c in changes if c.live and c.result and _is_redirected(c)]
+        changed = baselines.changed_by(changes) if moved else set()
+        if not moved or not all(is_built_in(ref.group) for ref in changed):  # an operator may be about to change pods
+            return []
+        scope = Scope(self._cluster, changes, baselines.affected_by(changed, changes))
+        moved = [(live, result) for live, result in moved if not scope.changes_pods_of(result)]
+        self._endpoints.forget()
+        now = self._endpoints.try_ports([live for live, _ in moved], ())
+        working = {
+            (ref, p.key) for ref, answers in now.items() for p, a in answers.items() if a.state in services.WORKING
+        }
+        return [
+            f"{ref} works now, and would not: {services.describe(ref, port, answer)}"
+            for ref, answers in self._endpoints.try_ports([result for _, result in moved], ()).items()
+            for port, answer in answers.items()
+            if answer.state is services.PortState.CLOSED and (ref, port.key) in working
+        ]
+
+    def begin(self, changes: Sequence[PlannedChange], seen: Seen, *, backwards: bool, more: bool) -> None:
+        """`seen` is the health of the objects before any change. `more` says that `changes` are not all that is new."""
+        context = self._cluster.context
+        only_warned = context.policy.follows and not (backwards or context.allows(GUARD))
+        if only_warned and (dead := self.dead_ports(changes)):
+            raise Refused(GUARD, f"{dead[0]}\nTo go ahead all the same: --allow {GUARD}")
         journal = self._journal
         carried = Baseline.to_carry_on(journal)
         now = int(self._cluster.api.now())
@@ -43,7 +67,7 @@ class ChangeTracker:
         if backwards:
             baseline.unproven = []
         if not (backwards and self.baseline):  # else it only undoes what the baseline has already
-            self._take_in(baseline, changes, seen, fresh=carried is None, drops=drops)
+            self._take_in(baseline, changes, seen, fresh=carried is None, more=more)
         self._endpoints.forget()
         self._baseline = baseline
         baseline.store(journal)
@@ -72,12 +96,12 @@ class ChangeTracker:
         return proof
 
     def _take_in(
-        self, baseline: Baseline, changes: Sequence[PlannedChange], seen: Seen, *, fresh: bool, drops: bool
+        self, baseline: Baseline, changes: Sequence[PlannedChange], seen: Seen, *, fresh: bool, more: bool
     ) -> None:
         """Only a `fresh` baseline sees the cluster as it was, with none of the release's changes."""
         changed = baselines.changed_by(changes)
         affected = baselines.affected_by(changed, changes)
-        changes_something = changed or drops or any(map(baselines.is_relabelled, changes))
+        changes_something = changed or more or any(map(baselines.is_relabelled, changes))
         if fresh and changes_something and not self._follows_unknown_changes():
             unhealthy = (snapshot.item for snapshot, verdict in seen.values() if _is_unhealthy(snapshot.item, verdict))
             baseline.unhealthy = {Ref.of(item).id: baselines.spec_digest(item) for item in unhealthy}
@@ -94,11 +118,6 @@ class ChangeTracker:
         baseline.outsiders |= {Ref.of(item).id for item in outsiders}
         baseline.outsiders -= {change.ref.id for change in changes}
         baseline.affected |= {change.ref.id for change in tracked} | baseline.outsiders
-
-        only_built_in = all(is_built_in(ref.group) for ref in changed)  # an operator may be about to change pods
-        if fresh and only_built_in and not baseline.backwards and not self._cluster.context.allows(GUARD):
-            moved = [c.result for c in changes if c.ref in changed and c.ref.type == SERVICE and c.live and c.result]
-            _refuse_dead_ports(prover, baseline, [service for service in moved if not scope.changes_pods_of(service)])
 
     def _follows_unknown_changes(self) -> bool:
         """An unfinished release left no baseline, so what is unhealthy now may be its doing."""
@@ -130,11 +149,7 @@ def _is_unhealthy(item: Object, verdict: Verdict) -> bool:
     return verdict.state is not State.HEALTHY or flapping
 
 
-def _refuse_dead_ports(prover: Prover, baseline: Baseline, coming: Sequence[Object]) -> None:
-    """Where the pods stay as they are, a Service can be tried before it is changed."""
-    for ref, answers in prover.try_ports(coming).items():
-        for port, answer in answers.items():
-            _, was = baseline.ports.get(ref.id, {}).get(port.key, ("", None))
-            if answer.state is services.PortState.CLOSED and was in services.WORKING:
-                cause = f"{ref} works now, and would not: {services.describe(ref, port, answer)}"
-                raise Refused(GUARD, f"{cause}\nTo go ahead all the same: --allow {GUARD}")
+def _is_redirected(change: PlannedChange) -> bool:
+    if change.ref.type != SERVICE or not (services.selector_of(change.live) and services.selector_of(change.result)):
+        return False
+    return any(dig(change.live, "spec", key) != dig(change.result, "spec", key) for key in ("ports", "selector"))

@@ -33,7 +33,7 @@ class Endpoints:
 
     def try_ports(self, found: Sequence[Object], own_pods: Sequence[Object]) -> dict[Ref, dict[Port, Answer]]:
         """For Services with a selector. Where they select some of `own_pods`, the others may be on their way out."""
-        ready = list(filter(_serves, own_pods))
+        ready = list(filter(serves, own_pods))
         behind = dict(zip(map(Ref.of, found), parallel.each(partial(self._behind, ready), found), strict=True))
         jobs = [(Ref.of(service), port) for service in found for port in services.ports_of(service)]
         answers = dict(zip(jobs, parallel.each(lambda job: self._try(job[1], behind[job[0]]), jobs), strict=True))
@@ -51,7 +51,7 @@ class Endpoints:
     def _behind(self, own_pods: Sequence[Object], service: Object) -> list[Object]:
         selector, namespace = services.selector_of(service), Ref.of(service).namespace
         own = [pod for pod in own_pods if selects(selector, labels_of(pod)) and Ref.of(pod).namespace == namespace]
-        return own or list(filter(_serves, self._cluster.items(PODS, namespace, selector_text(selector))))
+        return own or list(filter(serves, self._cluster.items(PODS, namespace, selector_text(selector))))
 
     def _try(self, port: Port, behind: Sequence[Object]) -> Answer:
         if not behind:
@@ -81,6 +81,6 @@ class Endpoints:
         self._settled.clear()
 
 
-def _serves(pod: Object) -> bool:
+def serves(pod: Object) -> bool:
     """A chart often gives its Jobs the labels of its servers."""
     return pods.is_ready(pod) and not is_terminating(pod) and dig(controller_of(pod), "kind") != "Job"

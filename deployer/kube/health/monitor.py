@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from deployer.contracts.values import Instance, InstanceState, Observation, Signal, State
+from deployer.contracts.values import Finding, Instance, InstanceState, Observation, Signal, State
 from deployer.errors import Evidence, Refused, Unreachable
 from deployer.kube.client.cluster import Cluster, Resource
 from deployer.kube.client.watches import Watch
@@ -14,7 +14,7 @@ from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.health.custom.rules import by_rule, rule_for
 from deployer.kube.health.interfaces import KindHealth, PlannedChange
 from deployer.kube.health.logs import log_evidence
-from deployer.kube.health.proof import Proof
+from deployer.kube.health.proof import GUARD, Proof
 from deployer.kube.health.verdicts import Snapshot, Verdict, combine, excused
 from deployer.kube.objects.model import (
     Object,
@@ -66,14 +66,22 @@ class Monitor:
         self._names: set[str] = set()
         self._watches: dict[tuple[Resource, str], Watch] = {}
 
-    def begin(self, changes: Sequence[PlannedChange], *, backwards: bool = False) -> None:
-        """Before the first write of a deploy or a rollback, with a change for every object, needed or not."""
-        drops = bool(self._manifests.keys() - {change.ref for change in changes})
+    def preflight(self, changes: Sequence[PlannedChange]) -> list[Finding]:
+        """What is sure to fail the proof. An earlier step may yet change the pods, and then `begin` decides."""
+        follows = self.cluster.context.policy.follows
+        return [Finding(GUARD, text, warning=follows) for text in self._changes.dead_ports(changes)]
+
+    def begin(self, changes: Sequence[PlannedChange], *, backwards: bool = False, more: bool = False) -> None:
+        """Before the first write of a deploy or a rollback, with a change for every object, needed or not.
+
+        `more` says that the release has something new beside these, such as a hook.
+        """
+        more = more or bool(self._manifests.keys() - {change.ref for change in changes})
         present = [change for change in changes if change.live and self.judges(change.manifest)]
         view = ClusterView(self.cluster)
         for ref, item in self.cluster.fetch(c.manifest for c in present if c.ref not in self._latest).items():
             self._judge(ref, item, view)
-        self._changes.begin(changes, self._seen(c.ref for c in present), backwards=backwards, drops=drops)
+        self._changes.begin(changes, self._seen(c.ref for c in present), backwards=backwards, more=more)
 
     def applied(self, answer: Object) -> None:
         """Learn of an object that this run has just written."""

@@ -25,9 +25,11 @@ from deployer.kube.objects.model import (
 )
 from deployer.kube.objects.ownership import HELM_RELEASE, Owner, went_to_helm
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off, tier
+from deployer.kube.pruning.last_backends import Backends
 from deployer.kube.pruning.users import LiveUsers
 
 DELETE_DATA = "delete-data"
+_SELECTS_NOTHING = "selects-nothing"
 
 
 @dataclass
@@ -38,11 +40,13 @@ class Inspection:
     owner: Owner
     going: Collection[Ref] = ()  # users that do not count, since they are about to be replaced or deleted
     destroying: bool = False  # the record goes too, and the plan's other steps
+    pruning: bool = False  # after a deploy, and so a Service that stays must keep some pods
     unmarked_too: bool = False  # what no plan has marked counts as ours
     release: str | None = None  # the step's Helm release, whose objects count as ours
     objects: dict[str, Object] = field(default_factory=dict)  # each leftover as it was seen, by ID
     _staying: set[Ref] = field(default_factory=set)  # those of `going` that turn out to be kept
     _live_users: LiveUsers = field(init=False)
+    _backends: Backends = field(init=False)
     _controllers: dict[Ref, Object | None] = field(default_factory=dict)
     _claim_owners: dict[str, set[str]] = field(default_factory=dict)
 
@@ -71,6 +75,7 @@ class Inspection:
         if candidates:
             # A person confirms what `destroy` deletes, so a custom kind that cannot be listed does not stop that.
             self._live_users = LiveUsers(self.cluster, names, strict=not self.destroying)
+            self._backends = Backends(self.cluster, live, self._goes)
             settled |= self._inspect_all(candidates, Users(containing(names, live.values())))
         return [settled[ref] for ref in sorted(refs, key=lambda ref: -tier(ref))]
 
@@ -130,6 +135,9 @@ class Inspection:
             members = self.cluster.items(resource, "", metadata_only=True) if resource else ()
             if member := next((member for member in members if not self._goes(member)), None):
                 return f"{Ref.of(member)} is of its kind"
+        guarded = self.pruning and not self.cluster.context.allows(_SELECTS_NOTHING)
+        if guarded and (service := self._backends.emptied_without(item)):
+            return f"{service} would be left with no pods. To remove it: --allow {_SELECTS_NOTHING}"
         user = next((user for user in self._live_users.of(ref) if self._counts(user, item)), None)
         return f"{Ref.of(user)} uses it" if user else None
 

@@ -67,7 +67,8 @@ class Deploy:
     def apply(self) -> Version:
         preview = self._look_again() if self._operator.clear_the_way() or self._preview is None else self._preview
         changes, noted = [*preview.crds, *preview.changes], self._context.journal.noted
-        self._monitor.begin(changes)
+        live = self._release.live()
+        self._monitor.begin(changes, more=bool(live and not self._release.same_content(live, preview.model)))
         diff_lines.Lines.for_upgrade(self._release, preview.model).fields.remember()
         self.definitions = sorted({*crds.widened_by(changes), *(HelmData.of(noted).definitions if noted else ())})
         if preview.crds:

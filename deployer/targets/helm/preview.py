@@ -94,6 +94,7 @@ class Examiner:
         for ref in self._before:
             if ref not in self._wanted and (item := self._found.get(ref)) and release.owns(item):
                 self._drop(ref, item)
+        preview.findings += self._applier.monitor.preflight([*preview.crds, *preview.changes])
         preview.hook_lines = lines.of_hooks(self._live, preview.model, preview.model.operation)
         return preview
 

@@ -45,7 +45,7 @@ class Deploy:
         self.unproven = stamping.not_restarted(self.bundle, self._readers, enabled=enabled)
         due = {change.ref: change.manifest for change in self.changes if change.action is not Action.NONE}
         self.unproven += restarts.outside_readers(applier.cluster, due, found)
-        return findings
+        return [*findings, *applier.monitor.preflight(self.changes)]
 
     def diff(self) -> Diff:
         fields = diffs.secret_fields(self._context, self.bundle.values())

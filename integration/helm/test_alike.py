@@ -1,0 +1,52 @@
+"""Rules that hold for a chart as they do for plain manifests."""
+
+import pytest
+
+from integration.harness import eventually
+from integration.helm.releases import as_hook
+from integration.kubernetes.samples import deployment, job, service
+
+
+@pytest.fixture(params=["kube", "helm"])
+def target(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_the_last_workload_behind_a_service_is_not_pruned(target, kube, project):
+    target.deploy(deployment(), service(), deployment(name="gone"), service("gone")).expect(0)
+
+    target.plan(deployment(name="renamed"), service())
+    shown = project.deployer("diff", "plan.yaml").expect(0).text
+    assert "would prune Deployment/gone" in shown and "would prune Deployment/web" not in shown
+    run = project.run().expect(0, "deployed")
+    assert "kept Deployment/web: Service/web would be left with no pods" in run.text
+    assert kube.names("deployments") == ["renamed", "web"] and kube.names("services") == ["web"]
+
+    mended = service()
+    mended["spec"]["selector"] = {"app": "renamed"}
+    target.deploy(deployment(name="renamed"), mended).expect(0, "deployed")
+    assert kube.names("deployments") == ["renamed"]
+
+
+def test_diff_tells_that_a_dead_port_will_be_refused(target, project):
+    target.deploy(deployment(), service()).expect(0)
+    moved = service()
+    moved["spec"]["ports"][0]["targetPort"] = 8081
+    target.plan(deployment(), moved)
+
+    for command in ("diff", "run"):
+        refusal = project.deployer(command, "plan.yaml").expect(3).result
+        assert refusal["reason"] == "selects-nothing" and "Service/web works now, and would not" in refusal["cause"]
+
+
+def test_a_release_that_changes_only_a_hook_does_not_answer_for_an_old_fault(target, kube, project):
+    def deploy(script):
+        return target.deploy(deployment(), as_hook(job(script), "pre-install,pre-upgrade"))
+
+    deploy("true").expect(0)
+    kube.kubectl("exec", kube.pods()[0]["metadata"]["name"], "--", "rm", "/tmp/index.html")
+    eventually(lambda: kube.serving() == ["1?"])
+
+    run = deploy("echo again").expect(0, "deployed")
+
+    assert any("Deployment/web" in fault for fault in run.step["earlier_faults"])
