@@ -2,9 +2,9 @@
 
 import pytest
 
-from integration.harness import eventually
 from integration.helm.releases import as_hook
 from integration.kubernetes.samples import deployment, job, service
+from testkit.harness import eventually
 
 
 @pytest.fixture(params=["kube", "helm"])

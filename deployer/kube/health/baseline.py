@@ -5,7 +5,7 @@ It is stored in the record before the first write, since a run that resumes or r
 
 from collections.abc import Iterable, Sequence
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from deployer.contracts.context import Journal
 from deployer.contracts.values import digest
@@ -22,6 +22,8 @@ _HELM_MARKS = "meta.helm.sh/"
 
 class Baseline(BaseModel):
     """Objects are named by `Ref.id`."""
+
+    model_config = ConfigDict(defer_build=True)
 
     release: int
     last_good: str | None  # the ID of the last good version when it was taken

@@ -7,7 +7,7 @@ from typing import Any
 
 from deployer.contracts.values import InstanceState, State
 from deployer.kube.health import pods
-from deployer.kube.health.verdicts import Snapshot, Verdict, creation_trouble, judge_pods, refused_pods
+from deployer.kube.health.verdicts import LAGGING, Snapshot, Verdict, creation_trouble, judge_pods, refused_pods
 from deployer.kube.objects.model import (
     Object,
     annotation,
@@ -27,7 +27,6 @@ from deployer.kube.objects.traits import is_one_off
 
 _DEFAULT_BACKOFF_LIMIT = 6
 _FULL = re.compile("exceeded quota|Insufficient|Too many pods|anti-affinity|free ports|topology spread")
-_LAGGING = Verdict(State.PROGRESSING, "its controller has not seen this version yet")
 
 
 def replicas(item: Object) -> int:
@@ -71,7 +70,7 @@ def newest_set(snapshot: Snapshot) -> Object | None:
 
 def _lagging(snapshot: Snapshot) -> Verdict:
     """No pod is known to be of this version, so none can count for it or against it."""
-    return replace(_LAGGING, instances=judge_pods(snapshot, lambda pod: False, 0, complete=False).instances)
+    return replace(LAGGING, instances=judge_pods(snapshot, lambda pod: False, 0, complete=False).instances)
 
 
 def deployment(snapshot: Snapshot) -> Verdict:

@@ -68,6 +68,9 @@ class Verdict:
         return replace(self, state=cause.state, summary=cause.text, reason=cause.reason, blocked_for=cause.patience)
 
 
+LAGGING = Verdict(State.PROGRESSING, "its controller has not seen this version yet")
+
+
 def refused_pods(snapshot: Snapshot, maker: Object) -> Trouble | None:
     """Quota and admission leave no pod to look at, only an event on what tried to make one."""
     events = [e for e in snapshot.facts.events(maker) if e.get("reason") in ("FailedCreate", "SuccessfulCreate")]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cache
 from typing import Any, NamedTuple
 
 Object = dict[str, Any]
@@ -48,10 +49,12 @@ class Ref(NamedTuple):
         return f"{self.kind}/{self.name}"
 
 
+@cache
 def group_of(api_version: str) -> str:
     return api_version.rpartition("/")[0]
 
 
+@cache
 def is_built_in(group: str) -> bool:
     """Other groups under k8s.io, such as those of gateways and snapshots, come from definitions."""
     return "." not in group or _BUILT_IN_GROUP.fullmatch(group) is not None
@@ -60,7 +63,9 @@ def is_built_in(group: str) -> bool:
 def dig(value: Any, *path: str, default: Any = None) -> Any:
     """The value at a path, or the default if anything on the way is missing or null."""
     for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return default
+        value = value.get(key)
     return default if value is None else value
 
 

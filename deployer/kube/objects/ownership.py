@@ -111,7 +111,7 @@ def template_is_intact(manifest: Object, live: Object, *, by_value: bool = False
 
 
 def _intact(wanted: Any, live: Any, fields: Object | None, path: tuple[str, ...]) -> bool:
-    if path in _UNTRACKED or wanted in (None, {}, []) or wanted == live:
+    if wanted == live or path in _UNTRACKED or wanted in (None, {}, []):
         return True
     if fields is None:
         return _each_key(wanted, live, {}, path) if path == ("metadata",) else contains(live, wanted)
@@ -127,8 +127,11 @@ def _intact(wanted: Any, live: Any, fields: Object | None, path: tuple[str, ...]
 
 
 def _each_key(wanted: Any, live: Any, fields: Object, path: tuple[str, ...]) -> bool:
+    found = live if isinstance(live, dict) else {}
     return isinstance(wanted, dict) and all(
-        _intact(value, dig(live, key), fields.get(f"f:{key}"), (*path, key)) for key, value in wanted.items()
+        _intact(value, found.get(key), fields.get(f"f:{key}"), (*path, key))
+        for key, value in wanted.items()
+        if value != found.get(key)
     )
 
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from deployer.contracts.values import State
 from deployer.fields import as_text
 from deployer.kube.health.custom.signs import observed_generation
-from deployer.kube.health.custom.verdict import LAGGING
-from deployer.kube.health.verdicts import Snapshot, Verdict
+from deployer.kube.health.verdicts import LAGGING, Snapshot, Verdict
 from deployer.kube.objects.model import Object, Ref, condition, dig, entries, explain
 from deployer.kube.settings import HealthRule, Match
 

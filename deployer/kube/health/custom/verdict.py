@@ -7,11 +7,10 @@ from deployer.kube.health.custom import conditions, fields, owned_pods, words
 from deployer.kube.health.custom.definition import Definition
 from deployer.kube.health.custom.signs import Sign, observed_generation, parts
 from deployer.kube.health.custom.words import Meaning
-from deployer.kube.health.verdicts import Snapshot, Verdict
+from deployer.kube.health.verdicts import LAGGING, Snapshot, Verdict
 from deployer.kube.objects.model import Object, Ref, dig, entries, moment
 from deployer.kube.objects.traits import is_stateless
 
-LAGGING = Verdict(State.PROGRESSING, "its controller has not seen this version yet")
 _RETRYING_SECONDS = 120.0  # for an error from a controller that is still at work, or that has yet to see the change
 _NEVER_WRITTEN_SECONDS = 3600.0  # an object that has done without a status for this long is not going to get one
 _PAUSE_KEYS = {"pause", "paused", "suspend", "suspended", "hibernate", "hibernated", "hibernation", "stopped"}
