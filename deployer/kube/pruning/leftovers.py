@@ -40,7 +40,7 @@ class Inspection:
     owner: Owner
     going: Collection[Ref] = ()  # users that do not count, since they are about to be replaced or deleted
     destroying: bool = False  # the record goes too, and the plan's other steps
-    pruning: bool = False  # after a deploy, and so a Service that stays must keep some pods
+    undoing: bool = False  # a version is taken back, so a Service may lose the pods that it brought
     unmarked_too: bool = False  # what no plan has marked counts as ours
     release: str | None = None  # the step's Helm release, whose objects count as ours
     objects: dict[str, Object] = field(default_factory=dict)  # each leftover as it was seen, by ID
@@ -135,7 +135,7 @@ class Inspection:
             members = self.cluster.items(resource, "", metadata_only=True) if resource else ()
             if member := next((member for member in members if not self._goes(member)), None):
                 return f"{Ref.of(member)} is of its kind"
-        guarded = self.pruning and not self.cluster.context.allows(_SELECTS_NOTHING)
+        guarded = not (self.destroying or self.undoing or self.cluster.context.allows(_SELECTS_NOTHING))
         if guarded and (service := self._backends.emptied_without(item)):
             return f"{service} would be left with no pods. To remove it: --allow {_SELECTS_NOTHING}"
         user = next((user for user in self._live_users.of(ref) if self._counts(user, item)), None)

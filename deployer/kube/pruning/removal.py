@@ -33,7 +33,7 @@ def take_back(
     ours = [ref for ref in added if release or ref.id in context.journal.owned]
     for active in (True, False) if passive else (True,):
         batch = [ref for ref in ours if is_active(ref) is active]
-        inspection = Inspection(cluster, owner, release=release)
+        inspection = Inspection(cluster, owner, undoing=True, release=release)
         to_delete = []
         for leftover in inspection.leftovers([ref.id for ref in batch], kept, ()):
             item = inspection.objects.get(leftover.id)

@@ -71,9 +71,9 @@ class Release:
     def owns(self, item: Object) -> bool:
         return all(annotation(item, key) == value for key, value in self.marks.items())
 
-    def inspection(self, going: Collection[Ref] = (), *, pruning: bool = False) -> Inspection:
+    def inspection(self, going: Collection[Ref] = ()) -> Inspection:
         """A look at what uses objects of the release. Users that are `going` do not count."""
-        return Inspection(self.cluster, self.owner, going, pruning=pruning, release=self.name)
+        return Inspection(self.cluster, self.owner, going, release=self.name)
 
     def same_content(self, one: Revision, other: Revision) -> bool:
         """Whatever the layout of their text, which a post-renderer changes."""

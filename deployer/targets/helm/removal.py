@@ -59,7 +59,7 @@ class Remover:
         else:
             found += [self._hook_as_leftover(item, revisions[revisions.index(live) :]) for item in hooks.values()]
         found += [Leftover(ref.id, str(ref), gone=True) for ref in refs - hooks.keys() - orphans]
-        inspection = release.inspection({*present, *orphans} if coming else self._leaving_pods(), pruning=True)
+        inspection = release.inspection({*present, *orphans} if coming else self._leaving_pods())
         found += inspection.leftovers([ref.id for ref in orphans - hooks.keys()], wanted, ())
         self.prunable |= inspection.objects
         return found

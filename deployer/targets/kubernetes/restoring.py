@@ -54,7 +54,7 @@ class Rollback:
         parallel.each(lambda change: kind_of(change.ref).validate(change, applier), due)
         fields = diffs.secret_fields(applier.context)
         lines = [line for change in due if _differs(change) for line in diffs.change_lines(change, fields, self._to)]
-        look = Inspection(applier.cluster, applier.owner, going=added - self.bundle.keys())
+        look = Inspection(applier.cluster, applier.owner, going=added - self.bundle.keys(), undoing=True)
         for leftover in look.leftovers([ref.id for ref in added], self.bundle, ()):
             item = look.objects.get(leftover.id)
             if item and not (is_one_off(item) or leftover.kept_because or leftover.guard):
