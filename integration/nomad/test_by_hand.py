@@ -34,7 +34,7 @@ def test_no_copy_is_kept_of_a_job_that_holds_a_secret(project, nomad, job_id):
     assert project.deployer("rollback", "plan.yaml", "--to", 1).expect(3).result["reason"] == "version-gone"
 
 
-def kill_at_the_registration(project, nomad, moment):
+def kill_at_the_registration(project, nomad, moment, command="run"):
     """Just `before` or `after` it, or once the release is `opened` in the record."""
 
     def kill(method, path):
@@ -46,7 +46,7 @@ def kill_at_the_registration(project, nomad, moment):
 
     writes = []
     with Relay(nomad, **{"before" if moment == "before" else "after": kill}) as relay:
-        assert project.run(env={"NOMAD_ADDR": relay.address}).code == -9
+        assert project.deployer(command, "plan.yaml", env={"NOMAD_ADDR": relay.address}).code == -9
 
 
 @pytest.mark.parametrize("moment", ["opened", "before", "after"])
@@ -67,6 +67,15 @@ def test_our_own_version_is_known_after_such_a_kill_although_it_was_scaled(proje
     nomad.scale(job_id, 2)
     project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
     assert nomad.serving(job_id) == ["1", "1"]
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+def test_a_promotion_that_was_killed_at_the_registration_is_finished(project, nomad, job_id, moment):
+    deploy(project, quick(job_id)).expect(0)
+    deploy(project, quick(job_id, version="2"), promote="manual").expect(0, "awaiting-promotion")
+    kill_at_the_registration(project, nomad, moment, "promote")
+    assert project.deployer("promote", "plan.yaml").expect(0, "deployed").result["release"] == 2
+    assert (nomad.serving(job_id), nomad.get(f"job/{job_id}")["Version"]) == (["2"], 1)
 
 
 def test_a_registration_that_nomad_refuses_touches_nothing(project, nomad, job_id):
