@@ -10,6 +10,7 @@ from deployer.engine.state_report import release_fields
 from deployer.errors import Refused
 from deployer.report.result import Outcome
 from deployer.state.record import decode
+from deployer.state.transitions import UNSETTLED
 
 _COLUMNS = ("name", "namespace", "plan", "step", "release", "status", "version", "updated", "by")
 
@@ -39,4 +40,7 @@ def _row(recorded: Recorded) -> dict[str, Any] | None:
         fields = release_fields(shown)
         row |= {key: fields[key] for key in ("status", "version", "images", "by", "commit")}
         row |= {"release": shown.number, "updated": shown.finished or shown.started}
+        if (last := record.last) and last.kind == "rollback":  # the latest change, and it may not have worked
+            row |= {"updated": last.finished or last.started, "by": last.by}
+            row |= {"status": last.status} if last.status in UNSETTLED else {}
     return row

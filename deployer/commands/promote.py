@@ -2,7 +2,7 @@
 
 from deployer.contracts.values import Version
 from deployer.engine.conclusion import Conclusion, Ending
-from deployer.engine.live import look
+from deployer.engine.live import look, still_unproven
 from deployer.engine.locate import open_recorded
 from deployer.engine.locking import lock
 from deployer.engine.numbering import newest_entries, number_release, superseded
@@ -55,7 +55,8 @@ def _confirm_complete(step: Step) -> Conclusion:
         raise Refused("other-release", f"{step.location.label} no longer runs this plan's release")
     step.context.say("no canaries are waiting; the release is complete")
     try:
-        return verify(step, live.version, step.spec.checks, adjust=impatient).concluded(Outcome.UNCHANGED)
+        verified = verify(step, live.version, step.spec.checks, adjust=impatient)
+        return still_unproven(step, verified.concluded(Outcome.UNCHANGED))
     except Failed as failure:
         return Conclusion(Outcome.NEEDS_ATTENTION, [failure], live.version)
 

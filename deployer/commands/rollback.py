@@ -1,5 +1,7 @@
 """`rollback`: reject an unfinished release, or go back to an earlier one, with its plan or from a record alone."""
 
+from dataclasses import replace
+
 from deployer.engine.conclusion import Ending
 from deployer.engine.locate import open_recorded
 from deployer.engine.locking import lock
@@ -7,6 +9,7 @@ from deployer.engine.removed_steps import find_removed
 from deployer.engine.roll_back_release import roll_back_release
 from deployer.engine.rollback_plan import plan_rollback
 from deployer.engine.session import Session
+from deployer.engine.variables import with_variables_to_undo
 from deployer.report.result import Outcome
 
 
@@ -16,6 +19,14 @@ def rollback(session: Session, to: int | None = None, dry_run: bool = False) -> 
         lock(session)
     removed = find_removed(session, loaded)
     planned = plan_rollback(session, loaded, removed, to)
+    undoing = with_variables_to_undo(session, loaded, planned.moving)
+    session.steps = [undoing.get(step.name, step) for step in loaded.steps]
+    loaded = replace(loaded, steps=session.steps)
+    planned = replace(
+        planned,
+        steps=[undoing.get(step.name, step) for step in planned.steps],
+        moving=[undoing[step.name] for step in planned.moving],
+    )
     if dry_run or not (session.request.has_plan or session.request.yes):
         for step in planned.moving:
             point = planned.targets[step.name].to

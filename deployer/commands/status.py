@@ -7,7 +7,8 @@ from deployer.contracts.values import Instance, State, Version
 from deployer.engine.check import run_checks
 from deployer.engine.conclusion import Conclusion, Ending
 from deployer.engine.drift import outside_changes
-from deployer.engine.live import Live, version_of
+from deployer.engine.guards import retired_secret
+from deployer.engine.live import Live, still_unproven, version_of
 from deployer.engine.locate import open_recorded
 from deployer.engine.removed_steps import announce, find_removed
 from deployer.engine.session import Session
@@ -59,7 +60,7 @@ def status(session: Session) -> Ending:
 
 def _judged(step: Step, state: StepState) -> Conclusion:
     try:
-        conclusion = _health(step, state.live)
+        conclusion = still_unproven(step, _health(step, state.live))
     except Failed as failure:
         missing = failure.reason == "not-deployed"
         return Conclusion(Outcome.NEEDS_ATTENTION, [failure], None if missing else version_of(state.live))
@@ -71,11 +72,11 @@ def _judged(step: Step, state: StepState) -> Conclusion:
 def _health(step: Step, live: Live | None) -> Conclusion:
     target, last = step.target, step.record.last
     if target.runs_to_completion and last:  # the platform may have forgotten it, the record has not
-        if last.status in (Status.FAILED, Status.NEEDS_ATTENTION):
+        if last.status in (Status.FAILED, Status.NEEDS_ATTENTION) and not last.passed_over:
             raise Failed(last.reason or "failed", f"release {last.number} failed: {last.cause}")
         if target.observable and last.status not in UNSETTLED:
             return Conclusion(Outcome.HEALTHY, live=step.journal.last_good, verified=True)
-    if live is None or not (target.observable or last):
+    if live is None or not (target.observable or last or step.record.done):
         raise Failed("not-deployed", f"{step.location.label} is not deployed")
     if live.seen.state not in READY:
         raise Failed(live.seen.reason or "unhealthy", live.seen.summary)
@@ -137,7 +138,9 @@ def _way_back(step: Step) -> list[str]:
     with step.context.tolerating("tell whether it can be rolled back"):
         if obstacles := [f.message for f in step.target.preflight_rollback(target.to.version) if not f.warning]:
             return [f"cannot be rolled back: {obstacles[0]}"]
-        return [f"can be rolled back to: {number}{target.to.version.label}"]
+        retired = [f"  {finding.message}" for finding in retired_secret(step, target.to.release)]
+        waiver = ", with --allow retired-secret" if retired else ""
+        return [f"can be rolled back to: {number}{target.to.version.label}{waiver}", *retired]
     return []
 
 

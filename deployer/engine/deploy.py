@@ -6,7 +6,7 @@ from deployer.contracts.protocols import Recreates
 from deployer.contracts.values import Finding, Version
 from deployer.engine.conclusion import Conclusion
 from deployer.engine.guards import enforce
-from deployer.engine.live import look, version_of
+from deployer.engine.live import look, still_unproven, version_of
 from deployer.engine.load import check_files
 from deployer.engine.prepare import Prepared, prepare, restore_point
 from deployer.engine.recreate import MOST_RECREATED, choose, objections, recreate_each
@@ -116,6 +116,7 @@ def _store(step: Step, verified: Verified, event: Event) -> None:
     entry, record = step.journal.entry, step.record
     assert entry
     entry.version, entry.images = verified.version, step.context.reporter.masker.value(verified.images)
+    entry.unproven = step.context.reporter.masker.value(verified.unproven)
     if step.target.runs_to_completion and step.target.observable:
         record.done = [*(digest for digest in record.done if digest != entry.digest), entry.digest][
             -_REMEMBERED_INPUTS:
@@ -132,6 +133,9 @@ def _confirm(step: Step, prepared: Prepared) -> Conclusion | None:
         if step.spec.checks and not target.observable and conclusion.live:
             conclusion = verify(step, conclusion.live, step.spec.checks).concluded(outcome)
         step.context.say("already done with this input")
+        if last and last.status is Status.FAILED:
+            with step.journal.changing():
+                last.passed_over = True
     else:
         if prepared.live is None:
             raise Failed("missing", f"{step.location.label} has gone")
@@ -142,6 +146,7 @@ def _confirm(step: Step, prepared: Prepared) -> Conclusion | None:
         if verified.awaits_promotion:
             return None
         conclusion = verified.concluded(Outcome.DEPLOYED if step.touched else outcome)
+        conclusion = still_unproven(step, conclusion)
     if entry is None and last and last.status in UNSETTLED:  # it needed attention, and has had it
         with step.journal.changing():
             healed = last.version and conclusion.live and last.version.id == conclusion.live.id

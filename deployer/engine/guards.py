@@ -16,6 +16,7 @@ GUARDS = {
     "other-plan": "replaces everything that another plan file of the same name deployed",
     "older-commit": "deploys a commit that the live release's commit descends from",
     "retired-secret": "rolls back to a release that holds a secret which has been rotated since",
+    "other-variables": "runs a `rollback` command with the variables that you give, not those of the release",
     "secret-in-arguments": "puts a secret in an argument list, where other users of the machine can read it",
     "newer-change": "acts on top of a change that someone else made",
     "not-owned": "destroys something that this plan did not deploy",

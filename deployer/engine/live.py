@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from deployer.contracts.values import InstanceState, Observation, State, Version
+from deployer.engine.conclusion import Conclusion
 from deployer.engine.step import Step
 from deployer.engine.wait_rules import WELL
 from deployer.state.release import Release
@@ -40,6 +41,18 @@ def version_of(live: Live | None) -> Version | None:
 
 def is_foreign(step: Step, version: Version) -> bool:
     return step.target.observable and all(known.id != version.id for known in step.journal.versions)
+
+
+def still_unproven(step: Step, conclusion: Conclusion) -> Conclusion:
+    """Looking again proves no more than the release itself could, until the step is given other checks."""
+    good, live = next(iter(step.record.good), None), conclusion.live
+    if not (good and good.unproven and good.version and live and good.version.id == live.id):
+        return conclusion
+    if step.spec.options.checks not in ([], good.checks):
+        return conclusion
+    for reason in good.unproven:
+        step.context.warn(f"not verified: {reason}")
+    return replace(conclusion, verified=False)
 
 
 def _not_of_our_making(seen: Observation, live: Version, last: Release | None) -> Observation:

@@ -11,6 +11,7 @@ from deployer.contracts.store import LocalStore, Store
 from deployer.engine.load import Loaded, load
 from deployer.engine.session import Session
 from deployer.engine.step import Step
+from deployer.engine.variables import Replay
 from deployer.errors import DeployerError, Invalid, Problem, Transient
 from deployer.state import slots
 from deployer.state.git import checkout_of
@@ -102,6 +103,7 @@ class _RecordFinder:
         self._session = session
         self._loaded = loaded
         self._unreached = unreached
+        self._replay = Replay(session, loaded)
         self._names = {spec.name for spec in loaded.plan.steps}
         self._first_names: dict[object, list[str]] = {}
         self._taken: dict[tuple[str, str], str] = {}
@@ -139,24 +141,55 @@ class _RecordFinder:
         """A step with no platform keeps its record beside that of a step which has one."""
         if step.location.store is None and not step.context.policy.local_state:
             name = f"{step.context.plan}/{step.context.stored_as}"
-            places = [
-                store for host in self._hosts if host.location.store and (store := host.location.store.sibling(name))
-            ]
+            places = [store for host in self._hosts if (store := _sibling(host, name))]
             if not places and self._unreached and (step.target.can_undo or step.spec.options.when == "changed"):
                 raise self._unreached[0]  # only its record can tell whether the work was done
             if places:
-                used = (store for store in places if slots.read(store, step.context.retry, "record"))
-                _bind(step, next(used, places[0]) if len(places) > 1 else places[0], LocalStore(step.location.key))
+                _bind(step, self._choose(step, name, places), LocalStore(step.location.key))
         with suppress(UnreadableRecord):  # `unlock` must work all the same; the others read it again, and refuse
             step.journal.read()
         return step
 
+    def _choose(self, step: Step, name: str, places: Sequence[Store]) -> Store:
+        """The first to deploy under a plan's name gets the plain name. Other environments add their targets' names."""
+        retry, ours_alone = step.context.retry, []
+        for store in places:
+            stored = slots.read(store, retry, "record")
+            if stored and not (ours_alone := self._not_covered_by(stored.text)):
+                return store
+        hosts = (ours_alone or self._stored)[:_MOST_PLACES]
+        own = [store for host in hosts if (store := _sibling(host, f"{name} with {host.location.name}"))]
+        used = (store for store in own if slots.read(store, retry, "record"))
+        return next(used, own[0] if own and ours_alone else places[0])
+
+    def _not_covered_by(self, text: str) -> list[Step]:
+        """The steps whose targets show that this record is another environment's, or another plan file's."""
+        try:
+            record = decode(text, "")
+        except UnreadableRecord:
+            return []
+        release = next((release for release in reversed(record.history) if release.kind == "run"), None)
+        if release is None:
+            return []
+        listed = [address for address in release.steps if address.name]
+        new = [step for step in self._stored if not any(map(step.address.is_same_target, listed))]
+        if len(new) == len(self._stored):
+            ours, specs = self._loaded.checkout, self._replay.specs(release)
+            if listed and ours and release.checkout and release.checkout.is_other_plan_file(ours):
+                return new
+            if specs and not any(step.name in specs for step in new):  # `for_each` goes over the environments
+                return new
+        return [step for step in new[:_MOST_PLACES] if self._replay.had_another_target(release, step)]
+
+    @cached_property
+    def _stored(self) -> list[Step]:
+        return [step for step in self._loaded.all_steps if step.location.store]
+
     @cached_property
     def _hosts(self) -> list[Step]:
         places: dict[object, Step] = {}
-        for step in self._loaded.all_steps:
-            if step.location.store:
-                places.setdefault(_place(step), step)
+        for step in self._stored:
+            places.setdefault(_place(step), step)
         return list(places.values())[:_MOST_PLACES]
 
     def _candidates(self, step: Step) -> list[str]:
@@ -183,6 +216,10 @@ class _RecordFinder:
         return record.written == step.spec.written or bool(
             record.last and record.last.digest == step.rendered.digest != ""
         )
+
+
+def _sibling(host: Step, name: str) -> Store | None:
+    return host.location.store.sibling(name) if host.location.store else None
 
 
 def _place(step: Step) -> object:

@@ -9,6 +9,7 @@ from deployer.engine.live import Live, is_foreign, look, version_of
 from deployer.engine.load import Loaded, advise
 from deployer.engine.session import Session
 from deployer.engine.step import Step
+from deployer.engine.variables import Replay
 from deployer.engine.wait_rules import READY
 from deployer.state.release import Release, RestorePoint
 from deployer.state.transitions import GOOD, UNDER_WAY, UNSETTLED, Status
@@ -24,6 +25,7 @@ class Prepared:
 def prepare_plan(session: Session, loaded: Loaded) -> dict[str, Prepared]:
     advise(loaded)
     _infer_done_work(loaded)
+    replay = Replay(session, loaded)
 
     def guarded(step: Step) -> Prepared:
         step.phase("preflight", f"looking at {step.location.label}")
@@ -35,6 +37,8 @@ def prepare_plan(session: Session, loaded: Loaded) -> dict[str, Prepared]:
         session.amend(step, diff=prepared.diff)
         if prepared.changes and loaded.checkout:
             findings = guards.other_plan(step, loaded.checkout, version_of(live))
+            if findings and any(replay.renders_as_then(release, step) for release in step.record.standing[:1]):
+                findings = []  # the same files in another place, such as an unpacked artifact
             if not session.request.polled and session.command != "promote":
                 findings += guards.older_commit(step, loaded.checkout, step.spec.sources.plan_file)
             guards.enforce(step, findings)

@@ -1,20 +1,22 @@
 """What a plan once deployed and no longer names: a removed step, or an old job ID. It keeps running."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from deployer.contracts.store import FolderStore, state_directory
 from deployer.engine.load import Loaded, in_context
 from deployer.engine.locate import located, records_beside
 from deployer.engine.request import Named, Request
 from deployer.engine.session import Session
 from deployer.engine.step import Step, build_step
+from deployer.engine.variables import Replay
 from deployer.errors import DeployerError
 from deployer.plan.named import plan_for_name
 from deployer.report.events import Reporter
-from deployer.state.record import Record
+from deployer.state.record import Record, decode
 from deployer.state.release import StepAddress
 
 A = TypeVar("A", bound=StepAddress)
@@ -27,9 +29,12 @@ class RemovedStep:
     address: StepAddress
     record: Record = field(default_factory=Record)
     reachable: bool = False  # by its name, with this machine's settings
+    local_state: bool = False
+    other_variables: bool = False  # the plan still deploys it, with the variables of another environment
 
     def command_line(self, command: str, *extra: str) -> str | None:
-        return command_by_name(self.address, command, *extra) if self.reachable else None
+        flags = ["--local-state"] if self.local_state else []
+        return command_by_name(self.address, command, *flags, *extra) if self.reachable else None
 
 
 def command_by_name(address: StepAddress, command: str, *extra: str) -> str | None:
@@ -78,12 +83,23 @@ def find_removed(session: Session, loaded: Loaded) -> list[RemovedStep]:
     found = [_looked_up(session, loaded, address) for address in gone if not address.one_off]
     if not known:  # then only the platform can tell, as when a plan's one job gets another ID
         found += _discovered(session, loaded)
-    return [removed for removed in found if removed]
+    replay, by_name = Replay(session, loaded), {step.name: step for step in steps if step.location.key}
+
+    def explained(removed: RemovedStep) -> RemovedStep:
+        newest, step = next(iter(removed.record.standing), None), by_name.get(removed.address.step)
+        other = bool(newest and step and replay.had_another_target(newest, step))
+        return replace(removed, local_state=_is_local(loaded), other_variables=other)
+
+    return [explained(removed) for removed in found if removed]
 
 
 def announce(session: Session, removed: Sequence[RemovedStep]) -> list[str]:
     """Warn of each, with the commands that remove or forget it."""
     lines = []
+    if others := [step.address.label for step in removed if step.other_variables]:
+        named = ", ".join(others[:_MOST_NAMED])
+        session.steps[0].context.say(f"this plan has also deployed {named}, with other variables")
+    removed = [step for step in removed if not step.other_variables]
     for step in removed[:_MOST_NAMED]:
         address, destroy = step.address, step.command_line("destroy")
         forget = replace(session.request, steps=()).command_line("forget", "--name", address.name or address.step)
@@ -109,6 +125,24 @@ def remember_steps(loaded: Loaded, removed: Sequence[RemovedStep]) -> None:
         step.record.plan_steps = addresses if step.name in carrying else []
 
 
+def leave_forwarding(session: Session, loaded: Loaded, removed: Sequence[RemovedStep]) -> None:
+    """Tell an old job's record what has replaced it, in case the plan goes back to that job's ID."""
+    for old in removed:
+        step = next((step for step in loaded.steps if step.name == old.address.step and step.journal.entry), None)
+        if step is None or old.other_variables or not old.reachable:
+            continue
+        knows = any(map(step.address.is_same_target, old.record.plan_steps))
+        if not knows and (theirs := _by_name(session, loaded, old.address)):
+            with step.context.tolerating(f"note in the record of {old.address.label} what has replaced it"):
+                try:
+                    theirs.lock.acquire(session.command, session.clock.monotonic(), step.context.say)
+                    theirs.journal.read()
+                    with theirs.journal.changing() as record:
+                        record.plan_steps = [*(record.plan_steps or [old.address]), address_of(step)]
+                finally:
+                    theirs.lock.release()
+
+
 def address_of(step: Step) -> StepAddress:
     known = bool(step.rendered.digest or step.record.releases)
     return step.address.model_copy(update={"one_off": known and not step.target.can_undo})
@@ -116,20 +150,52 @@ def address_of(step: Step) -> StepAddress:
 
 def _looked_up(session: Session, loaded: Loaded, address: StepAddress) -> RemovedStep | None:
     """None once it has been destroyed, or taken over."""
-    step = _by_name(session, address)
+    step = _by_name(session, loaded, address)
     if step is None or step.address.key != address.key:
         return RemovedStep(address)
     in_plan = any(other.location.key == step.location.key for other in loaded.all_steps)
     if in_plan or step.record.plan != loaded.plan.name or not step.record.standing:
         return None
+    if _moved_to_another_plan_file(loaded, step.record):
+        return None
     return RemovedStep(address, step.record, reachable=True)
+
+
+def _moved_to_another_plan_file(loaded: Loaded, record: Record) -> bool:
+    """Several files may share a plan's name. A place where this very plan once was does not count."""
+    past = [release.checkout for step in loaded.all_steps for release in step.record.history]
+    ours, theirs = [checkout for checkout in (loaded.checkout, *past) if checkout], record.checkout
+    return bool(theirs and ours and all(map(theirs.is_other_plan_file, ours)))
+
+
+def _shares_a_past(loaded: Loaded, record: Record) -> bool:
+    """For format 1, which knew no plan files. With a record for each step, only a common release shows one plan."""
+    steps = [step for step in loaded.all_steps if step.target.observable]
+    ours = {release.plan_digest for step in steps for release in step.record.releases if release.kind == "run"}
+    return any(not step.record.releases for step in steps) or any(r.plan_digest in ours for r in record.releases)
+
+
+def _is_local(loaded: Loaded) -> bool:
+    return loaded.steps[0].context.policy.local_state
+
+
+def _local_records(beside: Step) -> Iterator[tuple[str, str | None, Record]]:
+    """As `records_beside`, for a plan that keeps its records in the state directory."""
+    for file in sorted(state_directory().glob("*/record")):
+        with suppress(DeployerError):
+            stored = FolderStore(file.parent).read("record")
+            if stored and (record := decode(stored.text, "")).plan == beside.context.plan:
+                listed = [address for release in record.releases[-1:] for address in release.steps]
+                for address in (address for address in listed if address.step == record.step and address.name):
+                    if (address.target, address.namespace) == (beside.spec.kind, beside.location.namespace):
+                        yield str(address.name), address.namespace, record
 
 
 def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
     places = {(s.spec.kind, s.location.namespace, s.address.context): s for s in loaded.steps if s.location.name}
     found = []
     for beside in places.values():
-        for name, namespace, record in records_beside(beside):
+        for name, namespace, record in (_local_records if _is_local(loaded) else records_beside)(beside):
             update = {"name": name, "namespace": namespace, "step": record.step or name, "key": "", "stored_as": None}
             address = beside.address.model_copy(update={**update, "label": f"{beside.spec.kind} {name}"})
             newest = next(iter(record.standing), None)
@@ -138,18 +204,22 @@ def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
                 continue
             if theirs and loaded.checkout and theirs.is_other_plan_file(loaded.checkout):
                 continue
-            step = _by_name(session, address)
+            if theirs is None and not _shares_a_past(loaded, record):
+                continue
+            step = _by_name(session, loaded, address)
             if step and step.record == record:
                 address = address_of(step).model_copy(update={"step": address.step})
+            elif _is_local(loaded):  # it is on another server
+                continue
             found.append(RemovedStep(address, record, reachable=bool(address.key)))
     return [step for step in found if not step.address.one_off]
 
 
-def _by_name(session: Session, address: StepAddress) -> Step | None:
+def _by_name(session: Session, loaded: Loaded, address: StepAddress) -> Step | None:
     if address.name:
         with suppress(DeployerError):
             plan = in_context(plan_for_name(address.target, address.name, address.namespace), address.context)
-            request = Request(Named(address.target, address.name), local_state=session.request.local_state)
+            request = Request(Named(address.target, address.name), local_state=_is_local(loaded))
             step = build_step(plan, plan.steps[0], request, session.clock, Reporter())
             step.context.retry.patience = 0
             step = located(step)

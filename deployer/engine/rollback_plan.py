@@ -29,7 +29,7 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
     lasts = [last for step in loaded.steps if (last := step.record.last)]
     to = to or next((last.to for last in lasts if last.kind == "rollback" and last.status is Status.ROLLING_BACK), None)
     # With `--step`, the other steps are left as they are on purpose.
-    removed = () if session.request.steps else removed
+    removed = [step for step in removed if not (session.request.steps or step.other_variables)]
     targets = _unreported(loaded.steps, to) or (
         _to_release(session, loaded, removed, to) if to else _newest(loaded, removed)
     )
@@ -37,6 +37,7 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
     live = session.each(lambda step: _preflight(session, step, targets[step.name]), concerned)
     steps = [step for step in concerned if not _is_there(step, targets[step.name], live[step.name])]
     moving = [step for step in steps if _can_move(step, targets[step.name])]
+    _keep_what_is_needed(steps, moving)
     for step in steps:
         undone = targets[step.name].undone
         stays = [line for release in undone for line in step.target.irreversible(release.version)]
@@ -50,9 +51,23 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
             not release.steps and release.parts > len(targets) for t in targets.values() for release in t.undone
         ):
             session.amend(step, not_undone=[f"{step.location.label}: only the machine that ran it has its record"])
+    if to and moving and session.request.has_plan and not session.request.steps:
+        told = session.concluded(moving[0]).not_undone
+        session.amend(moving[0], not_undone=[*told, *_no_longer_known(loaded, removed, to)])
     if not moving:
         raise Refused("nothing-to-roll-back", _why_not(steps, targets, to))
     return RollbackPlan(to, targets, live, steps, moving)
+
+
+def _keep_what_is_needed(steps: Sequence[Step], moving: Sequence[Step]) -> None:
+    """A first release cannot be taken back, so the migration that it came with must stay as well."""
+    if any(step.target.observable for step in moving):
+        return
+    for step in steps:
+        needed = [other.name for other in moving if other.name in step.spec.needs]
+        if needed and step.target.observable and step.target.can_undo and step.target.live():
+            cause = f"{step.location.label} has no earlier version, and still needs what `{needed[0]}` did"
+            raise Refused("nothing-to-roll-back", f"{cause}. To undo that all the same, add --step {needed[0]}")
 
 
 def _unreported(steps: Sequence[Step], to: int | None) -> dict[str, RollbackTarget]:
@@ -119,6 +134,17 @@ def _obstacles(
         if newer and changed_in_plan < parts:
             obstacles.append(f"it changed a step that the plan no longer has, and `{newer[0]}` has no record of it")
     return obstacles
+
+
+def _no_longer_known(loaded: Loaded, removed: Sequence[RemovedStep], to: int) -> list[str]:
+    """The steps of release `to` that have been destroyed or forgotten since."""
+    copies = [release.steps for step in loaded.steps if (release := step.record.in_history(to))]
+    _, gone = pair(max(copies, key=len, default=[]), loaded.all_steps)
+    return [
+        f"{address.label} was part of release {to}, and has left the plan; it is not put back"
+        for address in gone
+        if not address.one_off and not any(address.is_same_target(step.address) for step in removed)
+    ]
 
 
 def _out_of_reach(loaded: Loaded, step: Step, undone: Sequence[Release], to: int | None) -> list[str]:

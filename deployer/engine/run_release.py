@@ -5,12 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from deployer.contracts.protocols import Recreates
 from deployer.engine.conclusion import Conclusion, Ending
 from deployer.engine.deploy import deploy
+from deployer.engine.guards import secret_fingerprints
 from deployer.engine.live import version_of
 from deployer.engine.load import Loaded
 from deployer.engine.prepare import Prepared, prepare_plan
 from deployer.engine.prune import prune
 from deployer.engine.releases import NewRelease, new_run
-from deployer.engine.removed_steps import RemovedStep, announce, remember_steps
+from deployer.engine.removed_steps import RemovedStep, announce, leave_forwarding, remember_steps
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.engine.undo import undo_own_change
@@ -18,7 +19,7 @@ from deployer.errors import Failed
 from deployer.report.result import Outcome
 from deployer.state.git import is_behind
 from deployer.state.record import Hold
-from deployer.state.transitions import GOOD, RESUMABLE, Event, Status
+from deployer.state.transitions import GOOD, RESUMABLE, UNSETTLED, Event, Status
 
 _BAD = (Outcome.NEEDS_ATTENTION, Outcome.ROLLED_BACK, Outcome.FAILED, Outcome.REFUSED)
 
@@ -55,6 +56,8 @@ def run_release(
             session.conclude(step, deploy(step, before, release, approved=step.name in approved, stale=stale))
 
     session.in_order(deploy_step, loaded.steps, stop=lambda: bool(session.having(*_BAD)))
+    if _changed(loaded):
+        leave_forwarding(session, loaded, removed)
     if session.having(*_BAD):
         return _fail(session, loaded, release)
     if session.having(Outcome.AWAITING_PROMOTION):
@@ -80,7 +83,9 @@ def _not_ours_to_answer_for(loaded: Loaded, prepared: Mapping[str, Prepared], ch
     def was_sick(step: Step) -> bool:
         live = prepared[step.name].live
         curable = "recreate" in step.spec.options.on_failure
-        return bool(live and live.faults) and not (step.target.runs_to_completion or curable)
+        last = step.record.last
+        our_failure = last is not None and last.status in (*UNSETTLED, Status.FAILED)
+        return bool(live and live.faults) and not (step.target.runs_to_completion or curable or our_failure)
 
     if not any(map(brings_news, loaded.steps)):
         return set()
@@ -101,6 +106,9 @@ def _succeed(session: Session, loaded: Loaded, release: NewRelease) -> None:
                 record.last.move(Event.COMPLETE)
             if changed:
                 release.write_to(step, Status.DEPLOYED)
+            for good in record.good[:1]:
+                if not good.steps and good.digest == step.rendered.digest:  # format 1 kept no note of secrets
+                    good.secrets = secret_fingerprints(step)
             theirs = record.checkout
             if changed or polled or not (ours and theirs and is_behind(ours, theirs, step.spec.sources.plan_file)):
                 record.checkout = ours

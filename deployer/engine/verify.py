@@ -27,6 +27,7 @@ class Verified:
     version: Version
     seen: Observation
     proven: bool  # something ran every change
+    unproven: Sequence[str] = ()
 
     @property
     def awaits_promotion(self) -> bool:
@@ -79,7 +80,8 @@ def verify(
         if stops:
             for reason in unproven:
                 step.context.warn(f"not verified: {reason}")
-            return Verified(version, seen, started and (target.observable or bool(checks)) and not unproven)
+            proven = started and (target.observable or bool(checks)) and not unproven
+            return Verified(version, seen, proven, unproven)
         assert isinstance(target, Canaries)
         if (tries := promoted[_identity(seen)]) >= _MOST_PROMOTIONS:
             raise Failed("promotion-failed", f"the same canaries still wait after {tries} promotions: {seen.summary}")

@@ -72,9 +72,11 @@ def _sources(
     variables = {name: value for name, value in found.values.items() if name not in from_files}
     scope = Scope(variables, from_files, reader.masker)
     origins = {name: _secret(sections, name, body, scope) for name, body in written.items()}
-    secrets = resolve_secrets(
-        sections.document, origins, path.parent, reader, [] if inputs.lenient else sections.problems
-    )
+    if inputs.secrets is None:
+        problems = [] if inputs.lenient else sections.problems
+        secrets = resolve_secrets(sections.document, origins, path.parent, reader, problems)
+    else:
+        secrets = {name: inputs.secrets[name] for name in origins}
     for name in secrets.keys() & found.values.keys():
         sections.complain(("secrets", name), f"`{name}` is both a variable and a secret")
     if inputs.stand_ins:

@@ -40,6 +40,7 @@ class Inputs:
     provided: Mapping[str, Any] = field(default_factory=dict)  # by deployer itself; need no declaration
     lenient: bool = False  # a missing value gets a stand-in, and is no mistake
     recorded_secrets: Collection[str] = ()  # what was a secret in that release has no default
+    secrets: Mapping[str, Any] | None = field(default=None, repr=False)  # read already; no source is asked again
     stand_ins: bool = False  # every secret is replaced by a fixed stand-in, for a digest that no secret moves
 
 

@@ -95,7 +95,9 @@ class Release(StoredModel):
     checks: list[Any] = []  # as written in the plan, so that secrets are not
     version: Version | None = None
     images: list[str] = []
+    unproven: list[str] = []  # its changes that nothing could prove
     previous: RestorePoint | None = None
+    passed_over: bool = False  # it failed, and a later run found the work of its own input done
     paused: bool = False  # it has waited for promotion
     resumed: int = 0  # how often a later run has carried it on
     finished: str | None = None

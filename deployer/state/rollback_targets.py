@@ -42,7 +42,9 @@ def _before_a_stop(record: Record, release: Release) -> RestorePoint | None:
 def good_release(records: Collection[Record], number: int) -> Release:
     """The fullest copy of a release that can be gone back to."""
     copies = [r for record in records if (r := record.in_history(number)) and r.kind == "run"]
-    if not copies or any(release.status not in ONCE_GOOD for release in copies):
+    # Only the steps that it changed learn that a failed release was found healthy later.
+    parts = [r for record in records if (r := record.release(number)) and r.kind == "run"]
+    if not copies or any(release.status not in ONCE_GOOD for release in parts or copies):
         raise Refused("unknown-release", f"release {number} is not a good release in the history")
     if len({release.plan_digest for release in copies}) > 1:
         cause = f"the steps' records hold different releases under the number {number}"

@@ -77,6 +77,9 @@ class CommandTarget(Target[CommandSettings], Destroys):
     def observe(self, version: Version) -> Observation:
         return Observation(State.HEALTHY, "only checks can tell more than the exit code")
 
+    def diff_rollback(self, to: Version) -> Sequence[str]:
+        return [f"+ run {shlex.join(self.settings.rollback or ())}"]
+
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         assert self.settings.rollback
         earlier = to.data.get("variables", {}) | ({"RELEASE": to.data["release"]} if "release" in to.data else {})

@@ -1,0 +1,87 @@
+"""A `command` migration beside a service: it is not repeated, and is undone only with its own release."""
+
+import pytest
+
+from tests.engine.driver import step
+
+COMMAND = {
+    "run": ["sh", "-c", "echo up {{ env }} {{ tag }} >> log"],
+    "rollback": ["sh", "-c", "echo down {{ env }} {{ tag }} to $DEPLOYER_PREVIOUS_tag >> log"],
+}
+MIGRATE = {"name": "migrate", "command": COMMAND, "when": "changed"}
+VARS = {"tag": None, "env": "prod"}
+
+
+@pytest.fixture(autouse=True)
+def state(monkeypatch, tmp_path):
+    monkeypatch.setenv("DEPLOYER_STATE_DIR", str(tmp_path / "state"))
+
+
+def log(driver):
+    return (driver.file.parent / "log").read_text().splitlines()
+
+
+def web(service):
+    return {**step(service), "name": "web"}
+
+
+def test_it_is_undone_with_its_own_variables_whatever_the_caller_gives(driver, world):
+    driver.plan(MIGRATE, step(), vars=VARS)
+    for tag in ("v1", "v2", "v3"):
+        driver.run(tag)
+    preview = driver.do("rollback", "v9", dry_run=True)
+    assert "down prod v3" in preview.steps[0].diff[0]
+    assert [driver.do("rollback", "v3").exit_code for _ in range(2)] == [0, 0]
+    assert (log(driver)[3:], world.serving()) == (["down prod v3 to v2", "down prod v2 to v1"], ["v1", "v1"])
+
+
+def test_with_no_platform_other_variables_are_refused(driver):
+    driver.plan(MIGRATE, vars=VARS)
+    for tag in ("v1", "v2"):
+        driver.run(tag)
+    assert driver.do("rollback", "v9").reason == "other-variables"
+    assert driver.do("rollback", "v9", request={"allow": frozenset({"other-variables"})}).exit_code == 0
+    assert log(driver)[2:] == ["down prod v9 to v1"]
+
+
+def test_one_rollback_too_many_leaves_the_first_migration_under_its_service(driver):
+    driver.plan(MIGRATE, step(), vars=VARS)
+    driver.run("v1")
+    assert (driver.do("rollback").reason, log(driver)) == ("nothing-to-roll-back", ["up prod v1"])
+    assert driver.do("rollback", request={"steps": ["migrate"]}).exit_code == 0
+
+
+def test_a_new_job_id_or_a_new_first_step_does_not_repeat_it(driver):
+    for steps in ([web("old")], [web("new")], [step("cache"), web("new")]):
+        driver.plan(MIGRATE, *steps, vars=VARS)
+        assert driver.run("v1").exit_code == 0
+    assert log(driver) == ["up prod v1"]
+
+
+@pytest.mark.parametrize("shared", [[], [step("proxy", "fixed")]], ids=["apart", "with a shared step"])
+def test_environments_under_one_plan_name_keep_their_own(driver, world, monkeypatch, shared):
+    driver.plan(MIGRATE, *shared, web("web-{{ env }}"), vars=VARS)
+    for env, tag in (("staging", "v1"), ("prod", "v1"), ("prod", "v2"), ("staging", "v3"), ("prod", "v2")):
+        monkeypatch.setenv("DEPLOYER_VAR_env", env)
+        result = driver.run(tag)
+        assert (result.exit_code, [warning for one in result.steps for warning in one.warnings]) == (0, [])
+    assert driver.do("rollback").exit_code == 0
+    assert log(driver) == ["up staging v1", "up prod v1", "up prod v2", "up staging v3", "down prod v2 to v1"]
+    assert (world.serving("web-prod"), world.serving("web-staging")) == (["v1"] * 2, ["v3"] * 2)
+
+
+def test_another_plan_file_of_the_same_name_keeps_its_own(driver):
+    for name in ("blog", "wiki"):
+        driver.file = driver.file.with_name(f"{name}.yaml")
+        driver.plan(MIGRATE, step(name), vars=VARS)
+        driver.run("v1")
+    assert log(driver) == ["up prod v1"] * 2
+
+
+def test_telling_environments_apart_does_not_ask_for_the_other_ones_secrets(driver, monkeypatch):
+    secrets = {"pw": {"command": ["sh", "-c", "echo {{ env }} >> asked; echo long-password"]}}
+    driver.plan(MIGRATE, web("web-{{ env }}"), vars=VARS, secrets=secrets)
+    for env in ("staging", "prod"):
+        monkeypatch.setenv("DEPLOYER_VAR_env", env)
+        assert driver.run("v1").exit_code == 0
+    assert (driver.file.parent / "asked").read_text().split() == ["staging", "prod"]
