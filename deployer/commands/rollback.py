@@ -9,6 +9,7 @@ from deployer.engine.removed_steps import find_removed
 from deployer.engine.roll_back_release import roll_back_release
 from deployer.engine.rollback_plan import plan_rollback
 from deployer.engine.session import Session
+from deployer.engine.state_report import release_line
 from deployer.engine.variables import with_variables_to_undo
 from deployer.report.result import Outcome
 
@@ -32,7 +33,9 @@ def rollback(session: Session, to: int | None = None, dry_run: bool = False) -> 
             point = planned.targets[step.name].to
             intent = f"would roll back to {point.version.label}" if point else "would stop the unfinished release"
             diff = step.target.diff_rollback(point.version) if point else ()
-            session.amend(step, diff=diff, findings=[intent] if dry_run else [])
+            release = step.record.release(point.release) if point and step.target.observable else None
+            findings = [intent, f"  {release_line(release)}"] if release else [intent]
+            session.amend(step, diff=diff, findings=findings if dry_run else [])
     if dry_run:
         for step in planned.moving:
             session.amend(step, outcome=Outcome.WOULD_CHANGE)

@@ -132,9 +132,9 @@ def _release_of(step: Step, version: Version | None) -> Release | None:
 
 def _way_back(step: Step) -> list[str]:
     target = undo_newest({step.name: step.record}, ()).get(step.name) if step.target.can_undo else None
-    if target is None or target.to is None:
+    if target is None or target.to is None or not (target.to.release or step.target.observable):
         return []
-    number = f"release {target.to.release}, " if target.to.release else ""
+    number = f"release {target.to.release}, " if target.to.release and step.target.observable else ""
     with step.context.tolerating("tell whether it can be rolled back"):
         if obstacles := [f.message for f in step.target.preflight_rollback(target.to.version) if not f.warning]:
             return [f"cannot be rolled back: {obstacles[0]}"]

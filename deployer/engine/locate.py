@@ -158,7 +158,7 @@ class _RecordFinder:
             if stored and not (ours_alone := self._not_covered_by(stored.text)):
                 return store
         hosts = (ours_alone or self._stored)[:_MOST_PLACES]
-        own = [store for host in hosts if (store := _sibling(host, f"{name} with {host.location.name}"))]
+        own = [found for host in hosts if (found := _sibling(host, f"{name} with {host.location.name}"))]
         used = (store for store in own if slots.read(store, retry, "record"))
         return next(used, own[0] if own and ours_alone else places[0])
 

@@ -59,7 +59,7 @@ class Replay:
 
     def _step(self, release: Release, step: Step) -> Step | None:
         session, spec = self._session, self.specs(release).get(step.name)
-        return spec and build_step(self._loaded.plan, spec, session.request, session.clock, Reporter())
+        return build_step(self._loaded.plan, spec, session.request, session.clock, Reporter()) if spec else None
 
 
 def with_variables_to_undo(session: Session, loaded: Loaded, steps: Sequence[Step]) -> dict[str, Step]:

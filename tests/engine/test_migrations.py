@@ -31,6 +31,7 @@ def test_it_is_undone_with_its_own_variables_whatever_the_caller_gives(driver, w
         driver.run(tag)
     preview = driver.do("rollback", "v9", dry_run=True)
     assert "down prod v3" in preview.steps[0].diff[0]
+    assert preview.steps[1].findings[1].startswith("  release 2  deployed  web v2  app:v2  tag=v2")
     assert [driver.do("rollback", "v3").exit_code for _ in range(2)] == [0, 0]
     assert (log(driver)[3:], world.serving()) == (["down prod v3 to v2", "down prod v2 to v1"], ["v1", "v1"])
 
@@ -79,7 +80,7 @@ def test_another_plan_file_of_the_same_name_keeps_its_own(driver):
 
 
 def test_telling_environments_apart_does_not_ask_for_the_other_ones_secrets(driver, monkeypatch):
-    secrets = {"pw": {"command": ["sh", "-c", "echo {{ env }} >> asked; echo long-password"]}}
+    secrets = {"pw": {"command": ["sh", "-c", "echo {{ env }} >> asked; echo long-password"], "timeout": "10m"}}
     driver.plan(MIGRATE, web("web-{{ env }}"), vars=VARS, secrets=secrets)
     for env in ("staging", "prod"):
         monkeypatch.setenv("DEPLOYER_VAR_env", env)
