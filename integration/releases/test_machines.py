@@ -24,7 +24,7 @@ class Shop:
             {"name": migrate, "command": command, "when": "changed"},
             {"name": web, "nomad": {"job": "web.hcl.j2"}, **QUICK},
         ]
-        self.project.plan(*steps, name=self.job, vars={"tag": None})
+        self.project.plan(*steps, name=self.job, vars={"tag": None, "env": "prod"})
 
     def on(self, machine, *args, released=False):
         self.project.machine = machine
@@ -74,6 +74,15 @@ def test_an_old_job_id_is_named_until_it_is_destroyed(shop):
     shop.project.deployer(*removal.split()[1:], "--yes").expect(0, "destroyed")
     assert "no longer in the plan" not in shop.on("c", "status").expect(0).text
     assert (shop.nomad.serving(shop.job), shop.nomad.serving(f"{shop.job}-new")) == ([], ["2"])
+
+
+def test_a_new_job_id_does_not_repeat_the_migration_and_another_environment_has_its_own(shop):
+    shop.on("a", "run", "--var", "tag=1").expect(0)
+    shop.plan(job=f"{shop.job}-[[ env ]]")
+    shop.on("b", "run", "--var", "tag=1").expect(0, "deployed")
+    assert shop.migrations == ["up 1"]
+    staging = shop.on("c", "run", "--var", "tag=1", "--var", "env=staging").expect(0, "deployed")
+    assert (shop.migrations, f"{shop.job}-prod is no longer" in staging.text) == (["up 1", "up 1"], False)
 
 
 def test_with_no_plan_the_migration_is_named_as_not_undone(shop):

@@ -32,8 +32,8 @@ class VariableStore(Store):
         return cls(api, f"deployer/{kind}/{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:80]}-{digest(name)[:8]}")
 
     def sibling(self, name: str) -> "VariableStore":
-        """Not under this path, which may be nearly as long as Nomad allows."""
-        return self.named(self._api, "step", f"{name}-{digest(self.path)[:8]}")
+        """Only `name` decides which, so that it is still found after a job's ID has changed."""
+        return self.named(self._api, "step", name)
 
     @cached_property
     def supported(self) -> bool:
