@@ -50,3 +50,13 @@ def test_a_release_that_changes_only_a_hook_does_not_answer_for_an_old_fault(tar
     run = deploy("echo again").expect(0, "deployed")
 
     assert any("Deployment/web" in fault for fault in run.step["earlier_faults"])
+
+
+def test_an_order_that_helm_ignores_is_named(helm):
+    migration = job()
+    migration["metadata"]["annotations"] = {"argocd.argoproj.io/hook": "PreSync"}
+    helm.plan(migration, as_hook(job(name="own")))
+
+    said = helm.project.deployer("diff", "plan.yaml").expect(0).text
+
+    assert "applies Job/migrate together with the rest" in said

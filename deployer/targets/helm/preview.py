@@ -1,6 +1,6 @@
 """What an upgrade would do to each object, and what speaks against it. Nothing here writes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from deployer import parallel
@@ -11,6 +11,7 @@ from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects import order
 from deployer.kube.objects.field_sets import Path
 from deployer.kube.objects.manifests import hide_secret
 from deployer.kube.objects.model import Object, Ref, annotation, is_built_in
@@ -95,6 +96,7 @@ class Examiner:
             if ref not in self._wanted and (item := self._found.get(ref)) and release.owns(item):
                 self._drop(ref, item)
         preview.findings += self._applier.monitor.preflight([*preview.crds, *preview.changes])
+        preview.findings += _ignored_order(self._wanted)
         preview.hook_lines = lines.of_hooks(self._live, preview.model, preview.model.operation)
         return preview
 
@@ -201,3 +203,12 @@ class Examiner:
         # Only a server-side apply stops at a conflict. Otherwise this has happened in every upgrade so far.
         stops = bool(self._live and self._live.is_server_side) and not all(map(is_by_hand, trial.conflicts))
         change.findings.append(Finding("field-conflict", message, warning=not (stops and self._helm.major > 3)))
+
+
+def _ignored_order(manifests: Mapping[Ref, Object]) -> list[Finding]:
+    """Helm has taken its own hooks out of these, so any that is left is Argo CD's."""
+    marked = [ref for ref, m in manifests.items() if order.hook_of(m) or annotation(m, order.WAVE)]
+    if not marked:
+        return []
+    message = f"Helm knows neither waves nor Argo CD's hooks, and applies {marked[0]} together with the rest"
+    return [Finding("rejected", f"{message}. To order it, use `helm.sh/hook`", warning=True)]
