@@ -98,6 +98,10 @@ class Target(ABC, Generic[S]):
         """With `keyed_by_step`: whether the step that owned these things is this one, under an earlier name."""
         return False
 
+    def will_apply(self, key: str) -> Any:
+        """Between `preflight` and `apply`: what it is about to apply under this key, for a step that refers to it."""
+        return None
+
     def outside_changes(self, version: Version) -> Sequence[str]:
         """What differs now from what `version` applied, one line each. Needs no files, and writes nothing."""
         return ()

@@ -39,6 +39,8 @@ def run_release(
     announce(session, removed)
     session.each(lambda step: step.target.settle())
     prepared = prepare_plan(session, loaded)
+    for step in loaded.steps:
+        step.context.other_steps[:] = [other.target.will_apply for other in loaded.steps if other is not step]
     remember_steps(loaded, removed)
     changing = {step.name for step in loaded.steps if prepared[step.name].changes or step.journal.entry}
     release = new_run(session, loaded, number, changing, watched or {})

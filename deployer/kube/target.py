@@ -13,7 +13,7 @@ from deployer.kube.client.cluster import NODES, PODS, Cluster
 from deployer.kube.health.diagnosis import diagnose
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.health.pods import has_ended
-from deployer.kube.health.proof import Proof
+from deployer.kube.health.proof import Proof, key_of
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.model import (
     Object,
@@ -68,6 +68,10 @@ class ClusterTarget(Target[C], Recreates):
                 failure.suspects = failure.suspects or [fault.suspect for fault in proof.faults if fault.suspect]
                 raise
         return proof.unproven
+
+    def will_apply(self, key: str) -> Object | None:
+        due = (change for change in self.monitor.planned if change.action != "none")
+        return next((change.manifest for change in due if key_of(change.ref, self.cluster) == key), None)
 
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
         return diagnose(self.monitor, suspects)

@@ -51,6 +51,7 @@ class Monitor:
         self.verdicts: dict[Ref, Verdict] = {}  # of the last look
         self.pods: dict[str, Object] = {}  # by instance ID
         self.saved: dict[Ref, list[Evidence]] = {}  # of pods that their controller may delete at any moment
+        self.planned: Sequence[PlannedChange] = ()  # from `preflight` until `begin`
         self._changes = ChangeTracker(cluster, direct=direct)
         self._manifests: dict[Ref, Object] = {}  # of the last look
         self._latest: dict[Ref, Verdict] = {}  # of each object, before any excuse
@@ -68,7 +69,7 @@ class Monitor:
 
     def preflight(self, changes: Sequence[PlannedChange]) -> list[Finding]:
         """What is sure to fail the proof. An earlier step may yet change the pods, and then `begin` decides."""
-        follows = self.cluster.context.policy.follows
+        self.planned, follows = changes, self.cluster.context.policy.follows
         return [Finding(GUARD, text, warning=follows) for text in self._changes.dead_ports(changes)]
 
     def begin(self, changes: Sequence[PlannedChange], *, backwards: bool = False, more: bool = False) -> None:
@@ -76,6 +77,7 @@ class Monitor:
 
         `more` says that the release has something new beside these, such as a hook.
         """
+        self.planned = ()
         more = more or bool(self._manifests.keys() - {change.ref for change in changes})
         present = [change for change in changes if change.live and self.judges(change.manifest)]
         view = ClusterView(self.cluster)

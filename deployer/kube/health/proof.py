@@ -70,6 +70,11 @@ class Proof:
         )
 
 
+def key_of(ref: Ref, cluster: Cluster) -> str:
+    """What the steps of a plan call an object among themselves."""
+    return f"{cluster.connection.server} {ref.id}"
+
+
 class Prover:
     """One look. `own_pods` are those of the step's workloads."""
 
@@ -137,11 +142,14 @@ class Prover:
     def _prove_references(self, item: Object) -> None:
         ref, baseline = Ref.of(item), self._baseline
         answerable = ref.id in baseline.changed and not baseline.backwards
-        problems = self._missing(item)
+        now = self._missing(item)
+        problems = now and self._missing(item, later=True)
         for problem in problems:
             if answerable or problem not in baseline.broken.get(ref.id, ()):
                 self._fail(item, Fault("missing-reference", problem, "Create it first, or correct the reference"))
-        if ref.type in routes.GATEWAY_ROUTES and not problems and (answerable or ref.id in baseline.accepted):
+        if ref.type in routes.GATEWAY_ROUTES and now and not problems:
+            self._proof.unproven.append(f"{ref}: no gateway can accept it until another step has brought its backend")
+        elif ref.type in routes.GATEWAY_ROUTES and not problems and (answerable or ref.id in baseline.accepted):
             self._prove_accepted(item)
         elif ref.type == routes.INGRESS and answerable:
             self._proof.unproven += self._doubts_about(item)
@@ -171,18 +179,18 @@ class Prover:
         yield from (f"{ref}: its controller warns: {explain(e)}" for e in last if e.get("type") == "Warning")
         for secret in routes.certificates(ingress):
             with suppress(ApiError):
-                if self._find(secret) is None:
+                if self._find(secret, later=True) is None:
                     yield f"{ref} takes its certificate from {secret}, which does not exist"
 
-    def _missing(self, item: Object) -> list[str]:
-        """What it names and does not find."""
+    def _missing(self, item: Object, *, later: bool = False) -> list[str]:
+        """What it names and does not find. With `later`, once the plan's other steps are applied."""
         ref, problems = Ref.of(item), []
         for backend in routes.backends(item) if ref.type in routes.TYPES else ():
             if self._can_read(backend.service, ref):
-                problems.append(routes.missing(ref, backend, self._find(backend.service)))
+                problems.append(routes.missing(ref, backend, self._find(backend.service, later=later)))
         for needed in requirements.of(item) if requirements.has_no_pods(item) else ():
             if self._can_read(needed.ref, ref):
-                problems.append(requirements.missing(ref, needed, self._find(needed.ref)))
+                problems.append(requirements.missing(ref, needed, self._find(needed.ref, later=later)))
         return list(dict.fromkeys(filter(None, problems)))
 
     def _can_read(self, ref: Ref, user: Ref) -> bool:
@@ -193,7 +201,10 @@ class Prover:
             return False
         return True
 
-    def _find(self, ref: Ref) -> Object | None:
+    def _find(self, ref: Ref, *, later: bool = False) -> Object | None:
+        for will_apply in self._cluster.context.other_steps if later else ():
+            if manifest := will_apply(key_of(ref, self._cluster)):
+                return dict(manifest)
         if ref not in self._found:
             self._found[ref] = self._cluster.find(ref)
         return self._found[ref]
