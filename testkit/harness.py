@@ -113,10 +113,12 @@ class Run:
 class Started:
     """A run in the background."""
 
-    def __init__(self, args, cwd, env, log, prefix, prepare):
+    def __init__(self, args, cwd, env, log, prefix, prepare, forks):
         self._out, self._err = log.with_suffix(".out"), log.with_suffix(".err")
         # Only a Python of its own can import other code, or run under more than another network.
-        forks = "PYTHONPATH" not in env and all(word == "nsenter" or word.startswith("--net=") for word in prefix)
+        forks = (
+            forks and "PYTHONPATH" not in env and all(word == "nsenter" or word.startswith("--net=") for word in prefix)
+        )
         with self._out.open("w") as out, self._err.open("w") as err:
             if forks:
                 self.process = Forked(self._out, self._err, args, cwd, env, prefix, prepare)
@@ -149,6 +151,7 @@ class Project:
     path: Path
     env: dict = field(default_factory=dict)
     prefix: list = field(default_factory=list)  # to enter a network namespace
+    forks: bool = True  # False: each run is a new Python, with an argument list of its own
     machine: int = 0
     started: list = field(default_factory=list)
 
@@ -176,7 +179,9 @@ class Project:
         words = [*map(str, args), *(["--output", "json"] if json else [])]
         own = {**clean_environment(self.home), "DEPLOYER_STATE_DIR": str(self.home / "state")}
         log = self.path.parent / f"{self.path.name}-run{len(self.started)}"
-        self.started.append(Started(words, self.path, {**own, **self.env, **(env or {})}, log, self.prefix, prepare))
+        self.started.append(
+            Started(words, self.path, {**own, **self.env, **(env or {})}, log, self.prefix, prepare, self.forks)
+        )
         return self.started[-1]
 
     def deployer(self, *args, env=None, json=True):

@@ -85,6 +85,7 @@ def test_one_writer_at_a_time_and_never_over_a_newer_change(subject):
 
 def test_secrets_stay_out(subject):
     project = subject.project
+    project.forks = False
     with argument_lists() as arguments:
         runs = [subject.deploy(1, secret=True).expect(0)]
         runs.append(subject.deploy(2, "--report", project.home / "report", secret=True, broken=True).expect(1))
