@@ -4,6 +4,7 @@ An annotation on the pod template, the stamp, does that. It gets a new value onl
 changes, and is otherwise carried over. So a takeover restarts nothing, whatever stamp it finds or does not find.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from deployer.kube.objects.model import (
     Object,
     Ref,
     annotation,
+    containers_of,
     dig,
     entries,
     is_built_in,
@@ -25,11 +27,12 @@ from deployer.kube.objects.model import (
 )
 from deployer.kube.objects.ownership import is_intact, was_applied
 from deployer.kube.objects.references import CONFIG, pod_mentions
-from deployer.kube.objects.traits import holds_back, is_one_off
+from deployer.kube.objects.traits import has_lasting_pods, holds_back
 
 Objects = Mapping[Ref, Object]
 
 STAMP = "deployer/config"
+_KEY = re.compile(r"\.?[-\w][-\w.]*")
 _SECTIONS = ("data", "binaryData")
 _READERS = (DEPLOYMENTS, STATEFUL_SETS, Resource("apps/v1", "DaemonSet", "daemonsets"))
 
@@ -99,14 +102,25 @@ def _listed(config: Sequence[Ref]) -> str:
 
 def _reads(workload: Object) -> Iterator[tuple[Ref, set[str] | None]]:
     """The config that its lasting pods read, with the keys if they do not read all. Jobs read theirs afresh."""
-    spec = dig(pod_template(workload), "spec")
-    if not spec or is_one_off(workload) or workload["kind"] == "CronJob":
+    if not has_lasting_pods(workload):
         return
-    for kind, holder, name in pod_mentions({**spec, "imagePullSecrets": None}):
+    spec = pod_template(workload)["spec"]
+    volumes = [_as_mounted(volume, spec) for volume in entries(spec, "volumes")]
+    for kind, holder, name in pod_mentions({**spec, "volumes": volumes, "imagePullSecrets": None}):
         ref = Ref("", kind, Ref.of(workload).namespace, holder[name])
         if ref.type in CONFIG:
             chosen = [holder] if "key" in holder else entries(holder, "items")
             yield ref, {str(item.get("key")) for item in chosen} or None
+
+
+def _as_mounted(volume: Object, spec: Object) -> Object:
+    """One that is mounted only file by file shows its pods no other key."""
+    mounts = [m for c in containers_of(spec) for m in entries(c, "volumeMounts") if m.get("name") == volume.get("name")]
+    source = next((key for key in ("configMap", "secret") if isinstance(volume.get(key), dict)), None)
+    files = [str(mount.get("subPath") or "") for mount in mounts]
+    if not (source and files and all(map(_KEY.fullmatch, files))) or volume[source].get("items"):
+        return volume
+    return replaced(volume, (source, "items"), [{"key": file} for file in files])
 
 
 def _content(config: Object) -> Object:

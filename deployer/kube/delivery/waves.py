@@ -12,8 +12,8 @@ from deployer.kube.kinds.base import Action, Change
 from deployer.kube.kinds.definitions import DEFINITION, defined_type
 from deployer.kube.objects.model import Object, Ref
 from deployer.kube.objects.order import Event, Phase, Position, position_of
-from deployer.kube.objects.references import needs
-from deployer.kube.objects.traits import is_active, is_one_off, tier
+from deployer.kube.objects.references import CONFIG, needs
+from deployer.kube.objects.traits import has_lasting_pods, is_active, is_one_off, tier
 
 
 @dataclass
@@ -27,7 +27,10 @@ class Wave:
 
 
 def schedule(changes: Sequence[Change], hooks: Sequence[tuple[Object, Phase]]) -> dict[Position, Wave]:
-    """In order. A definition, or config or a namespace that is new, comes no later than what cannot do without it."""
+    """In order. A definition, or config or a namespace that is new, comes no later than what cannot do without it.
+
+    So does changed config, for the workloads that restart to read it.
+    """
     positions = {change.ref: position_of(change.manifest) for change in changes}
     placed = [(manifest, position_of(manifest, phase)) for manifest, phase in hooks]
     if len({*positions.values(), *(position for _, position in placed)}) > 1:
@@ -76,15 +79,17 @@ def _bring_forward(
 ) -> None:
     definitions = {defined_type(change.manifest): change.ref for change in changes if change.ref.type == DEFINITION}
     new = {change.ref for change in changes if change.live is None and not is_active(change.ref)}
+    config = {change.ref for change in changes if change.ref.type in CONFIG and change.action is not Action.NONE}
 
-    def bring(manifest: Object, position: Position) -> None:
-        for ref in {*(needs(manifest) & new), *filter(None, [definitions.get(Ref.of(manifest).type)])}:
+    def bring(manifest: Object, position: Position, movable: set[Ref]) -> None:
+        for ref in {*(needs(manifest) & movable), *filter(None, [definitions.get(Ref.of(manifest).type)])}:
             positions[ref] = min(positions[ref], position)
 
     for manifest, position in hooks:
-        bring(manifest, position)
+        bring(manifest, position, new)
     for change in sorted(changes, key=lambda change: -tier(change.ref)):
-        bring(change.manifest, positions[change.ref])
+        restarts = change.action is not Action.NONE and has_lasting_pods(change.manifest)
+        bring(change.manifest, positions[change.ref], new | config if restarts else new)
 
 
 def _title(position: Position, wave: Wave, event: Event) -> str:

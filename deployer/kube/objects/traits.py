@@ -2,7 +2,7 @@
 
 import re
 
-from deployer.kube.objects.model import Object, Ref, annotation, dig, group_of, is_built_in
+from deployer.kube.objects.model import Object, Ref, annotation, dig, group_of, is_built_in, pod_template
 
 _TIERS = (
     "Namespace CustomResourceDefinition PriorityClass StorageClass RuntimeClass IngressClass",
@@ -64,6 +64,10 @@ def is_one_off(item: Object) -> bool:
     kind = Ref.of(item).type
     ends = dig(item, "spec", "restartPolicy", default="Always") != "Always"
     return kind == ("batch", "Job") or (kind == ("", "Pod") and ends)
+
+
+def has_lasting_pods(item: Object) -> bool:
+    return bool(pod_template(item)) and not is_one_off(item) and item["kind"] != "CronJob"
 
 
 def holds_back(workload: Object) -> str | None:
