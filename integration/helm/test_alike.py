@@ -3,7 +3,7 @@
 import pytest
 
 from integration.helm.releases import as_hook
-from integration.kubernetes.samples import deployment, job, service
+from integration.kubernetes.samples import config_map, deployment, env_from, job, manifest, service
 from testkit.harness import eventually
 
 
@@ -60,3 +60,20 @@ def test_an_order_that_helm_ignores_is_named(helm):
     said = helm.project.deployer("diff", "plan.yaml").expect(0).text
 
     assert "applies Job/migrate together with the rest" in said
+
+
+def test_a_rollback_keeps_a_service_in_use_and_names_pods_that_it_leaves(target, kube, project):
+    def deploy(colour, *more):
+        app = deployment(replicas=0, envFrom=env_from())
+        return target.deploy(app, config_map(colour=colour), *more, restart_on_config_change=False).expect(0)
+
+    deploy("blue")
+    deploy("green", service(), service("unused"))
+    backend = {"service": {"name": "web", "port": {"number": 80}}}
+    kube.apply(manifest("networking.k8s.io/v1", "Ingress", "theirs", spec={"defaultBackend": backend}))
+
+    run = project.deployer("rollback", "plan.yaml").expect(0)
+
+    assert kube.names("services") == ["web"] and "kept Service/web: Ingress/theirs uses it" in run.text
+    assert not run.step["verified"] and "Deployment/web is not restarted" in run.text
+    deploy("green", service())

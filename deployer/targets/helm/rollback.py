@@ -10,7 +10,7 @@ from deployer.kube.delivery.applier import Applier
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import definitions, jobs
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.model import Object, Ref, annotation, dig, replaced
+from deployer.kube.objects.model import Object, Ref, annotation, dig, pod_template, replaced
 from deployer.kube.objects.ownership import captured, went_to_a_plan
 from deployer.kube.objects.references import CONFIG
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off
@@ -56,7 +56,10 @@ class Rollback:
         """With `drifted`, the revision is applied again although it is the live one."""
         release, operator, key, data = self._release, self._operator, f"rollback {to.id}", HelmData.of(to)
         live, wanted = release.live(), self._wanted(to)
-        self._monitor.begin(self._changes(self._plan(wanted)), backwards=True)
+        plan = self._plan(wanted)
+        self._monitor.begin(self._changes(plan), backwards=True)
+        for reason in plan.restarts.unproven:
+            self._monitor.unproven(reason)
         self._halt(live, wanted)
         self._restore_hook_config(wanted)
         in_order = live and live.id == to.id and (live.status == "deployed" or live.number == data.revision)
@@ -156,9 +159,12 @@ class Rollback:
                 added.append(ref)
             elif is_active(ref):
                 context.warn(f"kept {ref}: it holds data. To remove it: --allow delete-data")
-        passive = [ref.id for ref in added if not is_active(ref)]
-        leftovers = self._release.inspection({*target, *added}).leftovers(passive, target, ())
-        used = {leftover.id for leftover in leftovers if leftover.kept_because}
+        usable = [ref.id for ref in added if not pod_template(found[ref])]
+        leftovers = self._release.inspection({*target, *added}).leftovers(usable, target, ())
+        used = {leftover.id: leftover for leftover in leftovers if leftover.kept_because}
+        for leftover in used.values():
+            if leftover.active:
+                context.warn(f"kept {leftover.label}: {leftover.kept_because}")
         return [ref for ref in added if ref.id not in used]
 
     def _changes(self, plan: _Plan) -> list[Change]:
