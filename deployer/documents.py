@@ -20,6 +20,8 @@ MAX_ALIASED_VALUES = 1_000_000
 _JSON_PAIR = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _STANDARD_TAG = re.compile(r"tag:yaml\.org,2002:(?:str|int|float|bool|null|seq|map)")
+_TYPED = tuple(f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "bool", "null"))
+_RESOLVER, _CONSTRUCTOR = yaml.resolver.Resolver(), yaml.constructor.SafeConstructor()
 
 KeyPath = tuple[str | int, ...]
 # Gives a scalar its value from its text, whether it was unquoted, and its explicit tag.
@@ -81,6 +83,17 @@ def lossless_scalar(text: str, plain: bool, tag: str | None = None) -> Any:
             except ValueError:
                 continue
     return text
+
+
+def typed_scalar(text: str, plain: bool, tag: str | None = None) -> Any:
+    """As YAML 1.1 has it, which Python's and Ruby's own parsers follow. A date stays text."""
+    kind = tag or _RESOLVER.resolve(yaml.ScalarNode, text, (plain, False))  # type: ignore[no-untyped-call]
+    try:
+        return (
+            _CONSTRUCTOR.yaml_constructors[kind](_CONSTRUCTOR, yaml.ScalarNode(kind, text)) if kind in _TYPED else text
+        )
+    except (ValueError, LookupError):
+        return text
 
 
 def untagged_scalar(text: str, plain: bool, tag: str | None = None) -> Any:

@@ -103,6 +103,12 @@ def test_scalars_are_read_as_the_cli_reads_them_and_text_stays_text():
     assert all(line.startswith('- "') for line in cli_yaml.write(texts).splitlines())
 
 
+def test_what_the_director_stores_is_read_as_ruby_wrote_it():
+    text = "---\na: &1\n  'on': yes\n  5: 0755\n  :b: 1.10\nc: *1\nd: 2020-01-01\nd: ! '*'\ne: !!int '3'\nf: 1_0\ng:\n"
+    shared = {"on": True, "5": 493, ":b": 1.1}
+    assert cli_yaml.read_stored(text) == {"a": shared, "c": shared, "d": "*", "e": 3, "f": 10, "g": None}
+
+
 class Files(dict):
     def read(self, name):
         return self[name]

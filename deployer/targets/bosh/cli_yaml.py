@@ -1,12 +1,11 @@
 """YAML as the `bosh` CLI reads it, and written so that the director reads the same."""
 
-import json
 import re
 from typing import Any, Self
 
 import yaml
 
-from deployer.documents import Document, parse_yaml
+from deployer.documents import Document, parse_yaml, typed_scalar
 from deployer.errors import Invalid, Refused
 
 _WORDS: dict[str, bool | None] = {
@@ -42,8 +41,9 @@ def read(text: str, file: str) -> Document | None:
 def read_stored(text: str) -> dict[str, Any]:
     """A manifest or config that the director has accepted."""
     try:
-        return dict(json.loads(json.dumps(yaml.load(text, yaml.CSafeLoader), default=str)))
-    except (yaml.YAMLError, TypeError, ValueError) as error:
+        documents = parse_yaml(text, "", typed_scalar, with_lines=False, repeated_keys=True)
+        return dict(documents[0].value) if documents else {}
+    except (Invalid, TypeError, ValueError) as error:
         raise Refused("unreadable", f"cannot read the YAML that the director holds ({type(error).__name__})") from None
 
 

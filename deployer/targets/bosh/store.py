@@ -4,12 +4,11 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
-import yaml
-
 from deployer.contracts.store import Conflict, Slot, Store, Stored, unpack
 from deployer.contracts.values import Recorded, digest
 from deployer.errors import Refused
 from deployer.quoting import to_json
+from deployer.targets.bosh import cli_yaml
 from deployer.targets.bosh.director import Director, Rejected, decoded, route
 
 _PREFIX = "deployer"  # starts the type of each config
@@ -84,8 +83,8 @@ class ConfigStore(Store):
 def _text(config: dict[str, Any]) -> str:
     """Content of another shape is passed on as it is, for the engine to refuse."""
     try:
-        return str(yaml.load(config["content"], yaml.CSafeLoader)["text"])
-    except (yaml.YAMLError, KeyError, TypeError):
+        return str(cli_yaml.read_stored(config["content"])["text"])
+    except (Refused, KeyError):
         return str(config["content"])
 
 

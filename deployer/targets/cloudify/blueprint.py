@@ -11,12 +11,10 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from deployer.contracts.context import Sources
 from deployer.contracts.store import state_directory
 from deployer.contracts.values import digest
-from deployer.documents import parse_yaml, read_text
+from deployer.documents import parse_yaml, read_text, typed_scalar
 from deployer.errors import Invalid, Problem
 from deployer.report.masking import MASK
 from deployer.sops import refuse_ciphertext
@@ -29,7 +27,6 @@ _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2")
 _NEVER_UPLOADED = (".git", ".hg", ".svn", ".cloudify", ".cfyignore", ".env", ".venv", "__pycache__")
 _REPORT_FILES = {"events.jsonl", "logs.txt"}
 _LONGEST_SECRET_FILE = 16 * 1024
-_TYPED = tuple(f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "bool", "null"))
 
 
 @dataclass(frozen=True)
@@ -76,15 +73,6 @@ class Blueprint:
         return packed.getvalue()
 
 
-def manager_scalar(text: str, plain: bool, tag: str | None) -> Any:
-    """A scalar as the manager's YAML parser reads it."""
-    kind = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, (plain and not tag, False))  # type: ignore[no-untyped-call]
-    try:
-        return yaml.safe_load(text) if kind in _TYPED else text
-    except ValueError:
-        return text
-
-
 def read_blueprint(settings: CloudifySettings, sources: Sources, mask: Callable[[str], str]) -> Blueprint:
     given = sources.path(settings.blueprint)
     if settings.blueprint.endswith(_ARCHIVES):
@@ -92,7 +80,7 @@ def read_blueprint(settings: CloudifySettings, sources: Sources, mask: Callable[
     is_folder = os.path.isdir(given)  # noqa: PTH112 - Path.is_dir raises on an overlong name
     name = str(Path(settings.blueprint, settings.blueprint_file)) if is_folder else settings.blueprint
     text, main = sources.read(name), sources.path(name)
-    documents = parse_yaml(text, name, manager_scalar)
+    documents = parse_yaml(text, name, typed_scalar)
     if len(documents) != 1 or not isinstance(documents[0].value, dict):
         raise Invalid(Problem("is not a blueprint: expected one YAML mapping", name))
     declared = documents[0].value.get("inputs") or {}
