@@ -8,7 +8,8 @@ from typing import Any, Self
 
 # Plugins often derive their types from the root type, so the name has to tell.
 _HOLDS_DATA = re.compile(
-    r"\.(\w*Database|DBMS|Volume|FileSystem|ObjectStorage|Bucket|Disk|StorageAccount|rds\.Instance|dynamodb\.Table)$"
+    r"(Database|DBMS|Volume|VolumeClaim|FileSystem|FileShare|ObjectStorage|Bucket|Disk|StorageAccount"
+    r"|\.rds\.Instance|\.dynamodb\.Table)$"
 )
 _UPDATING = ("update", "update_config", "update_apply")
 _INSTALLING = ("precreate", "create", "preconfigure", "configure", "postconfigure", "start", "poststart", "establish")
