@@ -59,6 +59,27 @@ def job(job_id, version, comment="", **keys):
     return {"job.hcl.j2": f"# {comment}\n{spec.replace('  ', ' ').replace(' = ', '   =  ')}" if comment else spec}
 
 
+def test_nomad_a_random_id_lifts_no_hold(shop, nomad, job_id):
+    shop.plan(NOMAD)
+    for version in "12":
+        meta = 'meta {\n run = "${uuidv4()}"\n motd = file("motd")\n}'
+        shop.remote.commit({"motd": "hello", **job(job_id, version, top=meta)})
+        shop.poll().expect(0, "deployed")
+    shop.by_hand("rollback")
+    shop.remote.commit({"README.md": "news"})
+    assert shop.is_held()
+    shop.remote.commit({"motd": "goodbye"})
+    shop.poll().expect(0, "deployed")
+
+
+def test_nomad_an_autoscaler_may_scale_a_job_to_nothing(shop, nomad, job_id):
+    shop.plan(NOMAD)
+    shop.remote.commit(job(job_id, "1", group="scaling {\n min = 0\n max = 3\n}"))
+    shop.poll().expect(0, "deployed")
+    nomad.scale(job_id, 0)
+    shop.poll("--drift", "mend").expect(0, "unchanged")
+
+
 @pytest.mark.parametrize("how", ["rollback", "rollback by name", "destroy", "destroy by name"])
 def test_nomad_a_persons_hold_lasts_until_the_spec_changes(shop, nomad, job_id, how):
     shop.plan(NOMAD)

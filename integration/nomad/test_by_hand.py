@@ -34,6 +34,16 @@ def test_no_copy_is_kept_of_a_job_that_holds_a_secret(project, nomad, job_id):
     assert project.deployer("rollback", "plan.yaml", "--to", 1).expect(3).result["reason"] == "version-gone"
 
 
+def test_nor_of_one_with_a_password_that_the_plan_does_not_declare(project, nomad, job_id):
+    spec = 'variable "stripe" {}\n' + quick(job_id, version="${var.stripe}")
+    project.env["NOMAD_VAR_stripe"] = "sk_live_4242"
+    deploy(project, spec).expect(0)
+    deploy(project, quick(job_id, top='meta {\n db_password = "hunter2"\n}')).expect(0)
+    assert [v["Path"].rpartition("/")[2] for v in variables(nomad)] == ["record"]
+    project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
+    assert nomad.serving(job_id) == ["sk_live_4242"]
+
+
 def kill_at_the_registration(project, nomad, moment, command="run"):
     """Just `before` or `after` it, or once the release is `opened` in the record."""
 

@@ -60,6 +60,16 @@ def test_a_count_that_the_jobspec_caught_up_with_is_not_new_a_second_time(projec
     assert nomad.counts(job_id) == [2]
 
 
+def test_a_rollback_with_no_plan_follows_keep_counts(project, nomad, job_id):
+    deploy(project, quick(job_id, count=2)).expect(0)
+    project.write("job.hcl", quick(job_id, version="2", count=2))
+    project.plan({"nomad": {"job": "job.hcl", "keep_counts": False}})
+    project.run().expect(0)
+    nomad.scale(job_id, 1)
+    project.deployer("rollback", "--target", "nomad", "--name", job_id, "--yes").expect(0, "rolled-back")
+    assert nomad.serving(job_id) == ["1", "1"]
+
+
 @pytest.mark.parametrize("by", ["hand", "the first release"])
 def test_a_job_that_was_deployed_otherwise_keeps_its_scaled_count(project, nomad, job_id, by):
     first = quick(job_id, group=scaling(), top=other_group("worker", count=2))

@@ -1,6 +1,7 @@
 """Copies of good jobs, for a rollback after Nomad has dropped their versions or someone has purged the job."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 
 from deployer.contracts.store import Conflict, Stored, pack, unpack
@@ -24,14 +25,18 @@ class Archive:
     def copies(self) -> list[Job]:
         return [*self._in_memory, *_jobs_in(self._read())]
 
-    def save(self, job: Job) -> None:
-        """Store a job that holds no secret, with as many of the last ones as fit."""
+    def save(self, job: Job | None, is_secret: Callable[[Job], bool]) -> None:
+        """Store a job that holds no secret, with as many of the last ones as fit. Drop those now known to hold one."""
         if (store := self._store) is None:
             return
         stored = self._read()
-        jobs = [job, *(other for other in _jobs_in(stored) if not same_spec(other, job))][:_MOST_COPIES]
-        texts = (pack(json.dumps(jobs[:count])) for count in range(len(jobs), 0, -1))
-        if text := next((text for text in texts if len(text) <= store.capacity), None):
+        before = _jobs_in(stored)
+        jobs = [other for other in before if not is_secret(other)]
+        if job and len(pack(json.dumps([job]))) <= store.capacity:
+            jobs = [job, *(other for other in jobs if not same_spec(other, job))][:_MOST_COPIES]
+        while len(text := pack(json.dumps(jobs))) > store.capacity:
+            jobs.pop()
+        if jobs != before:
             with suppress(Conflict):  # under the lock, only with our own write whose answer was lost
                 self._retry.write(lambda: store.write("jobs", text, stored))
 

@@ -1,4 +1,4 @@
-"""What someone did to a job since a release. Scaling is not named, unless to nothing."""
+"""What someone did to a job since a release. Scaling is not named, unless to a 0 that no `scaling` block allows."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,7 +29,9 @@ def outside_changes(version: JobVersion, versions: Sequence[Job]) -> Iterator[st
     elif not job["Stop"]:
         if version.scaling not in (None, scaling_digest(job)):
             yield f"a `scaling` block of {name} was changed"
-        if emptied := scaling.scaled_to_nothing(job, version.declared or dict(version.counts)):
+        declared = version.declared or dict(version.counts)
+        autoscaled = all(groups(job)[group].get("Scaling") for group in scaling.emptied_groups(job, declared))
+        if not autoscaled and (emptied := scaling.scaled_to_nothing(job, declared)):
             yield emptied
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from deployer.contracts.context import Sources
 from deployer.errors import Invalid, Problem
 from deployer.quoting import to_hcl
-from deployer.targets.nomad import hcl, variables
+from deployer.targets.nomad import credentials, hcl, variables
 from deployer.targets.nomad.settings import NomadSettings
 from deployer.unset import Unset
 
@@ -27,6 +27,7 @@ class Jobspec:
     job: dict[str, Any] | None = None  # when the file is JSON, and needs no parsing
     identity: Mapping[str, str | None] = field(default_factory=dict)  # None: only Nomad can work it out
     unset: tuple[Problem, ...] = ()
+    has_credentials: bool = False  # among the values of its variables
 
 
 def read_jobspec(settings: NomadSettings, sources: Sources) -> Jobspec:
@@ -57,7 +58,9 @@ def read_jobspec(settings: NomadSettings, sources: Sources) -> Jobspec:
     identity |= {
         key: _text_of(a.value or "", known) for name, key in _IDENTITY.items() if (a := jobs[0].attribute(name))
     }
-    return Jobspec(file, path.parent, variables.with_values(text, declared, given), None, identity, unset)
+    has_credentials = credentials.in_variables(known, given.keys() - settings.variables.keys())
+    text = variables.with_values(text, declared, given)
+    return Jobspec(file, path.parent, text, None, identity, unset, has_credentials)
 
 
 def without_layout(text: str) -> list[Any]:

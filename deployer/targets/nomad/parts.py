@@ -12,11 +12,14 @@ from deployer.targets.nomad.locating import Owner, owner_of
 from deployer.targets.nomad.observing import Observer
 from deployer.targets.nomad.ownership import Ownership
 from deployer.targets.nomad.resolution import Resolution
+from deployer.targets.nomad.retention import Retention
 from deployer.targets.nomad.rollback import Rollback
 from deployer.targets.nomad.service_checks import ServiceChecks
-from deployer.targets.nomad.settings import NomadSettings
+from deployer.targets.nomad.settings import NamedJob, NomadSettings
 from deployer.targets.nomad.submission import Submitter
 from deployer.targets.nomad.teardown import Teardown
+
+_KEEP_COUNTS = "keep_counts"  # in the memo
 
 
 class Parts:
@@ -65,7 +68,17 @@ class Parts:
 
     @cached_property
     def rollback(self) -> Rollback:
-        return Rollback(self.jobs, self.history, self.archive, self._context, self._settings.keep_counts)
+        has_plan = not isinstance(self._settings, NamedJob)
+        keep_counts = self._settings.keep_counts if has_plan else self._context.journal.memo.get(_KEEP_COUNTS)
+        return Rollback(self.jobs, self.history, self.archive, self._context, keep_counts)
+
+    def remember_settings(self) -> None:
+        """For a rollback with no plan."""
+        self._context.journal.remember(_KEEP_COUNTS, self._settings.keep_counts)
+
+    @cached_property
+    def retention(self) -> Retention:
+        return Retention(self.resolution, self.submitter, self.history, self.ownership, self.archive, self._context)
 
     @cached_property
     def teardown(self) -> Teardown:

@@ -1,7 +1,9 @@
 """Which job a step means, in which namespace and region."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -19,6 +21,8 @@ from deployer.targets.nomad.jobspec import Jobspec, read_jobspec, without_layout
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
 
 T = TypeVar("T")
+_RANDOM_ID = re.compile(r"(?<![\w.])uuidv4\(\s*\)")
+_FIXED_ID = "sha1(0)"  # with no quotes, since it may stand within a string
 
 
 class Resolution:
@@ -26,6 +30,7 @@ class Resolution:
         self._settings = settings
         self._context = context
         self._offline: Job | None = None
+        self._repeatable: Job | None = None  # `_offline`, but the same at every parsing
         self.rendered = False
 
     @cached_property
@@ -38,16 +43,17 @@ class Resolution:
             raise Invalid(*spec.unset)
         self._scope(spec.identity)
         self._offline = spec.job or self._parse(lambda one: parsing.parse_offline(one, self._context))
+        self._repeatable = self._without_random_ids()
         self.rendered = True
         advice = [] if spec.job else advise(spec.text)
         # Each release of the binary prints other blank fields, which must not make a migration run again.
         written = {name: group.get("Count") for name, group in groups(self._offline or {}).items()}
-        parsed = [fingerprint(self._offline), written] if self._offline and not spec.job else spec.job
+        parsed = [fingerprint(self._repeatable), written] if self._repeatable else spec.job
         return Rendered({spec.file: spec.text}, digest(parsed or spec.text), advice)
 
     def parsed_input(self) -> Any:
-        if self._offline and not self.spec.job:
-            return [fingerprint(self._offline), counts(self._offline), scaling_digest(self._offline)]
+        if job := self._repeatable:
+            return [fingerprint(job), counts(job), scaling_digest(job)]
         return self.spec.job or without_layout(self.spec.text)
 
     @cached_property
@@ -76,6 +82,16 @@ class Resolution:
     @cached_property
     def _unscoped(self) -> Api:
         return Api(*connect(self._settings, self._context), self._context.retry, "default", None)
+
+    def _without_random_ids(self) -> Job | None:
+        """Jobspecs often put `uuidv4()` in their meta, which must not make every rendering a new input."""
+        if self.spec.job or not self._offline:
+            return None
+        text, found = _RANDOM_ID.subn(_FIXED_ID, self.spec.text)
+        if found:
+            with suppress(Invalid):  # the jobspec takes the ID apart
+                return parsing.parse_offline(replace(self.spec, text=text), self._context)
+        return self._offline
 
     def _parse(self, parser: Callable[[Jobspec], T]) -> T:
         """Also hides what HCL's functions make of a secret."""

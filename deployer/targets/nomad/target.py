@@ -31,7 +31,6 @@ from deployer.targets.nomad import batch, drift, instances, job, preflight
 from deployer.targets.nomad.connection import address_of
 from deployer.targets.nomad.diff import plan_lines
 from deployer.targets.nomad.evidence import evidence_of, most_telling
-from deployer.targets.nomad.ownership import is_autoscaled
 from deployer.targets.nomad.parts import Parts
 from deployer.targets.nomad.rollback import find, last_that_served, require_ours, version_gone
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
@@ -53,7 +52,6 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         super().__init__(settings, context)
         self._parts = Parts(settings, context)
         self._applied: JobVersion | None = None
-        self._way_back: JobVersion | None = None
         self._rolling_back = False
 
     @classmethod
@@ -112,12 +110,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def restore_point(self, live: Version) -> Version | None:
         parts, own = self._parts, JobVersion.read(live)
-        if (served := last_that_served(parts.jobs, parts.observer.last_snapshot(own.job), own)) is None:
-            return live
-        parts.archive.remember(served)
-        declared = parts.history.declared(served, parts.submitter.planned.declared)
-        self._way_back = replace(JobVersion.from_job(served), declared=declared)
-        return self._way_back.stored()
+        served = last_that_served(parts.jobs, parts.observer.last_snapshot(own.job), own)
+        return parts.retention.before_change(served).stored() if served else live
 
     def preflight(self) -> Sequence[Finding]:
         parts, submission = self._parts, self._parts.submitter.plan()
@@ -143,9 +137,10 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
     def apply(self) -> Version:
         if self._applied is None:
             SecretFields(self.context, self._parts.resolution.job).remember()
+            self._parts.remember_settings()
             self._parts.ownership.claim(self._parts.job_id)
             self._applied = self._completed_unseen() or self._parts.submitter.submit(approved=False)
-            self._keep_replaced(self._applied)
+            self._parts.retention.after_registering(self._applied)
         return self._applied.stored()
 
     def _completed_unseen(self) -> JobVersion | None:
@@ -156,14 +151,6 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
             return None
         own = JobVersion.read(last)
         return own if own.batch and self.observe(last).state is State.HEALTHY else None
-
-    def _keep_replaced(self, new: JobVersion) -> None:
-        """Record the new version, then see to it that scaling cannot push the good one out of Nomad's history."""
-        journal, replaced = self.context.journal, self._parts.submitter.planned.live
-        journal.note(new.stored())
-        good = self._way_back or (JobVersion.read(journal.last_good) if journal.last_good else None)
-        if good and replaced and is_autoscaled(replaced):
-            self._parts.ownership.tag_replaced(good)
 
     def observe(self, version: Version) -> Observation:
         own, changing = JobVersion.read(version), self._parts.resolution.rendered or self._rolling_back
@@ -190,7 +177,7 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         own = JobVersion.read(version)
         if own.held:
             self._applied = self._parts.submitter.release(own)
-            self._keep_replaced(self._applied)
+            self._parts.retention.after_registering(self._applied)
             return self._applied.stored()
         snapshot = self._parts.jobs.snapshot(own.job)
         number = snapshot.number_of(own)
@@ -203,10 +190,7 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         versions = parts.jobs.versions(own.job)
         if (current := find(versions, own)) is None or own.batch:
             return
-        parts.ownership.tag(current, versions)
-        # After a rollback the job may hold secrets that this run was not given.
-        if parts.resolution.rendered and not self._rolling_back and parts.submitter.holds_no_secret:
-            parts.archive.save(current)
+        parts.retention.after_verifying(current, versions, restored=self._rolling_back)
         parts.teardown.after_update(versions, current["JobModifyIndex"])
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
