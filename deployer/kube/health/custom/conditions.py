@@ -52,6 +52,8 @@ def _read_one(kind: str, condition: Object, printed: bool, one_off: bool) -> Sig
     polarity = Meaning.GOOD if overall or plain in _REQUIRED else _polarity(name)
     required = overall or plain in _REQUIRED or (printed and polarity in (Meaning.GOOD, None))
     weak = False
+    if holds is None and polarity is Meaning.GOOD and str(value).lower() in {*words.SUCCESS, *_OVERALL}:
+        holds = True
     if holds is None and words.meaning(value) is Meaning.BAD:
         found: Meaning | None = Meaning.BAD
     elif one_off and holds and plain in words.UNDER_WAY:
@@ -62,7 +64,7 @@ def _read_one(kind: str, condition: Object, printed: bool, one_off: bool) -> Sig
         found = None
     elif holds:
         found = _when_true(polarity, condition)
-        weak = found is Meaning.PAUSED and len(words.split(name)) > 1 and not plain.startswith("reconcil")
+        weak = _is_incidental(name, found)
     elif polarity is Meaning.WAITING and words.meaning(condition.get("reason") or "") is Meaning.PAUSED:
         found, weak = Meaning.PAUSED, plain != "progressing"
     elif polarity in (Meaning.BAD, Meaning.PAUSED) or words.says_not_in_use(explain(condition)):
@@ -70,7 +72,7 @@ def _read_one(kind: str, condition: Object, printed: bool, one_off: bool) -> Sig
     elif _reports_failure(polarity, condition):
         found = Meaning.BAD
     else:
-        found = _why_not(condition) if polarity is Meaning.GOOD else None
+        found = _when_false(polarity, condition)
         weak = not (holds is False and plain.endswith("healthy"))  # a part may be optional, but not sick
     if found is None:
         return None
@@ -82,6 +84,8 @@ def _polarity(name: str) -> Meaning | None:
     """What it means when a condition of this type is true. The last word of `ErrorBudgetReady` decides."""
     last = words.meaning_of_word("".join(words.split(name)[-1:]))
     whole = words.meaning(name)
+    if words.split(name)[-2:] in (["update", "available"], ["upgrade", "available"]):
+        return None
     if last in (Meaning.GOOD, Meaning.PAUSED) and not words.is_negated(name) and not name.endswith("Up"):
         return last
     return Meaning.BAD if whole is Meaning.WAITING and _denies_readiness(name) else whole
@@ -99,13 +103,35 @@ def _when_true(polarity: Meaning | None, condition: Object) -> Meaning | None:
         return None  # as a Deployment's Progressing, which stays true after the rollout
     if polarity in (Meaning.GOOD, None) and words.names_an_error(" ".join(reason[-2:])) and reason[-1] in words.ERRORS:
         return Meaning.BAD  # as a Complete whose reason is JobFailed
+    if polarity is None and condition.get("severity") in ("Error", "Critical"):
+        return Meaning.BAD
     if polarity is Meaning.GOOD and reason == ["running"] and words.meaning("".join(message[:1])) is Meaning.WAITING:
         return Meaning.WAITING  # it is the controller that runs, and not the object
     return polarity
 
 
+def _is_incidental(name: str, found: Meaning | None) -> bool:
+    """A ready object may have a part that is paused, as `BackupsSuspended` says, or that is always at work."""
+    said = words.split(name)
+    if found is Meaning.WAITING:
+        return words.meaning(name) is found and words.ROLLOUT.isdisjoint(said) and not words.is_negated(name)
+    return found is Meaning.PAUSED and len(said) > 1 and not said[0].startswith("reconcil")
+
+
+def _when_false(polarity: Meaning | None, condition: Object) -> Meaning | None:
+    """For a condition that is not required. If its type is of unknown words, its reason shows whether it is wanted."""
+    reason = condition.get("reason") or ""
+    if str(reason).lower() in words.SUCCESS:
+        return None
+    said = words.meaning(reason)
+    complains = said is Meaning.BAD or (said is Meaning.WAITING and not words.is_negated(reason))
+    return _why_not(condition) if polarity is Meaning.GOOD or (polarity is None and complains) else None
+
+
 def _has_concluded(condition: Object) -> bool:
     last = "".join(words.split(condition.get("reason") or "")[-1:])
+    if not last:
+        return words.split(condition.get("message") or "")[:1] == ["successfully"]
     return words.meaning_of_word(last) is Meaning.GOOD and last not in ("created", "updated", "started", "running")
 
 

@@ -9,8 +9,11 @@ from deployer.kube.health.custom.signs import Sign, holds_conditions, parts
 from deployer.kube.health.custom.words import Meaning
 from deployer.kube.objects.model import Object, dig, explain
 
-_STATES = {"phase", "state", "status", "health", "result", "stage"}
+_STATES = {"phase", "state", "status", "health", "result", "stage", "condition", "progress", "verdict", "outcome"}
 _FLAGS = words.vocabulary("ready healthy available valid synced reconciled succeeded success accepted compliant pass")
+_STEPS = words.vocabulary("applied deployed initialized installed provisioned")  # true of a broken object too
+_LACKING = {"unavailable", "unready", "unhealthy", "degraded"}
+_NOTHING = {"", "0", "false", "none", "nil", "<nil>", "null", "ok", "n/a", "-"}
 _PRESENT = {"ready", "available", "healthy", "updated"}
 _WANTED = {"desired", "expected", "total", "target"}
 _QUALIFIERS = {*_PRESENT, *_WANTED, "current", "count", "number", "scheduled"}
@@ -24,7 +27,7 @@ def read(item: Object, definition: Definition) -> Iterator[Sign]:
     status, one_off = item["status"], runs_to_completion(item["kind"])
     for path, part in parts(status):
         for key, value in part.items():
-            if not holds_conditions(key) and (sign := _read_field((*path, key), value, part, one_off)):
+            if not _is_conditions(key, value) and (sign := _read_field((*path, key), value, part, one_off)):
                 yield sign
         yield from _counts(path, part)
     for column in definition.columns:
@@ -32,6 +35,10 @@ def read(item: Object, definition: Definition) -> Iterator[Sign]:
         if value is not None and (found := _meaning_of_value(value, one_off)):
             yield Sign(found, f"{column.name} is {value}{_why(status)}", overall=True)
     yield from _replicas(item, definition)
+
+
+def _is_conditions(key: str, value: object) -> bool:
+    return holds_conditions(key) and not isinstance(value, str)
 
 
 def runs_to_completion(kind: str) -> bool:
@@ -50,21 +57,38 @@ def _read_field(path: tuple[str, ...], value: object, part: Object, one_off: boo
         return Sign(Meaning.BAD, text + _why(part), weak=True)  # only the reason says what the number means
     if (name[-1] in _STATES or "".join(name) in _FLAGS) and isinstance(value, str) and words.truth(value) is None:
         found = _meaning_of_value(value, one_off) if top or value.lower() != "unknown" else None
-        overall = len(name) == 1 and (top or (len(path) == 2 and _STATES.issuperset(words.split(path[0]))))
+        sums_up = top or (len(path) == 2 and _STATES.issuperset(words.split(path[0])))
+        overall = sums_up and len(name) == 1 and name != ["progress"]
         weak = not overall and (found is not Meaning.BAD or past)
         return Sign(found, text + _why(part), overall, weak) if found else None
     if _is_flag(name, value) or (not {*_FLAGS, *_SIZES}.isdisjoint(name) and _RATIO.fullmatch(str(value))):
         found, overall = _meaning_of_value(value, one_off), top and len(name) == 1
         return Sign(found, text + _why(part), overall, weak=not overall) if found else None
-    if top and "unavailable" in name and type(value) is int and value > 0 and "max" not in name:
+    if top and isinstance(value, bool) and (sign := _read_switch(name, value, text + _why(part))):
+        return sign
+    if top and _counts_what_lacks(name, value):
         return Sign(Meaning.WAITING, text)
     if _reports_errors(name, value):
         return Sign(Meaning.BAD, text, weak=past or not top or type(value) is int)
-    if top and name[-1] in ("message", "reason") and words.names_an_error(value):
+    if top and name[-1] in ("message", "reason") and words.meaning(value) is Meaning.BAD:
         return Sign(Meaning.BAD, text, weak=True)
     if path[-2:] in (("waiting", "reason"), ("terminated", "reason")) and words.meaning(value) is Meaning.BAD:
         return Sign(Meaning.BAD, text, weak=True)  # a copy of a container's state
     return None
+
+
+def _read_switch(name: list[str], value: bool, text: str) -> Sign | None:
+    """A boolean such as `provisioned` or `degraded`."""
+    if "".join(name) in _STEPS:
+        return Sign(Meaning.GOOD if value else Meaning.WAITING, text, weak=True)
+    bad = value and words.meaning(" ".join(name)) is Meaning.BAD and not words.names_an_error(" ".join(name))
+    return Sign(Meaning.BAD, text, weak=len(name) > 1) if bad else None
+
+
+def _counts_what_lacks(name: list[str], value: object) -> bool:
+    """As `unavailableReplicas` or `notReadyNodes` does, with a number or a list."""
+    lacking = not _LACKING.isdisjoint(name) or {"not", "ready"} <= set(name)
+    return lacking and "max" not in name and (isinstance(value, list) or (type(value) is int and value > 0))
 
 
 def _is_complaint(text: str) -> bool:
@@ -79,7 +103,13 @@ def _is_flag(name: list[str], value: object) -> bool:
 def _reports_errors(name: list[str], value: object) -> bool:
     about_errors = name[0] in words.ERRORS or name[-1] in words.ERRORS or name[:2] == ["last", "error"]
     setting = not {"time", "timestamp", "at", "domain", "domains", "policy", "threshold", "limit"}.isdisjoint(name)
-    return about_errors and not setting and str(value).lower() not in ("0", "false", "none", "nil", "<nil>", "ok")
+    return about_errors and not setting and not _is_nothing(value)
+
+
+def _is_nothing(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_nothing, value.values()))
+    return not value or str(value).lower() in _NOTHING
 
 
 def _meaning_of_value(value: object, one_off: bool) -> Meaning | None:
