@@ -13,6 +13,7 @@ from deployer.kube.health.endpoints import Endpoints
 from deployer.kube.health.interfaces import PlannedChange
 from deployer.kube.health.proof import GUARD, SERVICE, Proof, Prover
 from deployer.kube.health.scope import Scope
+from deployer.kube.health.unproven import by_kind
 from deployer.kube.health.verdicts import Snapshot, Verdict, crashed_lately
 from deployer.kube.objects.model import Object, Ref, dig, is_built_in, pod_template
 from deployer.kube.objects.traits import is_one_off
@@ -91,7 +92,7 @@ class ChangeTracker:
         items |= self._cluster.fetch(self._stubs(unjudged))
         workloads = [snapshot.item for snapshot, _ in seen.values()]
         proof = self._prover(baseline, seen).prove(list(filter(_needs_proof, items.values())), workloads)
-        doubts = [f"{r}: {v.unproven}" for r, (_, v) in seen.items() if v.unproven and r.id in baseline.changed]
+        doubts = by_kind({r: v.unproven for r, (_, v) in seen.items() if v.unproven and r.id in baseline.changed})
         proof.unproven = list(dict.fromkeys([*baseline.unproven, *doubts, *proof.unproven]))
         return proof
 

@@ -1,0 +1,24 @@
+"""The lines that name what could not be verified."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from deployer.kube.objects.model import Ref
+
+_MOST_NAMED = 3
+
+
+def by_kind(reasons: Mapping[Ref, str]) -> list[str]:
+    """One line for all the objects of a kind that share a reason, since a chart may hold dozens."""
+    groups: dict[tuple[object, str], list[Ref]] = defaultdict(list)
+    for ref, reason in reasons.items():
+        groups[ref.type, reason].append(ref)
+    return [f"{_subject(refs)}: {reason}" for (_, reason), refs in groups.items()]
+
+
+def _subject(refs: list[Ref]) -> str:
+    if len(refs) == 1:
+        return str(refs[0])
+    names = ", ".join(ref.name for ref in refs[:_MOST_NAMED])
+    more = f" and {len(refs) - _MOST_NAMED} more" if len(refs) > _MOST_NAMED else ""
+    return f"each of {len(refs)} {refs[0].kind} objects ({names}{more})"
