@@ -33,4 +33,4 @@ def test_it_ends_with_the_schedulers_reason_and_leaves_the_old_release_and_no_pi
         assert kube.names("jobs") == []
         assert {pod["metadata"]["uid"] for pod in kube.list("pods")} == before
 
-    assert helm.statuses() == ["deployed", "failed", "failed", "failed", "failed"]
+    assert helm.statuses() == ["superseded", "failed", *["failed", "superseded"] * 2, "failed", "deployed"]
