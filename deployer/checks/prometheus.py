@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 
+from deployer.checks import pod_patterns
 from deployer.checks.base import Check, CheckFailed, Subject
 from deployer.checks.settings import Period, WebAddress, trust
 from deployer.clock import describe
@@ -25,19 +26,23 @@ class _NoData(Exception):
     """There is nothing to judge yet."""
 
 
+class _NoRequests(_NoData):
+    """The server answers, and has nothing on the new version."""
+
+
 class PrometheusCheck(Check):
     """Measures a query over a window, against limits or against the stable version. No data is not a pass."""
 
     url: WebAddress
     """The server, without /api/v1."""
     query: Text
-    """PromQL. Every series that it gives must be within the limits."""
+    """PromQL. Every series that it gives must be within the limits. `$new_pods` is a pattern for their names."""
     max: FiniteFloat | None = None
     """The highest value that passes."""
     min: FiniteFloat | None = None
     """The lowest value that passes."""
     baseline: Text | None = None
-    """The same measure for the stable version, as one series."""
+    """The same measure for the stable version, as one series. `$stable_pods` is a pattern for their names."""
     max_ratio: FiniteFloat | None = Field(None, ge=0)
     """The value may be at most this many times the baseline."""
     min_ratio: FiniteFloat | None = Field(None, ge=0)
@@ -88,9 +93,13 @@ class PrometheusCheck(Check):
 
     def attempt(self, subject: Subject) -> str:
         context, compare = subject.context, self._compares(subject)
+        about = self.model_copy(update=pod_patterns.filled(subject, query=self.query, baseline=self.baseline))
         with self._session(subject) as session:
             context.clock.sleep(self.delay)
-            measured = self._watch(session, subject, compare)
+            try:
+                measured = about._watch(session, subject, compare)
+            except _NoRequests as gap:
+                return f"nothing to measure while the canaries get no requests: {gap}"
         if compare and _is_new(subject):
             context.journal.remember(_COMPARED, context.journal.attempt)
         return measured
@@ -103,7 +112,11 @@ class PrometheusCheck(Check):
             return True
         journal = subject.context.journal
         replaces = journal.last_good is not None and journal.last_good.id != subject.version.id
-        return _is_new(subject) and replaces and journal.memo.get(_COMPARED) != journal.attempt
+        due = _is_new(subject) and replaces and journal.memo.get(_COMPARED) != journal.attempt
+        if due and pod_patterns.STABLE in self.baseline:
+            subject.context.warn(f"`{self.describe()}` has no baseline: no stable pods ran beside it under requests")
+            return False
+        return due
 
     def _watch(self, session: Session, subject: Subject, compare: bool) -> str:
         context, clock = subject.context, subject.context.clock
@@ -123,6 +136,8 @@ class PrometheusCheck(Check):
                 within, said = self._measure(session, compare, tentative)
             except _NoData as gap:
                 said = str(gap)
+                if isinstance(gap, _NoRequests) and _gets_no_requests(subject):
+                    raise
                 if clock.monotonic() - seen_at >= self.no_data_for:
                     cause = f"no data for {describe(self.no_data_for)} (no_data_for): {said}"
                     raise CheckFailed(cause, "\n".join(log)) from None
@@ -217,11 +232,17 @@ class PrometheusCheck(Check):
             values = _series(answer["data"], what)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise CheckFailed(f"{url} answered {response.status_code}, and not with a query's numbers") from None
+        gap = _NoRequests if what == "query" else _NoData
         if not values:
-            raise _NoData(f"the {what} gives no series")
+            raise gap(f"the {what} gives no series")
         if any(map(math.isnan, values.values())):
-            raise _NoData(f"the {what} gives NaN, as a ratio does with no traffic")
+            raise gap(f"the {what} gives NaN, as a ratio does with no traffic")
         return values
+
+
+def _gets_no_requests(subject: Subject) -> bool:
+    at_canaries = any(instance.canary for instance in subject.instances)
+    return at_canaries and subject.target.observe(subject.version).canary_traffic == 0
 
 
 def _is_new(subject: Subject) -> bool:

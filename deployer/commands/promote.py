@@ -13,6 +13,7 @@ from deployer.engine.step import Step
 from deployer.engine.verify import impatient, verify
 from deployer.errors import Failed, Refused
 from deployer.report.result import Outcome
+from deployer.state.release import Release
 from deployer.state.transitions import GOOD, RESUMABLE, Status
 
 
@@ -24,7 +25,7 @@ def promote(session: Session, release: int | None = None) -> Ending:
     if release is not None and release != newest:
         found = f"the newest is release {newest}" if newest else "there is no release"
         raise Refused("other-release", f"asked to promote release {release}, but {found}")
-    waiting = {step.name for step, entry in entries if entry.paused}
+    waiting = {step.name for step, entry in entries if entry.paused or _was_left_at_canaries(step, entry)}
     statuses = {entry.status for _, entry in entries}
     if not waiting or statuses == {Status.DEPLOYED} or statuses - {*GOOD, *RESUMABLE}:
         # A release with no canaries is complete already, and a pipeline that promotes it must not fail.
@@ -38,6 +39,13 @@ def promote(session: Session, release: int | None = None) -> Ending:
         advice = "Promote from the same files, variables and secrets, or reject it with `deployer rollback`"
         raise Refused("other-release", f"release {newest} was rendered from other input than this. {advice}")
     return run_release(session, loaded, number, removed, approved=waiting)
+
+
+def _was_left_at_canaries(step: Step, entry: Release) -> bool:
+    """Its run was killed at an earlier stage. The later stages still run, with their checks."""
+    if entry.status is not Status.APPLYING or entry.kind != "run" or entry.version is None:
+        return False
+    return any(instance.canary for instance in step.target.observe(entry.version).instances)
 
 
 def _confirm_complete(step: Step) -> Conclusion:

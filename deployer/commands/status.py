@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from deployer.contracts.values import Instance, State, Version
-from deployer.engine.check import run_checks
+from deployer.engine.check import MEASURED, run_checks
 from deployer.engine.conclusion import Conclusion, Ending
 from deployer.engine.drift import outside_changes
 from deployer.engine.guards import retired_secret
@@ -92,6 +92,9 @@ def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
     last, serving, lines = step.record.last, judged.live, []
     instances = state.live.seen.instances if state.live and not step.target.runs_to_completion else ()
     waiting = last if last and last.status is Status.AWAITING_PROMOTION else None
+    if last and last.status is Status.APPLYING and any(i.canary for i in instances):
+        waiting = last  # at an earlier stage
+    share = state.live.seen.canary_traffic if waiting and state.live else None
     if waiting and waiting.previous and serving:
         serving = waiting.previous.version
     canaries = [i for i in instances if i.canary or (waiting and i.current)]
@@ -99,16 +102,17 @@ def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
     changes = outside_changes(step, state.live)
     release = _release_of(step, serving)
     if images:
-        lines.append(f"image: {', '.join(images)}")
+        lines.append(f"image: {', '.join([*images, *([] if share is None else [f'{100 - share}% of requests'])])}")
     if release:
         lines.append(f"release {release.number}, deployed {origin(release)}")
         lines += [f"variables: {variables_text(release)}"] if release.variables else []
     if waiting and state.live:
-        share = state.live.seen.canary_traffic
         remarks = [*_images(canaries), *([] if share is None else [f"{share}% of requests"])]
         label = f"release {waiting.number}, {state.live.version.label}" if canaries else f"release {waiting.number}"
         lines.append(f"{'canaries' if canaries else 'waiting'}: {', '.join([label, *remarks])}")
         lines += [f"  {text}" for text in (variables_text(waiting), origin(waiting)) if text]
+        measured = step.journal.memo.get(MEASURED, {})
+        lines += [f"  measured: {line}" for line in measured.get("lines", ()) if measured["release"] == waiting.number]
     lines += [f"changed outside deployer: {change}" for change in changes]
     if last and last is not release and last is not waiting:
         lines.append(f"latest: {release_line(last)}")
@@ -118,6 +122,7 @@ def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
         "live_release": release_fields(release) if release else None,
         "images": images,
         "canary_images": _images(canaries),
+        "canary_traffic": share,
         "outside_changes": changes,
     }
     findings = [*lines, *_way_back(step), *state.lines]

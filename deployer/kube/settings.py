@@ -20,6 +20,12 @@ def _canary_step(step: str) -> str:
     return step
 
 
+def _share(share: str) -> str:
+    if not re.fullmatch(r"([1-9]?[0-9]|100)%", share):
+        raise ValueError("expected a share of the requests, from 0% to 100%")
+    return share
+
+
 class Match(Settings):
     """A test of an object: one condition, or one field."""
 
@@ -50,11 +56,27 @@ class HealthRule(Settings):
 
 class Canary(Settings):
     steps: Annotated[list[Annotated[Text, AfterValidator(_canary_step)]], Field(min_length=1)] = ["1"]
-    """How many canary pods run at each step: a number, or a share of the Deployment's replicas."""
+    """How many canary pods run at each stage: a number, or a share of the workload's replicas."""
+    traffic: Annotated[list[Annotated[Text, AfterValidator(_share)]], Field(min_length=1)] | None = None
+    """In place of `steps`, the canaries' share of requests at each stage. Only 0% and 100% need no HTTPRoute."""
+    pause: Duration = 0.0
+    """How long each stage is held, while health is watched and the checks are repeated."""
     deployments: Texts | None = None
-    """The Deployments that get canaries. Default: each one whose pods change."""
+    """The Deployments and StatefulSets that get canaries. Default: each one whose pods change."""
     drain: Duration = 3.0
-    """How long canary pods go on serving after they have left their Services."""
+    """How long pods go on serving after requests have been taken off them."""
+
+    @property
+    def shares(self) -> list[int]:
+        return [int(share[:-1]) for share in self.traffic or ()]
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.traffic and "steps" in self.model_fields_set:
+            raise ValueError("give either `steps` or `traffic`")
+        if self.shares != sorted(set(self.shares)):
+            raise ValueError("each share in `traffic` must be larger than the one before")
+        return self
 
 
 class Rolling(Settings):
@@ -81,6 +103,8 @@ class ClusterSettings(Settings):
     """Default: KUBECONFIG, else ~/.kube/config, else the account of the pod that deployer runs in."""
     health: list[HealthRule] = []
     """Rules that replace the built-in ones, mostly for custom resources."""
+    canary: Canary | None = None
+    """Try a change on a few pods, or on a share of the requests, first."""
     cordon: bool = False
     """Keep the replacement of a recreated pod off its node, by cordoning that meanwhile."""
     reach: Literal["auto", "direct", "port-forward"] = "auto"

@@ -1,5 +1,6 @@
 """The view on a terminal: finished lines scroll up, and each step under way has a table below them."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,6 +17,7 @@ from deployer.report.masking import inert
 from deployer.report.streams import progress_lines
 
 _MOST_INSTANCES = 12
+_BAR_WIDTH = 20
 _EVENT_STYLES = {"warning": "yellow", "log": "dim", "phase": "bold", "failure": "red", "check": "green"}
 _DIFF_STYLES = {"+": "green", "-": "red"}
 _STATE_STYLES = {"healthy": "green", "done": "green", "sick": "red", "starting": "yellow"}
@@ -25,6 +27,7 @@ _STATE_STYLES = {"healthy": "green", "done": "green", "sick": "red", "starting":
 class _Activity:
     line: str
     instances: Sequence[dict[str, Any]] = ()
+    share: int | None = None  # the percentage of requests that canaries get
     since: float = field(default_factory=time.monotonic)
     spinner: Spinner = field(default_factory=lambda: Spinner("dots"))
 
@@ -48,11 +51,11 @@ class LiveProgress:
         elif kind == "step":
             self._steps.pop(step, None)
         elif kind == "progress" and lines:
-            self._steps[step] = replace(
-                self._steps.get(step, _Activity("")), line=lines[0], instances=event["instances"]
-            )
+            known, share = self._steps.get(step, _Activity("")), event.get("canary_traffic")
+            self._steps[step] = replace(known, line=lines[0], instances=event["instances"], share=share)
         elif kind == "phase" and lines and event["phase"] != "preflight":
-            self._steps[step] = _Activity(lines[0])
+            at_stage = event["phase"] in ("check", "pause") and step in self._steps
+            self._steps[step] = _Activity(lines[0], share=self._steps[step].share if at_stage else None)
         if kind != "progress" and not (kind == "waiting" and self._steps):
             for line in lines:
                 sign = line.removeprefix(f"[{step}] ")[:1] if kind == "diff" else ""
@@ -72,8 +75,18 @@ class LiveProgress:
             frame = activity.spinner.render(now)
             assert isinstance(frame, Text)
             yield Text.assemble(frame, elapsed, activity.line, no_wrap=True, overflow="ellipsis")
-            if activity.instances and room > 1:
-                yield from _rows(activity.instances, room)
+            left = room
+            if activity.share is not None and room > 0:
+                yield _shares(activity.share)
+                left -= 1
+            if activity.instances and left > 1:
+                yield from _rows(activity.instances, left)
+
+
+def _shares(share: int) -> Text:
+    filled = math.ceil(share * _BAR_WIDTH / 100)
+    bar = [("#" * filled, "yellow"), ("-" * (_BAR_WIDTH - filled), "dim")]
+    return Text.assemble("      requests  ", *bar, f"  canary {share}%, stable {100 - share}%", no_wrap=True)
 
 
 def _rows(instances: Sequence[dict[str, Any]], room: int) -> Iterator[Text]:

@@ -6,6 +6,7 @@ from datetime import datetime
 from deployer.report.events import Event
 
 _MOST_INSTANCES = 200
+_MOST_CHECKS = 200
 
 
 @dataclass
@@ -38,14 +39,37 @@ class Lane:
             span.end = at
 
 
+@dataclass(frozen=True)
+class Measurement:
+    at: float
+    share: int | None  # the percentage of requests that the canaries had
+    check: str
+    result: str
+
+
 @dataclass
 class StepLanes:
     phases: Lane
     instances: dict[str, Lane] = field(default_factory=dict)
     failures: list[Span] = field(default_factory=list)
+    shares: Lane = field(default_factory=lambda: Lane("requests"))
+    measurements: list[Measurement] = field(default_factory=list)
+    share: int | None = None
+
+    def shift(self, share: int | None, at: float) -> None:
+        if share != self.share:
+            self.share = share
+            self.shares.close(at)
+            if share is not None:
+                self.shares.begin(f"{share}%", f"canary {share}%, stable {100 - share}%", at)
+
+    def measure(self, result: str, at: float) -> None:
+        check = next((span.detail for span in reversed(self.phases.spans) if span.kind == "check"), "")
+        if len(self.measurements) < _MOST_CHECKS:
+            self.measurements.append(Measurement(at, self.share, check.removeprefix("checking "), result))
 
     def close(self, at: float) -> None:
-        for lane in (self.phases, *self.instances.values()):
+        for lane in (self.phases, self.shares, *self.instances.values()):
             lane.close(at)
 
     def observe(self, event: Event, at: float) -> None:
@@ -76,7 +100,7 @@ class Timeline:
         if kind == "result":
             for lanes in self.steps.values():
                 lanes.close(at)
-        elif event["step"] and kind in ("phase", "progress", "failure", "step"):
+        elif event["step"] and kind in ("phase", "progress", "check", "failure", "step"):
             self._add_to_step(self.steps.setdefault(event["step"], StepLanes(Lane(event["step"]))), event, at)
 
     def _add_to_step(self, lanes: StepLanes, event: Event, at: float) -> None:
@@ -87,7 +111,11 @@ class Timeline:
                 self._in_preflight.pop().close(at)
         if event["event"] == "phase":
             lanes.phases.begin(event["phase"], event["message"], at)
+        elif event["event"] == "check":
+            lanes.measure(event["message"], at)
         elif event["event"] == "failure":
+            if event.get("reason") == "check-failed":
+                lanes.measure(event["message"], at)
             lanes.failures.append(Span("failure", event["message"], at, at))
         elif event["event"] == "step":
             lanes.close(at)
@@ -96,3 +124,6 @@ class Timeline:
             if current is None or (event["instances"] and current.kind in ("apply", "check", "wait")):
                 lanes.phases.begin("wait", event["message"], at)
             lanes.observe(event, at)
+            # The waits within a promotion or a rollback say nothing of the share, which then is on the move.
+            if event.get("canary_traffic") is not None or (current and current.kind in ("promote", "rollback")):
+                lanes.shift(event.get("canary_traffic"), at)

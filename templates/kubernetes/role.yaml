@@ -31,8 +31,9 @@ rules:
   - { apiGroups: [""], resources: [pods/portforward], verbs: [get, create] }
   # Seeing that canaries have left their Services, and that no route needs a Service that would be pruned.
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list] }
-  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [list] }
   - { apiGroups: [route.openshift.io], resources: [routes], verbs: [list] }
+  # The same for HTTPRoutes. `get` and `patch` are only for `canary.traffic`.
+  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, patch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

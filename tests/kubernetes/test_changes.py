@@ -1,15 +1,14 @@
-"""Drift, diffs, canary steps, references and room to surge."""
+"""Drift, diffs, references and room to surge."""
 
 from types import SimpleNamespace
 
 import pytest
 
-from deployer.kube.delivery import canary, diffs
+from deployer.kube.delivery import diffs
 from deployer.kube.health import surge
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import ownership, references
 from deployer.kube.objects.model import replaced
-from deployer.kube.settings import Canary
 from deployer.report.events import Reporter
 
 
@@ -70,34 +69,6 @@ def test_a_diff_shows_neither_secret_data_nor_the_value_that_a_secret_replaces()
 def test_a_diff_of_a_file_shows_its_changed_lines():
     old, new = (item("ConfigMap", data={"app.ini": f"a=1\nb={b}\nc=3"}) for b in (1, 2))
     assert describe(old, new) == ["~   data.app.ini:", "-     b=1", "+     b=2"]
-
-
-def test_canary_steps_hold_back_all_that_the_stable_pods_feel():
-    new = deployment(5, "web:2", envFrom=[{"configMapRef": {"name": name}} for name in ("changed", "added")])
-    changes = [
-        Change(new, deployment(5), Action.UPDATE, new),
-        Change(item("ConfigMap", "changed"), item("ConfigMap", "changed"), Action.UPDATE),
-        Change(item("ConfigMap", "added"), None, Action.CREATE),
-        Change(item("Service"), item("Service"), Action.UPDATE),
-    ]
-    stages = canary.stages(changes, Canary(steps=["1", "10%", "50%"]))
-    assert sorted(map(str, stages[0])) == [
-        "ConfigMap/added",
-        "ConfigMap/changed-deployer-canary",
-        "Deployment/web-deployer-canary",
-    ]
-    canaries = [list(stage.values())[-1] for stage in stages]
-    assert [found["spec"]["replicas"] for found in canaries] == [1, 3]
-    assert {ref.name for ref in references.config_of(canaries[0])} == {"added", "changed-deployer-canary"}
-    assert {ref.name for ref in references.config_of(new)} == {"added", "changed"}
-
-
-def test_only_new_pods_of_a_running_deployment_get_canaries():
-    changes = [
-        Change(deployment(9), deployment(), Action.UPDATE, deployment(9)),
-        Change(deployment(), None, Action.CREATE),
-    ]
-    assert canary.stages(changes, Canary()) == []
 
 
 def test_every_place_where_a_pod_names_config():

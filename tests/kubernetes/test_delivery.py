@@ -4,15 +4,15 @@ import pytest
 from pydantic import ValidationError
 
 from deployer.errors import Invalid
-from deployer.kube.delivery import canary, restarts, waves
+from deployer.kube.delivery import restarts, waves
 from deployer.kube.delivery.bundles import bundle_of
+from deployer.kube.delivery.canary import copies, holding
 from deployer.kube.kinds import definitions
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import order, schemas, takeover
 from deployer.kube.objects.manifests import Manifests
 from deployer.kube.objects.model import Ref, replaced
 from deployer.kube.objects.order import Phase
-from deployer.kube.settings import Canary
 from deployer.targets.kubernetes import identity, stamping
 from deployer.targets.kubernetes.settings import KubernetesSettings
 
@@ -130,9 +130,9 @@ def test_canaries_follow_earlier_waves_and_precede_later_ones(held, first):
         return Change(new, old, Action.UPDATE, new)
 
     changes = [changed("StatefulSet", "db", "1"), changed("Job", "migrate", "2"), changed("Deployment", "web", "3")]
-    (stage,) = canary.stages([*changes, changed("Job", "smoke", "4")], Canary(), held=held)
-    assert [ref.name for ref in stage] == [*first, "web-deployer-canary"]
-    assert order.position_of(list(stage.values())[-1])[:2] == (Phase.MAIN, 3)
+    ahead, _ = holding.ahead_of(changes[-1:], [*changes, changed("Job", "smoke", "4")], held=held)
+    assert [manifest["metadata"]["name"] for manifest in ahead] == first
+    assert order.position_of(copies.copy_of(changes[-1].manifest))[:2] == (Phase.MAIN, 3)
 
 
 def definition(spec, *more_versions):

@@ -96,6 +96,17 @@ class ChangeTracker:
         proof.unproven = list(dict.fromkeys([*baseline.unproven, *doubts, *proof.unproven]))
         return proof
 
+    def lost_ports(self, copies: Mapping[Ref, Object]) -> list[str]:
+        before = self.baseline.ports if self.baseline else {}
+        answers = self._endpoints.try_ports(list(copies.values()), [])
+        return [
+            services.describe(Ref.of(copy), port, answer)
+            for ref, copy in copies.items()
+            for port, answer in answers[Ref.of(copy)].items()
+            if answer.state in (services.PortState.CLOSED, services.PortState.NO_PODS)
+            and before.get(ref.id, {}).get(port.key, ("", None))[1] in services.WORKING
+        ]
+
     def _take_in(
         self, baseline: Baseline, changes: Sequence[PlannedChange], seen: Seen, *, fresh: bool, more: bool
     ) -> None:

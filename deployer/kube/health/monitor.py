@@ -90,6 +90,14 @@ class Monitor:
         if (ref := Ref.of(answer)).group == "apps":
             self._pod_specs[ref] = dig(pod_template(answer), "spec")
 
+    def expect_other_pods(self, ref: Ref) -> None:
+        """This run is about to change the workload's template by other means than an apply."""
+        self._pod_specs.pop(ref, None)
+
+    def lost_ports(self, copies: Mapping[Ref, Object]) -> list[str]:
+        """The ports of these Services that worked before the run, and do not work through their copies."""
+        return self._changes.lost_ports(copies)
+
     def unproven(self, reason: str) -> None:
         """After `begin`: name a change that nothing will prove."""
         self._changes.mark_unproven(reason)

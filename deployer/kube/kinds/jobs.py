@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from deployer.contracts.context import Journal
 from deployer.contracts.values import Observation, State, digest
+from deployer.kube.client.cluster import Cluster
 from deployer.kube.delivery.restarts import stamp_of
 from deployer.kube.health import builtin, pods
 from deployer.kube.health.cluster_view import ClusterView
@@ -65,8 +66,17 @@ def is_finished(live: Object) -> bool:
 def conclude(manifest: Object, live: Object | None, applier: ApplyContext, *, done: bool) -> None:
     journal = applier.context.journal
     journal.remember(_NOTE + Ref.of(manifest).id, {**note_on(manifest, journal), "state": "done" if done else "failed"})
+    release_ttl(manifest, live, applier.cluster)
+
+
+def with_held_ttl(manifest: Object) -> Object:
+    ttl = dig(manifest, *_TTL)
+    return replaced(manifest, _TTL, max(ttl, _HELD_TTL)) if isinstance(ttl, int) else manifest
+
+
+def release_ttl(manifest: Object, live: Object | None, cluster: Cluster) -> None:
     if live and is_finished(live) and dig(manifest, *_TTL) is not None:
-        applier.cluster.patch(live, replaced({}, _TTL, dig(manifest, *_TTL)))
+        cluster.patch(live, replaced({}, _TTL, dig(manifest, *_TTL)))
 
 
 def forget_others(kept: Iterable[str], journal: Journal) -> None:
@@ -131,9 +141,7 @@ class OneOff(Workload):
             annotations = {HELM_RELEASE: None, **marks["annotations"]}
             applier.cluster.patch(change.live, {"metadata": {"labels": marks["labels"], "annotations": annotations}})
             return None
-        if isinstance(ttl := dig(manifest, *_TTL), int):
-            manifest = replaced(manifest, _TTL, max(ttl, _HELD_TTL))
-        return applier.carry_out(replace(change, manifest=manifest))
+        return applier.carry_out(replace(change, manifest=with_held_ttl(manifest)))
 
     def halt(self, manifest: Object, applier: ApplyContext) -> None:
         """What runs is left to finish. What has not begun goes, or it would start against the old version."""

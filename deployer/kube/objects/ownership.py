@@ -21,6 +21,7 @@ from deployer.kube.objects.model import (
 )
 
 MANAGER = "deployer"
+CANARY_MANAGER = "deployer-canary"  # of fields that are changed only while there are canaries
 OWNER = "deployer/owner"  # an annotation: the plan and the step, for people and for commands with no plan
 OWNER_LABEL = "deployer/step"
 APPLIED = "deployer/applied"  # the digest of the manifest, so that a dropped field is noticed too
@@ -79,7 +80,7 @@ def went_to_a_plan(live: Object) -> bool:
 
 def is_by_hand(manager: str) -> bool:
     """A person with kubectl, or deployer itself, and not a controller that would change the field back."""
-    return manager in (MANAGER, "oc", *KUBECTL_APPLY) or manager.startswith("kubectl-")
+    return manager in (MANAGER, CANARY_MANAGER, "oc", *KUBECTL_APPLY) or manager.startswith("kubectl-")
 
 
 def our_fields(live: Object) -> Object:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from deployer.contracts.values import Diff, Finding, Version
 from deployer.errors import Refused
+from deployer.kube.delivery.canary.planning import Staging
 from deployer.kube.health.monitor import Monitor
 from deployer.targets.helm import adoption, crds, diff_lines
 from deployer.targets.helm.binary import Helm
+from deployer.targets.helm.canaries import HelmCanaries
 from deployer.targets.helm.charts import Chart
 from deployer.targets.helm.dry_run import dry_run
 from deployer.targets.helm.operations import Operator
@@ -15,16 +17,25 @@ from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision
 from deployer.targets.helm.settings import HelmSettings
 from deployer.targets.helm.upgrade import Upgrade
-from deployer.targets.helm.versions import HelmData
+from deployer.targets.helm.versions import HelmData, amended
 
 
 class Deploy:
     def __init__(
-        self, chart: Chart, settings: HelmSettings, release: Release, helm: Helm, operator: Operator, monitor: Monitor
+        self,
+        chart: Chart,
+        settings: HelmSettings,
+        release: Release,
+        helm: Helm,
+        operator: Operator,
+        monitor: Monitor,
+        canaries: HelmCanaries,
     ) -> None:
         self.unreleased: Revision | None = None  # what kubectl deployed, while there is no release
         self.definitions: Sequence[str] = ()  # those that were installed or widened
         self._preview: Preview | None = None  # by the last preflight
+        self._staging = Staging()  # for that preview
+        self._canaries = canaries
         self._chart = chart
         self._settings = settings
         self._release = release
@@ -57,7 +68,7 @@ class Deploy:
         preview, live = self.preview, self._release.live()
         headline = diff_lines.headline(self._release.name, live, preview.model)
         if not self._is_in_place(preview):
-            return Diff(True, [headline, *preview.lines, *preview.hook_lines])
+            return Diff(True, [headline, *preview.lines, *preview.hook_lines, *self._staging.lines])
         if preview.crds:
             return Diff(True, [headline, *preview.lines])
         if live and self._has_this_input(live):
@@ -77,10 +88,37 @@ class Deploy:
         self._preview = None
         for line in preview.restarts.unproven:
             self._monitor.unproven(line)
+        if noted and self._canaries.is_outdated(noted):
+            noted = None
+        if noted is None:
+            self._canaries.make_way()
+            self._canaries.runner.retreat()
+            if self._staging.stages:
+                data = HelmData(0, self._chart.digest, definitions=tuple(self.definitions))
+                noted = self._canaries.version_for(preview.model, self._staging, data)
+            elif self._settings.canary:
+                self._context.say("no canaries: no running workload that can have them gets new pods")
+        if noted and HelmData.of(noted).beside and not self._canaries.advance(noted, preview.model):
+            return noted
+        return self._upgrade(preview)
+
+    def promote(self, version: Version) -> Version:
+        data = HelmData.of(version)
+        version = amended(version, stages=data.stages[1:], closing=None if data.stages[1:] else data.stages[0])
+        if not self._canaries.advance(version, None):
+            return version
+        self.definitions, preview = data.definitions, self._look_again()
+        self._preview = None
+        return self._upgrade(preview)
+
+    def _upgrade(self, preview: Preview) -> Version:
         upgrade = Upgrade(self._release, self._helm, self._operator, self._chart)
         if self._is_in_place(preview) and not upgrade.has_begun and (live := self._release.live()):
-            return live.version(self._chart.digest, definitions=self.definitions)
-        return upgrade.carry_out(preview, self.definitions)
+            version = live.version(self._chart.digest, definitions=self.definitions)
+        else:
+            version = upgrade.carry_out(preview, self.definitions, self._canaries.hooks.done)
+        self._canaries.runner.hand_over(self._release.manifests(preview.model).values(), promoted=True)
+        return version
 
     def _look(self) -> Preview:
         if self._preview:  # an earlier step may have brought new kinds since
@@ -104,7 +142,10 @@ class Deploy:
 
     def _examine(self, model: Revision) -> Preview:
         examiner = Examiner(self._release, self._monitor, self._helm, self._settings, model, self.unreleased)
-        return examiner.examine(self._chart)
+        preview = examiner.examine(self._chart)
+        self._staging = self._canaries.plan(preview, self.unreleased)
+        preview.findings += self._staging.findings
+        return preview
 
     def _has_this_input(self, revision: Revision) -> bool:
         """Not by what it renders to, which may have a random password or the revision's number in it."""

@@ -34,6 +34,7 @@ class Operation:
     name: str  # install, upgrade or rollback
     prepare: Callable[[], Command]  # before each try
     on_revision: Callable[[Revision], None] = lambda revision: None
+    ran: frozenset[str] = frozenset()  # the keys of the hooks that ran before the canaries
 
 
 class Operator:
@@ -148,9 +149,9 @@ class Operator:
             model, before = operation.model, f"pre-{name}"
             # Helm's wait would never end for an object that was sick before, so deployer waits and runs the hooks.
             stuck = self._hooks_wait and self._monitor.has_old_faults and model.hooks_for(f"post-{name}")
-            by_hand = bool(done or stuck)
+            by_hand = bool(done or stuck or operation.ran)
             if done and tries and any(hook.phase for hook in tries[-1].hooks):
-                self.hooks.run_rest(tries[-1], before, done)
+                self.hooks.run_rest(tries[-1], before, done | operation.ran)
             elif not done:
                 self.hooks.make_way([hook for hook in model.hooks if {before, f"post-{name}"} & {*hook.events}])
                 if by_hand and model.hooks_for(before):
@@ -176,8 +177,9 @@ class Operator:
         what = f"Rollback to {operation.model.number}" if name == "rollback" else f"Preparing {name}"
         pending = self._release.add_like(operation.model, f"pending-{name}", what, {RUN: run})
         operation.on_revision(pending)
-        finished = self.hooks.run_rest(pending, f"pre-{name}", ())
-        self._announce(operation, name, tries, {hook.key for hook in finished.hooks if hook.phase}, pending.number)
+        finished = self.hooks.run_rest(pending, f"pre-{name}", operation.ran)
+        done = {hook.key for hook in finished.hooks if hook.phase} | operation.ran
+        self._announce(operation, name, tries, done, pending.number)
         self._release.delete(finished)
 
     def _announce(

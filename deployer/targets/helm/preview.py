@@ -7,6 +7,7 @@ from deployer import parallel
 from deployer.contracts.values import Finding
 from deployer.kube.delivery import diffs, refusals, restarts
 from deployer.kube.delivery.applier import Applier
+from deployer.kube.delivery.canary.edits import Edits
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Action, Change
@@ -66,7 +67,7 @@ class Examiner:
         self._layers = baselines.since_deployed(revisions)
         layers, self._wanted = list(map(release.parts, self._layers)), release.manifests(model)
         known = {ref: part.manifest for layer in layers for ref, part in layer.items()}
-        self._found = release.cluster.fetch({**known, **self._wanted}.values())
+        self._found = Edits(release.cluster).each_unedited(release.cluster.fetch({**known, **self._wanted}.values()))
         self._before = {ref: part.manifest for ref, part in baselines.present(layers, self._found).items()}
         for item in self._found.values():
             hide_secret(item, context.hide)

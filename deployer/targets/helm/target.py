@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from deployer.contracts.protocols import Destroys, Prunes
-from deployer.contracts.store import Location
+from deployer.contracts.protocols import Canaries, Destroys, Prunes
+from deployer.contracts.store import LocalStore, Location
 from deployer.contracts.values import (
     Adopted,
     Diff,
@@ -25,6 +25,7 @@ from deployer.kube.client.cluster import Cluster
 from deployer.kube.client.store import ClusterStore
 from deployer.kube.delivery import additions, preflight
 from deployer.kube.delivery.applier import Applier
+from deployer.kube.delivery.bundles import Bundles, LocalBundles
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import definitions
 from deployer.kube.kinds.catalog import kind_of
@@ -42,6 +43,7 @@ from deployer.targets.helm import (
     records,
 )
 from deployer.targets.helm.binary import Helm, with_helm_defaults
+from deployer.targets.helm.canaries import HelmCanaries
 from deployer.targets.helm.deploy import Deploy
 from deployer.targets.helm.observing import Observer
 from deployer.targets.helm.operations import Operator
@@ -59,7 +61,7 @@ GUARDS = {
 }
 
 
-class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
+class HelmTarget(ClusterTarget[HelmSettings], Canaries, Prunes, Destroys):
     settings_type = HelmSettings
     guards = GUARDS
 
@@ -91,7 +93,7 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
         creates = self.settings.create_namespace and self._chart is not None
         store = ClusterStore(self.cluster, records.store_name(self._name), lambda: home if creates else None)
         label = f"the release {self._name} in the namespace {namespace} at {server}"
-        return Location(f"helm {server} {namespace} {self._name}", label, store, self._name, namespace)
+        return Location(self._key, label, store, self._name, namespace)
 
     def records(self) -> Sequence[Recorded]:
         only_here = self.settings.namespace or self.context.policy.has_plan
@@ -112,13 +114,15 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
         if self._unreleased:
             return replace(self._unreleased.version(), label="what kubectl deployed")
         revision = in_place(revisions)
-        return self._release.version_of(revision) if revision else None
+        return self._canaries.waiting(revision) or (self._release.version_of(revision) if revision else None)
 
     def restore_point(self, live: Version) -> Version | None:
         if self._unreleased:
             stored = self._deploy.store_unreleased(self._unreleased)
             self._newest_seen = stored.number
             return stored.version()
+        if HelmData.of(live).beside and (stable := self._release.live()):
+            live = self._release.version_of(stable)
         seen, revisions = self.observe(live), self._release.revisions()
         if seen.state is State.HEALTHY or (revision := with_id(revisions, live)) is None:
             return live
@@ -135,7 +139,13 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
         self._operator.require_unchanged_since(self._newest_seen)
         return self._deploy.apply()
 
+    def promote(self, version: Version) -> Version:
+        self._operator.require_unchanged_since(self._newest_seen)
+        return self._deploy.promote(version) if HelmData.of(version).stages else version
+
     def observe(self, version: Version) -> Observation:
+        if HelmData.of(version).beside:
+            return self._canaries.observe(version)
         return self._observer.observe(version, self._unreleased)
 
     def outside_changes(self, version: Version) -> Sequence[str]:
@@ -146,12 +156,13 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
         additions.remove(self.cluster, self._release.manifests(self._release.live()), manager="helm")
 
     def signals(self, version: Version) -> Sequence[Signal]:
-        return self._observer.signals(version)
+        return (self._canaries if HelmData.of(version).beside else self._observer).signals(version)
 
     def run_chart_tests(self, names: Collection[str]) -> Sequence[str]:
         return chart_tests.run(self._release, Monitor(self.cluster, (), kind_of), names)
 
     def commit(self, version: Version) -> None:
+        self._canaries.remove()
         self._operator.forget()
         self.context.journal.remember(ADOPTED, None)
         self._remover.claim()
@@ -175,17 +186,22 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
         self._operator.require_unchanged_since(self._newest_seen, failed, to)
         self._operator.clear_the_way()
         drifted = failed is not None and failed.id == to.id and bool(self.outside_changes(to))
-        return self._rollback.carry_out(to, drifted=drifted)
+        self._canaries.make_way()
+        restored = self._rollback.carry_out(to, drifted=drifted)
+        self._canaries.runner.hand_over(self._release.manifests(self._release.live()).values(), promoted=False)
+        return restored
 
     def withdraw(self, version: Version | None) -> None:
         self._operator.require_unchanged_since(self._newest_seen, version)
         self._operator.clear_the_way()
+        self._canaries.remove()
         self._remover.withdraw(spared=self.context.journal.memo.get(ADOPTED, ()))
 
     def irreversible(self, version: Version | None) -> Sequence[str]:
         names = HelmData.of(version).definitions if version else self._deploy.definitions if self._chart else ()
         kept = [definitions.not_undone(Ref("apiextensions.k8s.io", crds.CRD, "", name)) for name in names]
-        return [*(self._observer.work_done(version) if version else ()), *kept]
+        work = [*self._canaries.work_done(), *(self._observer.work_done(version) if version else ())]
+        return [*dict.fromkeys(work), *kept]
 
     def leftovers(self, live: Version | None, earlier: Sequence[Version]) -> Sequence[Leftover]:
         return self._remover.leftovers(earlier, self._deploy.coming if live is None and self._chart else None)
@@ -202,6 +218,7 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
 
     def destroy(self) -> None:
         self._operator.settle()
+        self._canaries.remove()
         self._remover.destroy(self._to_destroy)
 
     @property
@@ -237,7 +254,20 @@ class HelmTarget(ClusterTarget[HelmSettings], Prunes, Destroys):
     @cached_property
     def _deploy(self) -> Deploy:
         assert self._chart
-        return Deploy(self._chart, self.settings, self._release, self._helm, self._operator, self.monitor)
+        return Deploy(
+            self._chart, self.settings, self._release, self._helm, self._operator, self.monitor, self._canaries
+        )
+
+    @cached_property
+    def _key(self) -> str:
+        return f"helm {self.cluster.connection.server} {self.cluster.namespace} {self._name}"
+
+    @cached_property
+    def _canaries(self) -> HelmCanaries:
+        name, local = records.store_name(self._name), self.context.policy.local_state
+        kept = LocalBundles(self.cluster, name, LocalStore(self._key).folder) if local else Bundles(self.cluster, name)
+        applier = Applier(self.monitor, self.settings, self._release.owner, kind_of, {})
+        return HelmCanaries(self._release, self._operator, applier, kept)
 
     @cached_property
     def _rollback(self) -> Rollback:

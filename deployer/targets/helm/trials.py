@@ -65,6 +65,13 @@ def attempt(manifest: Object, live: Object | None, release: Release) -> Trial:
     return trial
 
 
+def apply_as_helm(manifest: Object, release: Release) -> None:
+    """Make an object ahead of the upgrade, which then finds it the release's own."""
+    cluster, body, query = release.cluster, marked(manifest, release), {"fieldManager": _MANAGER}
+    headers = {"Content-Type": "application/apply-patch+yaml"}
+    cluster.context.retry.write(lambda: cluster.api.call("PATCH", cluster.path_of(manifest), body, query, headers))
+
+
 def hand_to_helm(live: Object, paths: Sequence[Path], release: Release) -> None:
     """Have Helm's next server-side apply remove these fields. No value changes until then."""
     managers.rewrite(release.cluster, live, lambda fresh: takeover.claimed(fresh, paths, _MANAGER))

@@ -37,7 +37,7 @@ class Upgrade:
     def _key(self) -> str:
         return f"{self._journal.attempt} {self._chart.digest}"
 
-    def carry_out(self, preview: Preview, definitions: Sequence[str]) -> Version:
+    def carry_out(self, preview: Preview, definitions: Sequence[str], ran: frozenset[str]) -> Version:
         release, journal, model = self._release, self._journal, preview.model
         if preview.adopted:
             journal.remember(ADOPTED, sorted({*journal.memo.get(ADOPTED, ()), *(ref.id for ref in preview.adopted)}))
@@ -50,7 +50,7 @@ class Upgrade:
             journal.own(ref.id for ref in release.parts(revision))
             journal.note(version_of(revision))
 
-        operation = Operation(self._key, model, model.operation, lambda: self._prepare(preview), announce)
+        operation = Operation(self._key, model, model.operation, lambda: self._prepare(preview), announce, ran)
         made = self._operator.carry_out(operation)
         for revision in release.revisions() if model.operation == "install" else ():
             if revision.status == "superseded" and _FAILED_INSTALL.match(revision.description):

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from deployer.kube.client.cluster import Cluster
-from deployer.kube.delivery import canary
 from deployer.kube.delivery.bundles import Bundle
+from deployer.kube.delivery.canary.copies import is_canary
 from deployer.kube.objects import order
 from deployer.kube.objects.model import Ref, controller_of, pod_template
 from deployer.kube.objects.traits import WORKLOAD_TIER, is_active, is_one_off, tier
@@ -26,7 +26,7 @@ def inherits(owned: Collection[Ref], wanted: Bundle, cluster: Cluster) -> bool:
     workloads = [
         ref
         for ref, item in live.items()
-        if pod_template(item) and not (is_one_off(item) or controller_of(item) or canary.is_canary(item))
+        if pod_template(item) and not (is_one_off(item) or controller_of(item) or is_canary(item))
     ]
     if workloads:
         return all(ref in wanted for ref in workloads)

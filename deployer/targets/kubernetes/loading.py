@@ -47,9 +47,9 @@ def load(settings: KubernetesSettings, context: Context) -> Manifests:
 
 def check_names(settings: KubernetesSettings, refs: Collection[Ref]) -> None:
     """A misspelt name would turn a safeguard off without a word."""
-    deployments = {ref.name for ref in refs if ref.kind == "Deployment"}
+    deployments = {ref.name for ref in refs if ref.kind in ("Deployment", "StatefulSet")}
     tried = (settings.canary and settings.canary.deployments) or ()
-    problems = [f"`canary` names {name}, which is no Deployment here" for name in tried if name not in deployments]
+    problems = [f"`canary` names {name}, which is no workload here" for name in tried if name not in deployments]
     unused = [rule for rule in settings.health if not any(rule_for(ref, [rule]) for ref in refs)]
     problems += [f"the `health` rule for {rule.kind} matches no object in the manifests" for rule in unused]
     if settings.replaces and not any(ref.type == ("", "ReplicationController") for ref in refs):

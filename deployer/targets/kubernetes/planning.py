@@ -7,10 +7,11 @@ from deployer.contracts.values import Diff, Finding
 from deployer.kube.delivery import diffs, preflight, restarts
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.bundles import WITHHELD, Bundle, id_of
+from deployer.kube.delivery.canary import planning
 from deployer.kube.delivery.hooks import Hooks
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import order
-from deployer.kube.objects.model import Ref
+from deployer.kube.objects.model import Object, Ref
 from deployer.kube.objects.order import Event
 from deployer.kube.objects.traits import is_active, is_one_off
 from deployer.targets.kubernetes import stamping
@@ -26,6 +27,7 @@ class Deploy:
         self.bundle: Bundle = dict(applier.bundle)
         self.changes: list[Change] = []  # for each resource, then for each hook that is due
         self.unproven: list[str] = []
+        self.staging = planning.Staging()
         self._readers = readers
         self._versions = versions
         self._context = applier.context
@@ -45,7 +47,9 @@ class Deploy:
         self.unproven = stamping.not_restarted(self.bundle, self._readers, enabled=enabled)
         due = {change.ref: change.manifest for change in self.changes if change.action is not Action.NONE}
         self.unproven += restarts.outside_readers(applier.cluster, due, found)
-        return [*findings, *applier.monitor.preflight(self.changes)]
+        if applier.settings.canary or self._context.policy.manual:
+            self.staging = planning.plan(self.changes, self._dropped(), applier)
+        return [*findings, *self.staging.findings, *applier.monitor.preflight(self.changes)]
 
     def diff(self) -> Diff:
         fields = diffs.secret_fields(self._context, self.bundle.values())
@@ -54,7 +58,16 @@ class Deploy:
         dropped = [ref for ref, m in self._versions.last.items() if ref not in self.bundle and not order.is_skipped(m)]
         lines += [f"~ {ref} is no longer in the manifests" for ref in dropped]
         lines += [f"  {reason}" for reason in self.unproven if lines]
+        lines += self.staging.lines
         return Diff(bool(lines) or not self._is_recorded, lines)
+
+    def _dropped(self) -> list[Object]:
+        """What runs, and the manifests no longer have. A version that still waits may have dropped it already."""
+        versions = self._versions
+        earlier = {ref: m for version in versions.applied for ref, m in versions.readable(version).items()}
+        going = [m for ref, m in earlier.items() if ref not in self.bundle and order.is_resource(m)]
+        found = self.applier.cluster.fetch(going) | versions.resources
+        return [item for ref, item in found.items() if ref not in self.bundle]
 
     def _idle_hooks(self) -> list[Change]:
         """Those that change, and do not run in this deploy."""

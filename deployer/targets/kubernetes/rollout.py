@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from deployer.contracts.values import Version
 from deployer.errors import Refused
-from deployer.kube.delivery import canary, diffs, waves
+from deployer.kube.delivery import diffs, waves
 from deployer.kube.delivery.applier import Applier
-from deployer.kube.delivery.bundles import WITHHELD, Bundle
+from deployer.kube.delivery.bundles import Bundle
+from deployer.kube.delivery.canary.runner import Runner, require_whole
+from deployer.kube.delivery.canary.stage import Stage
 from deployer.kube.delivery.hooks import Hooks
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
@@ -18,14 +20,12 @@ from deployer.kube.objects.order import Event, Phase
 from deployer.kube.objects.ownership import Owner
 from deployer.kube.objects.traits import is_one_off
 from deployer.kube.pruning import removal
-from deployer.kube.settings import Canary
 from deployer.targets.kubernetes.planning import Deploy
 from deployer.targets.kubernetes.restoring import Rollback, kept_definitions, obstacle_to
 from deployer.targets.kubernetes.settings import KubernetesSettings
 from deployer.targets.kubernetes.version_data import VersionData, amended
 from deployer.targets.kubernetes.versions import Versions, label
 
-_CANARIES = "canaries"  # in the memo: the objects that exist only for a canary
 _ADOPTED = "adopted"  # in the memo: what existed before a version that is not verified yet took it over
 _NAMED_WORK = 20
 
@@ -39,6 +39,7 @@ class Rollout:
         self._cluster = monitor.cluster
         self._context = monitor.cluster.context
         self._journal = self._context.journal
+        self._canaries = Runner(monitor, settings.canary)
         self._going_back = False
 
     def applier(self, bundle: Bundle, *, backwards: bool = False) -> Applier:
@@ -53,16 +54,20 @@ class Rollout:
         self._begin(changes, deploy.unproven)
         diffs.secret_fields(self._context, bundle.values()).remember()
         id, noted = bundles.know(bundle), self._journal.noted
-        if noted and noted.id == id:  # a run that was killed got this far
-            return self._advance(self._with_baseline(noted, changes))
-        tried = self._settings.canary
-        stages = canary.stages(changes, tried, held=self._context.policy.manual) if tried else []
-        if tried and not stages:
-            self._context.say("no canaries: no running Deployment gets new pods")
+        if noted and noted.id == id:  # an earlier run got this far. Its preflight may have seen other pods
+            waits = VersionData.of(noted).stages and deploy.staging.stages
+            return self._advance(amended(noted, stable=deploy.staging.stable) if waits else noted)
+        stages = deploy.staging.stages
+        if self._settings.canary and not stages:
+            self._context.say("no canaries: no running workload that can have them gets new pods")
+        if self._is_before_promotion:  # of an earlier version
+            self._canaries.remove()
+        self._canaries.retreat()
         due = [change for change in changes if change.action is not Action.NONE]
         version = VersionData(
             bundle=bundles.save(id),
-            stages=[bundles.save(bundles.know(stage)) for stage in stages],
+            stages=[bundles.save(bundles.know(stage.as_bundle())) for stage in stages],
+            stable=deploy.staging.stable,
             work=[str(change.ref) for change in due if is_one_off(change.manifest)][:_NAMED_WORK],
             lasting=[text for change in due for text in kind_of(change.ref).irreversible(change)][:_NAMED_WORK],
             install=deploy.event is Event.INSTALL and any(map(order.hook_of, bundle.values())),
@@ -72,13 +77,14 @@ class Rollout:
             _ADOPTED, [c.ref for c in present if c.ref.id not in owned or Owner.of(c.live or {}) != self._owner]
         )
         if stages:
-            return self._advance(self._with_baseline(version, changes))
+            return self._advance(version)
         self._announce(version, bundle)
         waves.apply(deploy.applier, changes, deploy.event)
         return version
 
     def promote(self, version: Version) -> Version:
-        return self._advance(amended(version, stages=VersionData.of(version).stages[1:]))
+        stages = VersionData.of(version).stages
+        return self._advance(amended(version, stages=stages[1:], closing=stages[0] if len(stages) == 1 else None))
 
     def after_failure(self, version: Version) -> None:
         """Hooks that have not begun are stopped first: they must not start beside those for the failure."""
@@ -93,10 +99,10 @@ class Rollout:
 
     def roll_back(self, to: Version) -> Version:
         bundles, stored = self._versions.bundles, self._versions.bundle(to)
-        before_promotion = any(VersionData.of(applied).stages for applied in self._versions.applied[-1:])
         self._halt()
-        if before_promotion:  # later, the canaries may be the only pods that serve until the old ones are back
-            self._remove_canaries()
+        if self._is_before_promotion:  # later, the canaries may be the only pods that serve until the old ones are back
+            self._canaries.remove()
+        self._canaries.restore_workloads()
         self._going_back = True
         if obstacle := obstacle_to(stored, self._cluster):
             raise Refused("lost-manifests", obstacle)
@@ -107,6 +113,7 @@ class Rollout:
         self._own(stored)
         self._versions.applying(version)
         waves.apply(rollback.applier, rollback.changes, Event.ROLLBACK)
+        self._canaries.hand_over(rollback.bundle.values(), promoted=False)
         return version
 
     def diff_rollback(self, to: Version) -> list[str]:
@@ -129,6 +136,7 @@ class Rollout:
         """Between the hooks for that. The namespace goes last, since they run in it."""
         applier = self.applier(self._versions.readable(applied[-1]) if (applied := self._versions.applied) else {})
         home = [item for item in items if Ref.of(item) == Ref("", "Namespace", "", self._cluster.namespace)]
+        self._canaries.remove()
         waves.apply(applier, [], Event.DELETE, [Phase.PRE])
         removal.delete_all([item for item in items if item not in home], self._cluster)
         waves.apply(applier, [], Event.DELETE, [Phase.POST])
@@ -137,7 +145,7 @@ class Rollout:
 
     def withdraw(self) -> None:
         self._halt()
-        self._remove_canaries()
+        self._canaries.remove()
         removal.take_back(self._added_since(None), {}, self._cluster, self._owner, passive=False)
         self._versions.set_applied([])
 
@@ -147,7 +155,7 @@ class Rollout:
         for manifest in bundle.values():
             if is_one_off(manifest) and jobs.is_awaited(manifest, self._journal):
                 jobs.conclude(manifest, self._cluster.find(Ref.of(manifest)), applier, done=True)
-        self._remove_canaries()
+        self._canaries.remove()
         hooks = Hooks(applier)
         hooks.clean_up(failed=False)
         hooks.forget()
@@ -160,23 +168,32 @@ class Rollout:
         jobs.forget_others(self._journal.owned, self._journal)
         self._versions.bundles.keep_only(self._versions.needed())
 
-    def _with_baseline(self, version: Version, changes: Sequence[Change]) -> Version:
-        if not (stages := VersionData.of(version).stages):
-            return version
-        stable = canary.baseline(changes, self._versions.bundles.load(stages[0]))
-        return amended(version, stable=stable)
+    @property
+    def _is_before_promotion(self) -> bool:
+        return any(VersionData.of(applied).stages for applied in self._versions.applied[-1:])
 
     def _advance(self, version: Version) -> Version:
-        """Apply the version's next canary step, or else all of it."""
-        stages = VersionData.of(version).stages
-        bundle = self._versions.bundles.load(stages[0]) if stages else self._versions.bundle(version)
-        if withheld := [str(ref) for ref, manifest in bundle.items() if WITHHELD in manifest]:
-            raise Refused("lost-manifests", f"`state: local` stores no secrets, and so lacks {', '.join(withheld)}")
-        self._add_to_memo(_CANARIES, [ref for ref, manifest in bundle.items() if canary.is_canary(manifest)])
+        """Enter the version's next stage, or else apply all of it."""
+        data, load = VersionData.of(version), self._versions.bundles.load
+        event = Event.INSTALL if data.install else Event.UPGRADE
+
+        def apply(bundle: Bundle, phases: Sequence[Phase] = (Phase.PRE, Phase.MAIN)) -> None:
+            applier = self.applier(bundle)
+            waves.apply(applier, applier.plan(), event, phases)
+
+        if data.stages:
+            stage = Stage.from_bundle(load(data.stages[0]))
+            self._announce(version, stage.objects)
+            self._canaries.enter(stage, apply)
+            return version
+        require_whole(bundle := self._versions.bundle(version))
+        if data.closing:
+            self._announce(version, {})
+            self._canaries.close(Stage.from_bundle(load(data.closing)))
+            version = amended(version, closing=None)
         self._announce(version, bundle)
-        applier = self.applier(bundle)
-        event = Event.INSTALL if VersionData.of(version).install else Event.UPGRADE
-        waves.apply(applier, applier.plan(), event, [Phase.PRE, Phase.MAIN] if stages else list(Phase))
+        apply(bundle, list(Phase))
+        self._canaries.hand_over(bundle.values(), promoted=True)
         return version
 
     def _rollback(self, to: Version) -> Rollback:
@@ -208,10 +225,3 @@ class Rollout:
         adopted = set(map(Ref.parse, self._journal.memo.get(_ADOPTED, ())))
         rejected = self._versions.applied_besides(kept)
         return {ref for version in rejected for ref in self._versions.readable(version)} - adopted
-
-    def _remove_canaries(self) -> None:
-        found = [self._cluster.find(Ref.parse(id)) for id in self._journal.memo.get(_CANARIES, ())]
-        if twins := [item for item in found if item and canary.is_canary(item) and Owner.of(item) == self._owner]:
-            self._context.say("removing the canaries")
-            canary.remove(twins, self._cluster, (self._settings.canary or Canary()).drain)
-        self._journal.remember(_CANARIES, None)

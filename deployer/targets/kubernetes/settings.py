@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from deployer.fields import Text, Texts
-from deployer.kube.settings import Canary, ClusterSettings, Rolling
+from deployer.kube.settings import ClusterSettings, Rolling
 from deployer.targets.kubernetes.kustomize import Images
 
 _FOR_ROLLBACK = {"health", "restart_on_config_change", "rolling"}
@@ -21,8 +21,6 @@ class KubernetesSettings(ClusterSettings):
     """A directory with a kustomization, built by `kustomize` or else by `kubectl`."""
     images: Images = []
     """Images to set in what `kustomize` builds: `{ NAME: TAG }`, `{ NAME: IMAGE:TAG }`, or a kustomization's list."""
-    canary: Canary | None = None
-    """Try changed Deployments on a few extra pods first."""
     replaces: Annotated[dict[Text, Text], Field(min_length=1)] | None = None
     """Labels of the ReplicationControllers, of any name or maker, that those in the manifests take over from."""
     rolling: Rolling = Rolling()

@@ -261,4 +261,4 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
 
     @cached_property
     def _observer(self) -> Observer:
-        return Observer(self.monitor, self._versions)
+        return Observer(self.monitor, self._versions, self.settings.canary)

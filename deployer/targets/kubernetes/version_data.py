@@ -9,8 +9,9 @@ class VersionData(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     bundle: str  # the ID of its manifests
-    stages: list[str] = []  # the bundles of the canary steps that are left
-    stable: dict[str, str] = {}  # what each Deployment with canaries ran when they began
+    stages: list[str] = []  # the bundles of the stages that are left
+    closing: str | None = None  # the last of them, while its promotion has not got as far as the apply
+    stable: dict[str, str] = {}  # what each workload ran when the stages began
     work: list[str] = []  # the Jobs that it runs
     lasting: list[str] = []  # what else it does that no rollback undoes
     install: bool = False  # it has hooks, and is a first install rather than an upgrade

@@ -8,6 +8,7 @@ from deployer.contracts.values import Version, digest
 from deployer.errors import Refused
 from deployer.kube.client.cluster import Cluster
 from deployer.kube.delivery.bundles import WITHHELD, Bundle, Bundles, bundle_of
+from deployer.kube.delivery.canary.edits import Edits
 from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects import order
@@ -84,7 +85,7 @@ class Versions:
         }
         manifests = {**self.last, **wanted}
         deployed = (m for m in manifests.values() if any(order.is_applied_at(m, event) for event in _DEPLOYS))
-        self.found = self._cluster.fetch(deployed) | bundle_of(extra)
+        self.found = Edits(self._cluster).each_unedited(self._cluster.fetch(deployed)) | bundle_of(extra)
         self.resources = {ref: item for ref, item in self.found.items() if order.is_resource(manifests.get(ref, item))}
         for item in self.found.values():
             hide_secret(item, self._cluster.context.hide)
@@ -137,7 +138,7 @@ class Versions:
 
     def needed(self) -> set[str]:
         stored = map(VersionData.of, [*self._journal.versions, *self.applied])
-        return {id for data in stored for id in (data.bundle, *data.stages)}
+        return {id for data in stored for id in (data.bundle, data.closing, *data.stages) if id}
 
     def _was_edited(self, manifest: Object, live: Object | None) -> bool:
         if live is None or is_one_off(live) or WITHHELD in manifest or not order.is_resource(manifest):

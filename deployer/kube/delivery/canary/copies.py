@@ -1,0 +1,69 @@
+"""The objects that exist only while there are canaries. Nothing here does I/O."""
+
+import copy
+from collections.abc import Collection, Mapping
+
+from deployer.contracts.values import digest
+from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template, replaced
+from deployer.kube.objects.order import annotations_of
+from deployer.kube.objects.references import pod_mentions
+
+LABEL = "deployer/canary"
+DEPLOYMENT, STATEFUL_SET, SERVICE = ("apps", "Deployment"), ("apps", "StatefulSet"), ("", "Service")
+
+
+def canary_name(name: str) -> str:
+    short = name if len(name) <= 46 else f"{name[:39]}-{digest(name)[:6]}"
+    return f"{short}-deployer-canary".lstrip("-")
+
+
+def copy_ref(ref: Ref) -> Ref:
+    return ref._replace(name=canary_name(ref.name))
+
+
+def is_canary(item: Object) -> bool:
+    return LABEL in labels_of(item)
+
+
+def copy_of(manifest: Object) -> Object:
+    ref = copy_ref(Ref.of(manifest))
+    metadata = {"name": ref.name, "namespace": ref.namespace, "labels": {LABEL: ref.name}}
+    metadata = replaced(metadata, ("annotations",), annotations_of(manifest) or None)
+    return {key: value for key, value in manifest.items() if key not in ("immutable", "status")} | {
+        "metadata": metadata
+    }
+
+
+def reading_copies(manifest: Object, copied: Collection[Ref]) -> Object:
+    """The same workload, with the copies of this config in place of the originals."""
+    manifest, namespace = copy.deepcopy(manifest), Ref.of(manifest).namespace
+    for kind, holder, key in list(pod_mentions(dig(pod_template(manifest), "spec", default={}))):
+        if (ref := Ref("", kind, namespace, holder[key])) in copied:
+            holder[key] = copy_ref(ref).name
+    return manifest
+
+
+def deployment(manifest: Object, count: int, pod_labels: Mapping[str, str]) -> Object:
+    """It selects by its own label alone, so that a pod can lose a Service's labels and stay its own."""
+    made = copy_of(manifest)
+    own = labels_of(made)
+    template = replaced(pod_template(manifest), ("metadata", "labels"), {**pod_labels, **own})
+    kept = {k: v for k, v in manifest["spec"].items() if k in ("minReadySeconds", "progressDeadlineSeconds")}
+    return {**made, "spec": {**kept, "replicas": count, "selector": {"matchLabels": own}, "template": template}}
+
+
+def service(live: Object, coming: Object, selector: Mapping[str, str]) -> Object:
+    """It has the ports that routes name today, and the labels by which monitors find the original."""
+    later = {_port_key(port): port for port in entries(coming, "spec", "ports")}
+    ports = []
+    for port in entries(live, "spec", "ports"):
+        target = later.get(_port_key(port), port).get("targetPort") or port["port"]
+        ports.append({**replaced(port, ("nodePort",), None), "targetPort": target})
+    spec = {"selector": dict(selector), "ports": ports}
+    headless = {"clusterIP": "None"} if dig(live, "spec", "clusterIP") == "None" else {}
+    made = copy_of({**coming, "spec": spec | headless})
+    return replaced(made, ("metadata", "labels"), labels_of(coming) | labels_of(made))
+
+
+def _port_key(port: Object) -> tuple[object, object]:
+    return port.get("port"), port.get("protocol") or "TCP"

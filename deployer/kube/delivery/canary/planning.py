@@ -1,0 +1,156 @@
+"""The stages between a deploy's changes and its promotion. Nothing here writes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from deployer.clock import describe
+from deployer.contracts.values import Finding
+from deployer.errors import Refused, Unreachable
+from deployer.kube.client.api import ApiError
+from deployer.kube.delivery.applier import Applier
+from deployer.kube.delivery.bundles import bundle_of
+from deployer.kube.delivery.canary import copies, holding, routing
+from deployer.kube.delivery.canary.copies import DEPLOYMENT, STATEFUL_SET
+from deployer.kube.delivery.canary.stage import Plan, Stage
+from deployer.kube.delivery.canary.surroundings import Surroundings
+from deployer.kube.health import builtin
+from deployer.kube.kinds.base import Action, Change
+from deployer.kube.objects.model import Object, Ref, dig, labels_of, pod_template
+from deployer.kube.objects.traits import holds_back
+from deployer.kube.settings import Canary
+
+
+@dataclass(frozen=True)
+class Staging:
+    stages: Sequence[Stage] = ()
+    findings: Sequence[Finding] = ()
+    lines: Sequence[str] = ()  # for the diff
+    stable: dict[str, str] = field(default_factory=dict)  # what runs now, so that no promotion lands on a hotfix
+
+
+def plan(changes: Sequence[Change], dropped: Collection[Object], applier: Applier, *, waves: bool = True) -> Staging:
+    """`dropped` are the live objects that the new version no longer has. With `waves`, earlier ones may go first."""
+    settings, context = applier.settings.canary, applier.context
+    manual = context.policy.manual
+    try:
+        found = stages(changes, settings, Surroundings(applier), held=manual or not waves) if settings else []
+    except Unreachable:
+        raise
+    except Refused as error:  # a release under way has its stages already
+        return Staging(findings=[] if context.journal.noted else [Finding(error.reason, error.cause)])
+    if not found and manual and holding.changes_running_pods(changes, dropped):
+        found = [Stage()]
+    if not found:
+        return Staging()
+    running = [*(c.live for c in changes if c.live and c.ref not in found[0].objects), *dropped]
+    stable = {Ref.of(item).id: holding.pods_digest(item) for item in running if holding.keeps_pods(item)}
+    return Staging(found, (), _lines(found, changes, settings.pause if settings else 0, manual=manual), stable)
+
+
+def stages(changes: Sequence[Change], settings: Canary, around: Surroundings, *, held: bool = False) -> list[Stage]:
+    """Empty if no workload that has pods can get canaries. Raises `Refused` for a share that cannot be had."""
+    named = [c for c in changes if c.live and not c.hook and c.ref.name in (settings.deployments or [c.ref.name])]
+    changing = [c for c in named if (c.replaces_pods or c.action is Action.REPLACE) and _has_pods(c)]
+    shares = settings.shares
+    partial = [share for share in shares if 0 < share < 100]
+    deployments = [change for change in changing if change.ref.type == DEPLOYMENT]
+    sets = [change for change in changing if _can_partition(change, around.applier) and not shares]
+    if shares and changing:
+        deployments = _with_requests(deployments, named, settings, around, by_route=bool(partial))
+    if not (deployments or sets):
+        return []
+    first, copied = holding.ahead_of([*deployments, *sets], changes, held=held)
+    placed = routing.place(deployments, around, by_traffic=bool(shares))
+    if shares and shares[-1] in (0, 100):
+        routing.require_switchable(placed.services, around)
+    common = Plan(
+        services=[ref.id for ref in placed.services],
+        routes=routing.usable_routes(placed.services, around, partial[0]) if partial else {},
+        budgets=[ref.id for ref in placed.budgets],
+        pod_labels={
+            c.ref.id: labels_of(pod_template(c.manifest)) for c in deployments if shares and c.action is Action.UPDATE
+        },
+    )
+    manifests = {c.ref: copies.reading_copies(c.manifest, copied) for c in (*deployments, *sets)}
+    counts = {c.ref: _count(c, around.applier) for c in (*deployments, *sets)}
+    found: list[Stage] = []
+    for step in settings.traffic or settings.steps:
+        size = "100%" if shares == [0] else step
+        wanted = {ref: max(1, builtin.share(size, count, round_up=True)) for ref, count in counts.items()}
+        canaries = [copies.deployment(manifests[c.ref], wanted[c.ref], placed.pod_labels[c.ref]) for c in deployments]
+        partitions = {c.ref.id: max(_replicas(c) - wanted[c.ref], _own_partition(c), 1) for c in sets}
+        own = common.model_copy(update={"traffic": int(step[:-1]) if shares else None, "partitions": partitions})
+        stage = Stage(bundle_of([*first, *placed.objects, *canaries]), {c.ref: manifests[c.ref] for c in sets}, own)
+        if stage not in found[-1:]:
+            found.append(stage)
+    _try_copies(placed.objects, around.applier)
+    return found
+
+
+def _with_requests(
+    changing: list[Change], named: Sequence[Change], settings: Canary, around: Surroundings, *, by_route: bool
+) -> list[Change]:
+    """A worker has no requests to share, so it waits for the promotion, unless the plan asks for it by name."""
+    deployments = [change for change in named if change.ref.type == DEPLOYMENT]
+    if not deployments:
+        raise Refused("no-route", "`canary.traffic` is for Deployments. A StatefulSet gets canaries by `canary.steps`")
+    reached = routing.reachable(deployments, around, by_route=by_route)
+    missed = [change.ref for change in changing if change not in reached]
+    if by_route and (not reached or (missed and settings.deployments)):
+        raise routing.no_route(missed)
+    return [change for change in changing if change in reached or settings.deployments or not reached]
+
+
+def _try_copies(manifests: Sequence[Object], applier: Applier) -> None:
+    for manifest in manifests:
+        try:
+            applier.cluster.apply(manifest, force=True, dry_run=True)
+        except ApiError as error:
+            raise Refused(error.reason, f"the canaries need {Ref.of(manifest)}: {error.cause}") from error
+
+
+def _replicas(change: Change) -> int:
+    return builtin.replicas(change.live or {})
+
+
+def _has_pods(change: Change) -> bool:
+    return change.ref.group == "apps" and bool(_replicas(change) and builtin.replicas(change.result or change.manifest))
+
+
+def _count(change: Change, applier: Applier) -> int:
+    declared = dig(change.manifest, "spec", "replicas")
+    return _replicas(change) if declared is None or applier.is_autoscaled(change.ref) else int(declared)
+
+
+def _can_partition(change: Change, applier: Applier) -> bool:
+    """Its lowest ordinal must stay as it is, or the canaries would be the whole rollout."""
+    if change.ref.type != STATEFUL_SET or change.action is not Action.UPDATE or holds_back(change.manifest):
+        return False
+    return max(1, _own_partition(change)) < _replicas(change) <= _count(change, applier)
+
+
+def _own_partition(change: Change) -> int:
+    return int(dig(change.manifest, "spec", "updateStrategy", "rollingUpdate", "partition", default=0))
+
+
+def _lines(found: Sequence[Stage], changes: Sequence[Change], pause: float, *, manual: bool) -> list[str]:
+    if found[0].is_hold:
+        return ["  nothing is applied until `deployer promote`: running pods would change, and they get no canaries"]
+    lines = []
+    for number, stage in enumerate(found, 1):
+        own, parts = stage.plan, []
+        for change in changes:
+            if change.ref.id in own.partitions:
+                parts.append(f"{_replicas(change) - own.partitions[change.ref.id]} of the pods of {change.ref}")
+            elif change.ref.type == DEPLOYMENT and (made := stage.objects.get(copies.copy_ref(change.ref))):
+                count = builtin.replicas(made)
+                parts.append(f"{count} {'canary' if count == 1 else 'canaries'} of {change.ref}")
+        if own.traffic is not None:
+            by = own.services if own.traffic == 100 else own.routes if own.traffic else ()
+            through = f" through {', '.join(str(Ref.parse(id)) for id in by)}" if by else ""
+            parts.append(f"{own.traffic}% of requests{through}")
+        waits = manual and number == len(found)
+        parts += ["until `deployer promote`"] if waits else [f"for {describe(pause)}"] if pause else []
+        lines.append(f"  stage {number} of {len(found)}: {', '.join(parts)}")
+    switch = "the canaries take every request while " if found[-1].switches else ""
+    return [*lines, f"  promotion: {switch}the changes above are applied"]

@@ -1,0 +1,187 @@
+"""A version on its way to a revision: its stages run beside the release, and Helm hears of it at the promotion."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from deployer.contracts.values import Observation, Signal, State, Version, digest
+from deployer.kube.delivery.applier import Applier
+from deployer.kube.delivery.bundles import Bundle, Bundles
+from deployer.kube.delivery.canary import observing, planning
+from deployer.kube.delivery.canary.copies import copy_ref, is_canary
+from deployer.kube.delivery.canary.runner import RIGHTS, Runner
+from deployer.kube.delivery.canary.stage import Stage
+from deployer.kube.kinds import jobs
+from deployer.kube.kinds.base import Action, Change
+from deployer.kube.objects.model import Object, Ref, annotation, pod_template, replaced
+from deployer.kube.objects.traits import is_one_off, tier
+from deployer.kube.pruning.removal import take_back
+from deployer.targets.helm import trials
+from deployer.targets.helm.early_hooks import EarlyHooks
+from deployer.targets.helm.operations import Operator
+from deployer.targets.helm.preview import Preview
+from deployer.targets.helm.release import Release
+from deployer.targets.helm.revisions import Revision
+from deployer.targets.helm.upgrade import replace_objects
+from deployer.targets.helm.versions import HelmData, amended
+
+_ADDED = "canary-additions"  # in the memo while there are stages: the chart's new objects that they made
+_STAGED = "deployer/staged"  # on a Job: the attempt that started it
+
+
+class HelmCanaries:
+    def __init__(self, release: Release, operator: Operator, applier: Applier, bundles: Bundles) -> None:
+        self.hooks = EarlyHooks(release, applier.monitor)
+        self.runner = Runner(applier.monitor, applier.settings.canary)
+        self._release = release
+        self._operator = operator
+        self._applier = applier
+        self._bundles = bundles
+        self._monitor = applier.monitor
+        self._cluster = release.cluster
+        self._journal = release.context.journal
+
+    def plan(self, preview: Preview, unreleased: Revision | None) -> planning.Staging:
+        release = self._release
+        asked = self._applier.settings.canary or release.context.policy.manual
+        if not asked or (live := unreleased or release.live()) is None:
+            return planning.Staging()
+        before, config = release.manifests(live), self.hooks.config(preview.model)
+        changes = [_as_helm_makes_it(change, before.get(change.ref)) for change in preview.changes]
+        changes += [
+            Change(_without_hook_marks(config[ref]), item, Action.UPDATE)
+            for ref, item in self._cluster.fetch(config.values()).items()
+            if item.get("data") != config[ref].get("data")
+        ]
+        dropped = self._cluster.fetch(before[ref] for ref in preview.dropped if ref in before)
+        applier = replace(self._applier, bundle=release.manifests(preview.model))
+        return planning.plan(changes, list(dropped.values()), applier, waves=False)
+
+    def version_for(self, model: Revision, staging: planning.Staging, data: HelmData) -> Version:
+        live, bundles = self._release.live(), self._bundles
+        assert live
+        stages = tuple(bundles.save(bundles.know(stage.as_bundle())) for stage in staging.stages)
+        data = replace(data, beside=live.id, stages=stages, stable=staging.stable)
+        label = f"release {self._release.name} ({model.chart}), with no revision yet"
+        return Version(digest(["staged", model.id])[:20], label, data.stored())
+
+    def waiting(self, live: Revision | None) -> Version | None:
+        """The version whose stages are in the cluster, unless a revision that the record knows has followed."""
+        newest = next(iter(self._journal.versions), None)
+        if not (live and newest and _ADDED in self._journal.memo and (beside := HelmData.of(newest).beside)):
+            return None
+        return newest if live.id == beside or self._operator.wrote(live) else None
+
+    def is_outdated(self, version: Version) -> bool:
+        """Its stages were planned for a release that someone has changed since."""
+        return bool(HelmData.of(version).stages) and self.observe(version).state is State.SUPERSEDED
+
+    def advance(self, version: Version, model: Revision | None) -> bool:
+        """Enter the version's next stage, or else close its last. Returns whether Helm's turn has come."""
+        data = HelmData.of(version)
+        self._journal.note(version)
+        self._journal.remember(_ADDED, self._journal.memo.get(_ADDED, []))
+        if data.stages:
+            self.runner.enter(self._stage(data.stages[0]), partial(self._apply, model))
+        elif data.closing:
+            self.runner.close(self._stage(data.closing))
+            self._journal.note(amended(version, closing=None))
+        return not data.stages
+
+    def observe(self, version: Version) -> Observation:
+        data, live = HelmData.of(version), self._release.live()
+        if live is None or not (live.id == data.beside or self._operator.wrote(live)):
+            what = f"made revision {live.number}" if live else "uninstalled the release"
+            return Observation(State.SUPERSEDED, f"someone else has since {what}", "superseded")
+        if not data.stages:
+            seen = self._monitor.observe([m for m in self._release.manifests(live).values() if not is_one_off(m)])
+            return replace(seen, state=State.BLOCKED, reason="unfinished", summary="its promotion was interrupted")
+        stage = self._stage(data.stages[0])
+        settings, more = self._applier.settings.canary, len(data.stages) > 1
+        return observing.observe(self._monitor, stage, self._judged(stage), data.stable, settings, more=more)
+
+    def signals(self, version: Version) -> Sequence[Signal]:
+        stages = map(self._stage, HelmData.of(version).stages[:1])
+        manifests = [manifest for stage in stages for manifest in self._judged(stage)]
+        return [self._release.signal, *self._monitor.signals(manifests)]
+
+    def work_done(self) -> list[str]:
+        added = [ref for ref in map(Ref.parse, self._journal.memo.get(_ADDED, ())) if ref.kind == "Job"]
+        return [f"whatever {ref} did" for ref in (*self.hooks.started, *added)]
+
+    def make_way(self) -> None:
+        """For a rollback or another version. Once a promotion has begun, canaries may be all that serves."""
+        if _ADDED not in self._journal.memo:
+            return
+        self.hooks.remove_dead()
+        staged = next((data for data in map(HelmData.of, self._journal.versions) if data.beside), None)
+        live = self._release.live()
+        if staged and staged.stages and not (live and self._operator.wrote(live)):
+            self.runner.remove()
+        else:
+            self.runner.restore_workloads()
+
+    def remove(self) -> None:
+        """A whole version is verified, or the release is about to go."""
+        if _ADDED in self._journal.memo:
+            self.runner.remove()
+            self._take_back()
+            self.hooks.forget()
+            self._bundles.keep_only(())
+            self._journal.remember(_ADDED, None)
+
+    def _take_back(self) -> None:
+        """What the stages made, and no revision in place has."""
+        release, wanted = self._release, self._release.manifests(self._release.live())
+        if added := set(map(Ref.parse, self._journal.memo.get(_ADDED, ()))) - wanted.keys():
+            take_back(added, wanted, self._cluster, release.owner, passive=True, release=release.name)
+
+    def _stage(self, id: str) -> Stage:
+        return Stage.from_bundle(self._bundles.load(id))
+
+    def _judged(self, stage: Stage) -> list[Object]:
+        return [*(m for m in stage.objects.values() if pod_template(m) and not is_one_off(m)), *stage.stateful_sets]
+
+    def _apply(self, model: Revision | None, objects: Bundle) -> None:
+        """In Helm's order: hooks, then the rest. `model` is None where an earlier stage has done all but the copies."""
+        made = {ref: _without_hook_marks(manifest) for ref, manifest in objects.items() if is_canary(manifest)}
+        pods = {ref: manifest for ref, manifest in made.items() if pod_template(manifest)}
+        self._apply_copies({ref: manifest for ref, manifest in made.items() if ref not in pods})
+        if model:
+            self.hooks.run(model, [ref for ref in self.hooks.config(model) if copy_ref(ref) in made])
+            self._apply_own([manifest for ref, manifest in objects.items() if ref not in made])
+        self._apply_copies(pods)
+
+    def _apply_copies(self, bundle: Bundle) -> None:
+        applier = replace(self._applier, bundle=bundle)
+        applier.apply(applier.plan())
+
+    def _apply_own(self, manifests: Sequence[Object]) -> None:
+        """As Helm would, so that its upgrade finds them its own. Jobs finish before any canary starts."""
+        found, attempt = self._cluster.fetch(manifests), self._journal.attempt
+        work = list(filter(is_one_off, manifests))
+        new = [m for m in manifests if Ref.of(m) not in found and m not in work]
+        due = [m for m in work if annotation(found.get(Ref.of(m)), _STAGED) != attempt]
+        ids = [Ref.of(manifest).id for manifest in (*new, *due)]
+        self._journal.own(ids)
+        self._journal.remember(_ADDED, sorted({*self._journal.memo[_ADDED], *ids}))
+        for manifest in manifests:
+            if manifest["kind"] in RIGHTS and Ref.of(manifest).id not in self._journal.memo[_ADDED]:
+                self.runner.grant(manifest)
+        replace_objects([found[ref] for ref in map(Ref.of, due) if ref in found], self._release)
+        started = [jobs.with_held_ttl(replaced(m, ("metadata", "annotations", _STAGED), attempt)) for m in due]
+        for manifest in sorted([*new, *started], key=lambda manifest: tier(Ref.of(manifest))):
+            trials.apply_as_helm(manifest, self._release)
+        if work:
+            self._applier.await_healthy(work)
+
+
+def _as_helm_makes_it(change: Change, before: Object | None) -> Change:
+    """A dry run may keep a field that Helm's client-side patch would drop."""
+    differs = before and any(before.get(key) != change.manifest.get(key) for key in ("data", "binaryData"))
+    differs = differs or (before and pod_template(before) != pod_template(change.manifest))
+    return replace(change, previous=before, result=change.manifest if differs else change.result)
+
+
+def _without_hook_marks(manifest: Object) -> Object:
+    return replaced(manifest, ("metadata", "annotations"), None)

@@ -1,0 +1,181 @@
+"""The rules of canaries: stages, labels, a route's weights, and what waits for a person."""
+
+from types import SimpleNamespace
+
+import pytest
+from pydantic import ValidationError
+
+from deployer.checks import pod_patterns
+from deployer.contracts.values import Instance, InstanceState
+from deployer.errors import Refused
+from deployer.kube.delivery.canary import holding, labels, planning, weights
+from deployer.kube.delivery.canary.stage import Stage
+from deployer.kube.kinds.base import Action, Change
+from deployer.kube.objects import references
+from deployer.kube.objects.model import Ref, labels_of, pod_template
+from deployer.kube.settings import Canary
+
+WEB = Ref("", "Service", "shop", "web")
+
+
+def item(kind, name="web", api="v1", **fields):
+    return {"apiVersion": api, "kind": kind, "metadata": {"name": name, "namespace": "shop"}, **fields}
+
+
+def workload(replicas=4, image="web:1", kind="Deployment", name="web", **container):
+    own = {"app": name, "tier": "front"}
+    template = {"metadata": {"labels": own}, "spec": {"containers": [{"name": "main", "image": image, **container}]}}
+    return item(
+        kind, name, "apps/v1", spec={"replicas": replicas, "selector": {"matchLabels": own}, "template": template}
+    )
+
+
+def update(old, new):
+    return Change(new, old, Action.UPDATE, new)
+
+
+def upgrade(replicas=4, **keys):
+    return update(workload(replicas, **keys), workload(replicas, "web:2", **keys))
+
+
+def stages(changes, autoscaled=False, **settings):
+    """Beside one Service, with no route, budget or policy."""
+    service = item("Service", spec={"selector": {"app": "web"}, "ports": [{"port": 80, "nodePort": 30080}]})
+    cluster = SimpleNamespace(apply=lambda *_, **__: None, find=lambda ref: None)
+    around = SimpleNamespace(
+        applier=SimpleNamespace(is_autoscaled=lambda ref: autoscaled, cluster=cluster),
+        edits=SimpleNamespace(try_out=lambda *_: None),
+        services=lambda namespace: [(service, service)],
+        coming=lambda *_: [],
+        routes_to=lambda services: [],
+    )
+    return planning.stages(changes, Canary(**settings), around)
+
+
+def test_steps_hold_back_all_that_the_stable_pods_feel():
+    new = workload(5, "web:2", envFrom=[{"configMapRef": {"name": name}} for name in ("changed", "added")])
+    changes = [
+        update(workload(5), new),
+        update(item("ConfigMap", "changed"), item("ConfigMap", "changed")),
+        Change(item("ConfigMap", "added"), None, Action.CREATE),
+        update(item("Service"), item("Service")),
+    ]
+    found = stages(changes, steps=["1", "10%", "50%"])
+    names = ["ConfigMap/added", "ConfigMap/changed-deployer-canary", "Deployment/web-deployer-canary"]
+    assert sorted(map(str, found[0].objects)) == names
+    assert [stage.deployments[0]["spec"]["replicas"] for stage in found] == [1, 3]
+    assert {ref.name for ref in references.config_of(found[0].deployments[0])} == {"added", "changed-deployer-canary"}
+    assert {ref.name for ref in references.config_of(new)} == {"added", "changed"}
+
+
+def test_only_new_pods_of_a_running_workload_get_canaries():
+    assert stages([update(workload(), workload(9)), Change(workload(name="new"), None, Action.CREATE)]) == []
+
+
+@pytest.mark.parametrize(("replicas", "partitions"), [(1, []), (2, [1]), (4, [3, 2, 1])])
+def test_a_stateful_set_keeps_its_lowest_ordinal(replicas, partitions):
+    found = stages([upgrade(replicas, kind="StatefulSet")], steps=["1", "50%", "100%"])
+    assert [partition for stage in found for partition in stage.plan.partitions.values()] == partitions
+    for stage in found:
+        again = Stage.from_bundle(stage.as_bundle())
+        assert (again.plan, again.objects, list(again.templates)) == (stage.plan, {}, list(stage.templates))
+
+
+def test_an_autoscaler_loses_sight_of_canaries_that_their_service_keeps():
+    (stage,) = stages([upgrade()], autoscaled=True)
+    own = labels_of(pod_template(stage.deployments[0]))
+    assert (own["app"], own["tier"]) == ("web", "front-deployer-canary")
+
+
+def test_blue_green_starts_a_full_set_and_leaves_a_worker_waiting():
+    (stage,) = stages([upgrade(), upgrade(name="worker")], traffic=["0%"])
+    service, canaries = stage.objects.values()
+    assert service["spec"] == {"selector": {"app": "web-deployer-canary"}, "ports": [{"port": 80, "targetPort": 80}]}
+    assert (canaries["metadata"]["name"], canaries["spec"]["replicas"]) == ("web-deployer-canary", 4)
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_share_with_no_route_is_refused(kind):
+    with pytest.raises(Refused, match=r"canary\.traffic"):
+        stages([upgrade(kind=kind)], traffic=["10%"])
+
+
+@pytest.mark.parametrize(
+    "keys", [{"traffic": ["10"]}, {"traffic": ["101%"]}, {"traffic": ["50%", "10%"]}, {"traffic": ["0%"], "steps": [1]}]
+)
+def test_a_slip_in_the_shares_is_an_error(keys):
+    with pytest.raises(ValidationError):
+        Canary.model_validate(keys)
+
+
+def rule(**backends):
+    return {"backendRefs": [{"name": name, "port": 80, "weight": weight} for name, weight in backends.items()]}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"web": 1}, [90, 10]),
+        ({"web": 50, "other": 50}, [90, 100, 10]),
+        ({"web": 1, "off": 0}, [90, 0, 10]),
+        ({"web": 0, "other": 7}, [0, 7]),
+        ({"web": 999_999, "other": 1_000_000}, [900_000, 1_000_000, 100_000]),
+    ],
+)
+def test_a_split_keeps_the_other_backends_shares_and_is_undone(before, after):
+    made = weights.split([rule(**before)], "shop", [WEB], 10)
+    assert [backend["weight"] for backend in made[0]["backendRefs"]] == after
+    assert weights.joined(made, [rule(**before)], "shop", [WEB], 10) == [rule(**before)]
+
+
+def test_a_route_that_was_edited_meanwhile_keeps_the_edit():
+    (made,) = weights.split([rule(web=1)], "shop", [WEB], 10)
+    edited = [rule(api=1), {**made, "timeouts": {"request": "5s"}}]
+    assert weights.joined(edited, [rule(web=1)], "shop", [WEB], 10) == [
+        rule(api=1),
+        {**rule(web=100), "timeouts": {"request": "5s"}},
+    ]
+
+
+def test_canaries_keep_what_network_policies_give_the_stable_pods():
+    web, db, canary = ({"matchLabels": {"app": name}} for name in ("web", "db", "web-deployer-canary"))
+    own = item("NetworkPolicy", spec={"podSelector": web, "policyTypes": ["Ingress"]})
+    theirs = item("NetworkPolicy", "db", spec={"podSelector": db, "ingress": [{"from": [{"podSelector": web}]}]})
+    pods = [{"app": "web", "tier": "front"}]
+    assert labels.choose(pods, [{"matchLabels": pods[0]}], (), [own]) == {("tier", "front")}
+    made = [found["spec"] for policy in (own, theirs) for found in labels.policy_copies(policy, pods, {("app", "web")})]
+    assert made == [
+        {"podSelector": canary, "policyTypes": ["Ingress"]},
+        {"podSelector": db, "ingress": [{"from": [{"podSelector": canary}]}]},
+    ]
+
+
+def database(size):
+    return item("Database", api="example.com/v1", spec={"size": size})
+
+
+@pytest.mark.parametrize(
+    ("change", "held"),
+    [
+        (upgrade(kind="DaemonSet"), True),
+        (update(workload(4), workload(2)), True),
+        (update(item("ConfigMap", data={"a": "1"}), item("ConfigMap", data={"a": "2"})), True),
+        (update(database(1), database(2)), True),
+        (update(database(1), database(1)), False),
+        (update(workload(2), workload(4)), False),
+        (upgrade(0), False),
+        (Change(workload(), None, Action.CREATE), False),
+    ],
+)
+def test_what_waits_for_a_person(change, held):
+    assert holding.changes_running_pods([change], []) is held
+    assert holding.changes_running_pods([change], [workload(name="dropped")])
+
+
+def test_a_query_can_name_the_new_and_the_stable_pods():
+    def pod(name, group="web", **keys):
+        return Instance(name, f"pod {name}", InstanceState.HEALTHY, group, **keys)
+
+    pods = [pod("a.1", canary=True), pod("b", current=False), pod("c", current=False), pod("d", "db", current=False)]
+    filled = pod_patterns.filled(SimpleNamespace(instances=pods), query="$new_pods / $stable_pods")
+    assert filled == {"query": "a[.]1 / b|c"}
