@@ -7,6 +7,7 @@ import base64
 import json
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from deployer.contracts.context import Context
@@ -44,6 +45,16 @@ class ManifestArchive:
         if found.rewritten:
             found = next((known for known in self._known(found) if found.is_rewrite_of(known)), found)
         return self.add(found)
+
+    def on_ignored_instances(self, live: Manifest | None) -> Manifest | None:
+        """What they run, as far as is known: not the stored manifest, if that came by a deploy that skipped them."""
+        journal, last = self._journal, self._deployment.history().last_complete()
+        verified = journal.last_good or next(reversed(journal.versions), None)
+        if not (last and last.skipped_ignored and verified):
+            return live
+        with suppress(Refused):
+            return self.load(verified)
+        return None
 
     def save(self, version: Version) -> None:
         """Put a manifest that this command has seen into the record."""

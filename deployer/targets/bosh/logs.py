@@ -1,4 +1,4 @@
-"""The tails of a failing job's logs, as evidence."""
+"""The evidence of a failure: the unhealthy instances, and the tails of the failing job's logs."""
 
 import re
 import tarfile
@@ -13,7 +13,8 @@ from typing import IO
 from deployer.errors import Evidence, Refused, Transient
 from deployer.process import tail
 from deployer.targets.bosh.deployment import Deployment
-from deployer.targets.bosh.health import InstanceRow
+from deployer.targets.bosh.health import InstanceRow, condition, table
+from deployer.targets.bosh.manifest import Manifest
 
 _INSTANCES = 2
 _FILES = 3
@@ -31,6 +32,16 @@ class LogFile:
     def is_of(self, names: Collection[str]) -> bool:
         """Whether it belongs to one of these jobs or processes."""
         return self.path.parts[0] in names or self.path.name.partition(".")[0] in names
+
+
+def evidence_of(deployment: Deployment, manifest: Manifest | None, suspects: Collection[str]) -> list[Evidence]:
+    rows, task = deployment.rows(), deployment.history().half_applied()
+    unhealthy = [row for row in rows if row.id in suspects or (row.expects_vm and condition(row)[1])]
+    instances = [Evidence("instances", table(unhealthy, deployment.name))] if unhealthy else []
+    jobs = task.failed_jobs if task else []
+    # The error of a post-deploy script names the job, but no instance.
+    hosts = [row for row in rows if manifest and any(job.get("name") in jobs for job in manifest.jobs(row.group))]
+    return [*instances, *job_logs(deployment, unhealthy or hosts, jobs)]
 
 
 def job_logs(deployment: Deployment, rows: Sequence[InstanceRow], failed_jobs: Collection[str]) -> list[Evidence]:

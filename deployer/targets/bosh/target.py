@@ -27,12 +27,12 @@ from deployer.errors import Evidence, Failed, Invalid, NeedsAttention, Refused
 from deployer.secret_fields import SecretFields
 from deployer.targets.bosh import artifacts, cli_yaml, health, preflight, recreation
 from deployer.targets.bosh.archive import ManifestArchive
+from deployer.targets.bosh.comparison import Comparison
 from deployer.targets.bosh.connection import find_connection
 from deployer.targets.bosh.deployment import Deployment
-from deployer.targets.bosh.diff import format_diff
 from deployer.targets.bosh.director import Director
 from deployer.targets.bosh.inputs import Inputs
-from deployer.targets.bosh.logs import job_logs
+from deployer.targets.bosh.logs import evidence_of
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.observer import Observer
 from deployer.targets.bosh.rollout import STOPPED, Rollout
@@ -52,7 +52,6 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         self._base: Manifest | None = None  # what was live before this run
         self._applying: Manifest | None = None  # until its task has succeeded
         self._deploys = False  # this command renders the manifest, and can deploy it
-        self._configs: dict[str, Any] | None = None
 
     @classmethod
     def settings_for_name(cls, name: str, namespace: str | None) -> BoshSettings:
@@ -80,6 +79,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         self._observer = Observer(self._deployment, context, settings.no_processes)
         self._archive = ManifestArchive(self._deployment, self._inputs, context)
         self._uploads = Uploads(self._deployment, context)
+        self._comparison = Comparison(self._deployment, self._uploads, context)
         self._rollout = Rollout(self._deployment, self._archive, settings, context)
         url = self._director.url
         return Location(f"bosh {url} {name}", f"the deployment {name} on {url}", self._store, name)
@@ -107,18 +107,18 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         findings += self._uploads.findings(wanted, uploaded, self.context.policy.follows)
         rows = self._observer.without_own_flags(self._observer.rows if self._base else self._deployment.rows())
         same = self._base is not None and self._base.id == wanted.id
-        configs_changed = same and bool(self._director_diff(wanted))
+        configs_changed = same and bool(self._comparison.by_director(wanted, self._base))
         changes = not same or configs_changed or self.context.policy.force
         everything = configs_changed or (changes and self.settings.recreate)
         if any(row.ignored for row in rows):
-            before = None if everything else self._on_ignored_instances()
+            before = None if everything else self._archive.on_ignored_instances(self._base)
             findings += preflight.ignored(rows, preflight.changed_groups(wanted, before, self._deployment.release))
         if changes and not self.context.allows("leave-stopped"):
             findings += preflight.skipped(preflight.stopped(rows, wanted, self.context.journal.memo.get(STOPPED, ())))
         return findings
 
     def diff(self) -> Diff:
-        lines = self._changes(self._inputs.manifest)
+        lines = self._comparison.changes(self._inputs.manifest, self._base)
         if not lines and self.context.journal.memo.get(STOPPED):
             lines.append("~ start the instances that a failed release left stopped")
         if not lines and (why := preflight.unconverged(self._deployment.history(), self._observer.rows)):
@@ -129,7 +129,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         SecretFields(self.context, self._inputs.manifest.content).remember()
         self._applying = manifest = self._archive.add(self._uploads.upload_missing(self._inputs.manifest))
         self.context.journal.note(manifest.version())
-        self._rollout.forward(manifest, self._base, self._configs)
+        self._rollout.forward(manifest, self._base, self._comparison.configs)
         self._applying = None
         return manifest.version()
 
@@ -155,14 +155,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         return Observation(State.SUPERSEDED, f"someone else has {change}", "superseded")
 
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
-        deployment, rows = self._deployment, self._deployment.rows()
-        unhealthy = [row for row in rows if row.id in suspects or (row.expects_vm and health.condition(row)[1])]
-        table = [Evidence("instances", health.table(unhealthy, deployment.name))] if unhealthy else []
-        task, manifest = deployment.history().half_applied(), self._applying or self._archive.stored()
-        jobs = task.failed_jobs if task else []
-        # The error of a post-deploy script names the job, but no instance.
-        hosts = [row for row in rows if manifest and any(job.get("name") in jobs for job in manifest.jobs(row.group))]
-        return [*table, *job_logs(deployment, unhealthy or hosts, jobs)]
+        return evidence_of(self._deployment, self._applying or self._archive.stored(), suspects)
 
     def commit(self, version: Version) -> None:
         self._archive.save(version)
@@ -176,7 +169,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         ]
 
     def diff_rollback(self, to: Version) -> Sequence[str]:
-        return self._changes(self._archive.load(to), to)
+        return self._comparison.changes(self._archive.load(to), self._base, to)
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         self._applying = None
@@ -257,37 +250,6 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         settings, sources = self.settings, self.context.sources
         sources.require_known(repr([settings.environment, settings.client, settings.client_secret, settings.ca_cert]))
         return Director(find_connection(settings, sources.base), self.context.hide, self.context.clock)
-
-    def _changes(self, manifest: Manifest, earlier: Version | None = None) -> list[str]:
-        """`earlier` is the manifest's version, if it comes from the record and not from the plan."""
-        uploaded = self._deployment.uploaded()
-        wanted = self._uploads.pinned(manifest, uploaded)
-        lines = self._director_diff(wanted, earlier)
-        if not lines and (self._base is None or self._base.id != wanted.id):
-            lines.append(f"~ {wanted.version().label}")
-        uploads = self._uploads.pending(wanted, uploaded) if lines else []
-        return [*(f"+ upload the {entry.label}" for entry in uploads), *lines]
-
-    def _on_ignored_instances(self) -> Manifest | None:
-        """What they run, as far as is known: not the stored manifest, if that came by a deploy that skipped them."""
-        journal, last = self.context.journal, self._deployment.history().last_complete()
-        verified = journal.last_good or next(reversed(journal.versions), None)
-        if not (last and last.skipped_ignored and verified):
-            return self._base
-        with suppress(Refused):
-            return self._archive.load(verified)
-        return None
-
-    def _director_diff(self, wanted: Manifest, earlier: Version | None = None) -> list[str]:
-        """It covers the cloud and runtime configs too."""
-        answer = self._deployment.diff(wanted)
-        self._configs = answer.get("context")
-        if answer.get("error"):  # it comes with status 200 and an empty diff
-            self.context.warn(f"the director could not compare the manifests: {str(answer['error'])[:300]}")
-            return ["~ changes that the director could not list"]
-        fields = SecretFields(self.context, None if earlier else wanted.content)
-        old = fields.values_in(self._base.content if self._base else {})
-        return format_diff(answer["diff"], old, fields.values_in(wanted.content, earlier) if earlier else fields.today)
 
     def _row(self, instance: Instance) -> health.InstanceRow:
         return next(row for row in self._observer.rows if row.id == instance.id)

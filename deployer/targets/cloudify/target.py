@@ -21,13 +21,14 @@ from deployer.contracts.values import (
 )
 from deployer.errors import Evidence, Invalid, NeedsAttention, Refused
 from deployer.quoting import to_json
-from deployer.secret_fields import SecretFields, SecretValues
+from deployer.secret_fields import SecretFields
 from deployer.targets.cloudify import health, preflight
 from deployer.targets.cloudify.blueprint import files_with_secrets, find_main_file, read_blueprint
 from deployer.targets.cloudify.connection import resolve
 from deployer.targets.cloudify.guards import GUARDS
 from deployer.targets.cloudify.inputs import missing, plan_inputs, read_inputs
 from deployer.targets.cloudify.model import LIFECYCLE, Deployment, join_names
+from deployer.targets.cloudify.preview import Preview
 from deployer.targets.cloudify.sensitive import secrets_in
 from deployer.targets.cloudify.settings import ID, CloudifySettings
 from deployer.targets.cloudify.versions import DesiredState, VersionData, make_version, runs, with_stored
@@ -91,6 +92,7 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
 
         client, name = self._client, self._name
         self._services = Services(client, name, self.context)
+        self._preview = Preview(self._services, self.context)
         url, tenant = client.connection.url, client.connection.tenant
         label = f"the deployment {name} of {tenant}"
         return Location(f"cloudify {url} {tenant} {name}", label, self._services.store, name, tenant)
@@ -123,24 +125,12 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         if seen is None or not self.diff().changed:
             return findings
         desired, foreign = self._desired(seen), services.rollout.foreign_bad_update(seen)
-        findings += self._update_findings(seen, desired) + preflight.kept_inputs(seen, desired, self._managed(seen))
+        findings += self._preview.update_findings(seen, desired)
+        findings += preflight.kept_inputs(seen, desired, self._preview.managed(seen))
         return [*findings, preflight.after_foreign_failure(seen, desired, foreign)] if foreign else findings
 
     def diff(self) -> Diff:
-        seen, desired = self._before, self._desired(self._before)
-        fields = SecretFields(self.context, dict(desired.inputs))
-        lines = self._changes(desired, fields, fields.today)
-        if seen and not seen.broken_creation:
-            unfinished = "spared" in self.context.journal.memo and (
-                seen.halted or any(instance.state != "started" for instance in seen.instances)
-            )
-            if self._services.rollout.bad_update(seen):
-                lines.append("~ repeat the update that failed")
-            elif unfinished or (seen.instances and not seen.live_instances):
-                lines.append("+ install or start the node instances that are not running")
-            elif self.context.policy.force and not lines:
-                lines.append("~ update again")
-        return Diff(bool(lines), lines)
+        return self._preview.diff(self._before, self._desired(self._before))
 
     def apply(self) -> Version:
         services, journal = self._services, self.context.journal
@@ -190,11 +180,10 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
 
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
         desired = self._services.artifacts.desired_state(to, self._before)
-        return self._update_findings(self._before, desired) if self._before else []
+        return self._preview.update_findings(self._before, desired) if self._before else []
 
     def diff_rollback(self, to: Version) -> Sequence[str]:
-        desired, fields = self._services.artifacts.desired_state(to, self._before), SecretFields(self.context)
-        return self._changes(desired, fields, fields.values_in(dict(desired.inputs), to))
+        return self._preview.diff_rollback(self._before, to)
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         self._unproven = ()
@@ -242,29 +231,10 @@ class CloudifyTarget(Target[CloudifySettings], Prunes, Recreates, Destroys):
         self._services.teardown.destroy()
         self._services.artifacts.remove_unused()
 
-    def _update_findings(self, seen: Deployment, desired: DesiredState) -> list[Finding]:
-        services, ours = self._services, bool(self.context.journal.memo.get("withdrawn"))
-        findings = preflight.findings(seen, desired, services.manager.release, stopped_by_us=ours)
-        return findings + services.impact(seen, desired).data_loss()
-
-    def _changes(self, desired: DesiredState, fields: SecretFields, new: SecretValues) -> list[str]:
-        seen, masker = self._before, self.context.reporter.masker
-        old = fields.values_in(dict(seen.inputs) if seen else {})
-        return preflight.changes(
-            seen,
-            desired,
-            self._managed(seen),
-            lambda value: old.hides(value) or masker.is_secret(value),
-            lambda value: new.hides(value) or masker.is_secret(value),
-        )
-
-    def _managed(self, seen: Deployment | None) -> Sequence[str]:
-        return VersionData.of(self._services.rollout.identify(seen)).managed if seen else []
-
     def _desired(self, seen: Deployment | None) -> DesiredState:
         blueprint_id = self._blueprint.id_for(self._name)
         stored = seen.inputs if seen and not seen.broken_creation else {}
-        sent, managed = plan_inputs(self._given, self._blueprint.declared, stored, self._managed(seen))
+        sent, managed = plan_inputs(self._given, self._blueprint.declared, stored, self._preview.managed(seen))
         version = make_version(blueprint_id, self._given, sent, managed)
         if seen and (current := self._services.rollout.identify(seen)).id == version.id:
             version = with_stored(version, VersionData.of(current).stored)

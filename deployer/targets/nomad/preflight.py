@@ -7,12 +7,22 @@ from deployer.contracts.values import Finding
 from deployer.targets.nomad import placement
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.job import Job, groups, kind, on_every_node, poststop_tasks
+from deployer.targets.nomad.jobs import Jobs
 
 READS_VARIABLES = re.compile(r"\bnomadVar(List|ListSafe|Exists)?\b")
 _WORKAROUND = (
     "Have the main task's template write the values to ../alloc/teardown.env, and give the poststop task's "
     "template that file as its `source`, as deployer's templates/nomad/teardown.nomad.hcl does"
 )
+
+
+def all_findings(job: Job, live: Job | None, plan: Json, jobs: Jobs, *, pauses: bool) -> list[Finding]:
+    found = list(findings(job, live, plan))
+    if teardowns_reading_variables(job):
+        found += teardown_findings(job, jobs.server_version())
+    if pauses:
+        found += pause_findings(job)
+    return found
 
 
 def teardowns_reading_variables(job: Job) -> list[str]:

@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from deployer.contracts.context import Context
+from deployer.contracts.values import Version
 from deployer.errors import NeedsAttention, Transient
+from deployer.secret_fields import SecretFields
 from deployer.targets.nomad import allocations, scaling
 from deployer.targets.nomad.archive import Archive
+from deployer.targets.nomad.diff import plan_lines
 from deployer.targets.nomad.health import unplaced
 from deployer.targets.nomad.history import History
 from deployer.targets.nomad.job import Job, counts, fingerprint, groups, same_spec, scaling_digest, shaped
@@ -70,10 +73,15 @@ class Rollback:
             return found
         return find([*versions, *(job for job in self._archive.copies() if job["ID"] == to.job)], to)
 
-    def preview(self, live: JobVersion | None, to: JobVersion) -> Job | None:
-        """The job that `restore` would register."""
-        old = self.old_job(to, self._jobs.versions(to.job))
-        return old and self._at_scale(old, to, self._jobs.snapshot(to.job), live)
+    def diff(self, live: JobVersion | None, to: Version) -> list[str]:
+        """What `restore` would change."""
+        own = JobVersion.read(to)
+        old = self.old_job(own, self._jobs.versions(own.job))
+        wanted = old and self._at_scale(old, own, self._jobs.snapshot(own.job), live)
+        fields = SecretFields(self._context)
+        hidden = fields.values_in(self._jobs.get(own.job)), fields.values_in(wanted, to)
+        lines = plan_lines(self._jobs.plan(wanted), *hidden) if wanted else []
+        return [*lines, f"- job {live.job} (stop)"] if live and live.job != own.job else lines
 
     def restore(self, failed: JobVersion | None, to: JobVersion) -> JobVersion:
         restored = JobVersion.from_job(self._context.retry.read(lambda: self._restore(failed, to)))

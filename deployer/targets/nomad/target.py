@@ -115,11 +115,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def preflight(self) -> Sequence[Finding]:
         parts, submission = self._parts, self._parts.submitter.plan()
-        found = list(preflight.findings(submission.job, submission.live, submission.plan))
-        if preflight.teardowns_reading_variables(submission.job):
-            found += preflight.teardown_findings(submission.job, parts.jobs.server_version())
-        if self.settings.canary.pause:
-            found += preflight.pause_findings(submission.job)
+        pauses = bool(self.settings.canary.pause)
+        found = preflight.all_findings(submission.job, submission.live, submission.plan, parts.jobs, pauses=pauses)
         noted = self.context.journal.noted
         if self.runs_to_completion and noted and submission.live is None:
             found.append(Finding("rerun-unknown", f"{noted.label} was started, and Nomad has forgotten how it ended"))
@@ -199,13 +196,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return [] if found else [Finding("version-gone", version_gone(own))]
 
     def diff_rollback(self, to: Version) -> Sequence[str]:
-        own, live = JobVersion.read(to), self.live()
-        running = JobVersion.read(live) if live else None
-        wanted = self._parts.rollback.preview(running, own)
-        fields = SecretFields(self.context)
-        hidden = fields.values_in(self._parts.jobs.get(own.job)), fields.values_in(wanted, to)
-        lines = plan_lines(self._parts.jobs.plan(wanted), *hidden) if wanted else []
-        return [*lines, f"- job {running.job} (stop)"] if running and running.job != own.job else lines
+        live = self.live()
+        return self._parts.rollback.diff(JobVersion.read(live) if live else None, to)
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         parts, own, left = self._parts, JobVersion.read(to), JobVersion.read(failed) if failed else None

@@ -62,3 +62,12 @@ def space_findings(free: int, snapshot: int, installed: int) -> list[Finding]:
         message = f"{room}, and Steam may stage up to {installed >> 20} MiB before it replaces the files"
         return [Finding("disk-space", message, warning=True)]
     return []
+
+
+def advice(settings: SteamcmdSettings, checked: bool) -> list[str]:
+    found = []
+    if settings.start and not settings.stop:
+        found.append("with no `stop` command, a server that is running has its files replaced under it")
+    if settings.start and not (settings.running or checked):
+        found.append("with no `running` command and no checks, nothing verifies that the server runs")
+    return found
