@@ -116,8 +116,9 @@ def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
     lines += [f"changed outside deployer: {change}" for change in changes]
     if last and last is not release and last is not waiting:
         lines.append(f"latest: {release_line(last)}")
-    if serving and changes and release:
-        serving = replace(serving, label=f"{', '.join(images) or step.location.label}, changed outside deployer")
+    if serving and changes:  # a version's label may name the image that deployer gave it
+        running = ", ".join(images) or (step.location.label if release else serving.label)
+        serving = replace(serving, label=f"{running}, changed outside deployer")
     details = {
         "live_release": release_fields(release) if release else None,
         "images": images,

@@ -1,8 +1,9 @@
 """What runs now and how well, as a command finds it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from deployer.contracts.values import InstanceState, Observation, State, Version
+from deployer.contracts.values import Instance, InstanceState, Observation, State, Version
 from deployer.engine.conclusion import Conclusion
 from deployer.engine.step import Step
 from deployer.engine.wait_rules import WELL
@@ -16,13 +17,17 @@ class Live:
     seen: Observation
 
     @property
-    def faults(self) -> list[str]:
-        seen = self.seen
-        unwell = [i for i in seen.instances if i.state not in WELL]
-        unwell = [i for i in unwell if i.state is not InstanceState.STARTING or i.detail]
+    def unwell(self) -> list[Instance]:
+        unwell = [i for i in self.seen.instances if i.state not in WELL]
+        return [i for i in unwell if i.state is not InstanceState.STARTING or i.detail]
+
+    def faults(self, but: Sequence[str] = ()) -> list[str]:
+        """One line for each, without the instances that the lines in `but` name."""
+        seen, unwell = self.seen, self.unwell
         if seen.state in (State.FAILED, State.BLOCKED) and not unwell:
             return [seen.summary]
-        return [": ".join(filter(None, (f"{i.label} was {i.state}", i.detail))) for i in unwell]
+        unnamed = [i for i in unwell if not any(i.label in line for line in but)]
+        return [": ".join(filter(None, (f"{i.label} was {i.state}", i.detail))) for i in unnamed]
 
 
 def look(step: Step) -> Live | None:

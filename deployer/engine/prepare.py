@@ -31,7 +31,7 @@ def prepare_plan(session: Session, loaded: Loaded) -> dict[str, Prepared]:
         step.phase("preflight", f"looking at {step.location.label}")
         guards.enforce(step, step.spec.findings)
         live = look(step)
-        faults = live.faults if live and not step.target.runs_to_completion else []
+        faults = live.faults() if live and not step.target.runs_to_completion else []
         session.amend(step, live=version_of(live), earlier_faults=faults)
         prepared = prepare(step, live)
         session.amend(step, diff=prepared.diff)

@@ -178,7 +178,7 @@ def _preflight(session: Session, step: Step, target: RollbackTarget) -> Version 
         step.target.settle()
     found = look(step)
     live = version_of(found)
-    session.amend(step, live=live, earlier_faults=found.faults if found else [])
+    session.amend(step, live=live, earlier_faults=found.faults() if found else [])
     if _is_there(step, target, live):
         return live
     blind = not step.target.notes_before_change and any(release.version is None for release in target.undone)

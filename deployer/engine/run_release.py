@@ -55,7 +55,10 @@ def run_release(
             step.context.warn("it was unhealthy before this run, which does not change it")
             session.conclude(step, Conclusion(Outcome.UNCHANGED, live=version_of(before.live)))
         else:
-            session.conclude(step, deploy(step, before, release, approved=step.name in approved, stale=stale))
+            conclusion = deploy(step, before, release, approved=step.name in approved, stale=stale)
+            if before.live and conclusion.earlier_faults:  # the target's own words stand for its instances
+                session.amend(step, earlier_faults=before.live.faults(but=conclusion.earlier_faults))
+            session.conclude(step, conclusion)
 
     session.in_order(deploy_step, loaded.steps, stop=lambda: bool(session.having(*_BAD)))
     if _changed(loaded):
@@ -87,7 +90,7 @@ def _not_ours_to_answer_for(loaded: Loaded, prepared: Mapping[str, Prepared], ch
         curable = "recreate" in step.spec.options.on_failure
         last = step.record.last
         our_failure = last is not None and last.status in (*UNSETTLED, Status.FAILED)
-        return bool(live and live.faults) and not (step.target.runs_to_completion or curable or our_failure)
+        return bool(live and live.faults()) and not (step.target.runs_to_completion or curable or our_failure)
 
     if not any(map(brings_news, loaded.steps)):
         return set()

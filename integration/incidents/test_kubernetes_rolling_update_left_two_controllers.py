@@ -67,7 +67,7 @@ def test_the_file_form_and_a_third_version_leave_one_controller_and_a_report(kub
     assert (min(ready for ready, _ in counts), max(total for _, total in counts)) == (3, 4)
 
     saved = "".join(file.read_text() for file in (project.path / "report").rglob("*") if file.is_file())
-    assert "events of pod web-ccc333-" in saved and "Failed to pull image" in saved
+    assert "pod web-ccc333-" in saved and "cannot pull" in saved
 
 
 def test_the_image_form_and_a_third_version_leave_one_controller(kube, project):

@@ -19,13 +19,16 @@ class Cloudify(Platform):
         super().__init__(project, fixture)
         self.manager = self.cleanup.enter_context(Simulator(project.path.parent / "manager"))
         self.shop, self.address = Shop(project, self.manager), self.manager.url
+        self._waivers = []
 
     def step(self, release):
         self._write_blueprint(release.version)
         if release.broken:
             self.manager.fail("start", when={"tag": str(release.version)})
         inputs = {"tag": str(release.version), **({"db_password": SECRET_VALUE} if release.secret else {})}
-        return {"cloudify": {"blueprint": "shop/blueprint.yaml", "inputs": inputs}}
+        if release.secret:  # giving the database a password, or taking it away again, reinstalls it
+            self._waivers = ["delete-data"]
+        return {"cloudify": {"blueprint": "shop/blueprint.yaml", "inputs": inputs}, "allow": self._waivers}
 
     def wait(self, release):
         return {"blocked_for": "3s"}

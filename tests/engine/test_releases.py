@@ -146,7 +146,11 @@ def test_status_leads_with_what_is_live(driver, world):
     driver.do("promote")
     world.deploy_by_hand("hand")
     (told,) = driver.do("status").steps
-    assert (told.live, told.verified, told.details["live_release"]) == ("web hand", False, None)
+    assert (told.live, told.verified, told.details["live_release"]) == (
+        "app:hand, changed outside deployer",
+        False,
+        None,
+    )
     assert "changed outside deployer: web hand has replaced web v3" in told.findings
 
 
