@@ -19,6 +19,7 @@ from deployer.web import Session
 
 _RANGE = re.compile(r"\[((?:\d+(?:ms|s|m|h))+)[\]:]")
 _LONGEST_AFTERMATH = 900.0
+_LONGEST_FIRST_SCRAPE = 60.0
 _COMPARED = "compared-with-stable"
 
 
@@ -136,7 +137,8 @@ class PrometheusCheck(Check):
                 within, said = self._measure(session, compare, tentative)
             except _NoData as gap:
                 said = str(gap)
-                if isinstance(gap, _NoRequests) and _gets_no_requests(subject):
+                scraped = clock.monotonic() - seen_at >= min(self.no_data_for, _LONGEST_FIRST_SCRAPE)
+                if scraped and isinstance(gap, _NoRequests) and _gets_no_requests(subject):
                     raise
                 if clock.monotonic() - seen_at >= self.no_data_for:
                     cause = f"no data for {describe(self.no_data_for)} (no_data_for): {said}"

@@ -2,7 +2,7 @@
 
 from integration.canaries.apps import BUDGETS, MANUAL, NOT_BAD, Deploys, budget, on
 from integration.helm.releases import as_hook
-from integration.kubernetes.samples import CRASH, config_map, deployment, env_from, service, workload
+from integration.kubernetes.samples import CRASH, config_map, deployment, env_from, manifest, service, workload
 from testkit.harness import eventually
 
 PAINT = "echo $colour >/tmp/index.html; exec httpd -f -p 8080 -h /tmp"
@@ -88,3 +88,39 @@ def test_manual_promotion_holds_what_has_no_canary(kube, target):
     assert deploys.pod_ids() == stable
     deploys.elsewhere("promote").expect(0, "deployed")
     assert kube.serving() == ["2"]
+
+
+@on("helm")
+def test_a_charts_work_and_rights_come_before_its_canaries_through_a_kill(kube, target):
+    deploys = Deploys(kube, target)
+    helm = deploys.helm
+
+    def plan(tag, then="true"):
+        config = as_hook(config_map(colour=str(tag)), "pre-install,pre-upgrade", weight=-1)
+        migrate = as_hook(helm.recording("migrate$colour", then, name="migrate", envFrom=env_from()))
+        rules = [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"][:tag]}]
+        role = manifest("rbac.authorization.k8s.io/v1", "Role", "web", rules=rules)
+        objects = [deployment(tag, PAINT, envFrom=env_from()), helm.recording(f"seed{tag}", name="seed"), role]
+        deploys.plan(*objects, config, migrate, canary={"drain": "0s"}, step=MANUAL)
+
+    def verbs():
+        return [rule["verbs"] for rule in kube.get("rbac.authorization.k8s.io/v1/roles", "web")["rules"]]
+
+    plan(1)
+    kube.project.run().expect(0, "deployed")
+    plan(3, "false")
+    assert "Job/migrate" in kube.project.run().expect(1, "rolled-back").step["cause"]
+    assert (kube.serving(), helm.statuses(), deploys.leftovers()) == (["1"], ["deployed"], [])
+
+    plan(2, "until [ -e go ]; do sleep 1; done")
+    started = kube.project.start("run", "plan.yaml")
+    eventually(lambda: "migrate2" in helm.diary(), 120)
+    helm.kill(started)
+    (helm.shared / "go").touch()
+    kube.project.run().expect(0, "awaiting-promotion")
+    assert (verbs(), kube.get("configmaps", "settings")["data"]) == ([["get"], ["get", "list"]], {"colour": "1"})
+
+    assert deploys.elsewhere("promote").expect(0, "deployed").step["pruned"] == []
+    assert (verbs(), kube.get("configmaps", "settings")["data"]) == ([["get", "list"]], {"colour": "2"})
+    assert helm.diary() == ["seed1", "migrate3", "migrate2", "seed2"]
+    assert (kube.serving(), helm.statuses(), deploys.leftovers()) == (["2"], ["superseded", "deployed"], [])

@@ -24,7 +24,8 @@ def test_a_tenth_of_the_requests_reach_the_canary_and_none_is_lost(kube, gateway
     deploys, canary = Deploys(kube, target), {"traffic": ["0%", "10%"], **DRAIN}
 
     def plan(version, tag, **step):
-        objects = [app(version, tag=tag), service(), budget(), busy_route(gateway)]
+        rolling = {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}  # by itself, this would drop requests
+        objects = [app(version, tag=tag, spec=rolling), service(), budget(), busy_route(gateway)]
         deploys.plan(*objects, canary=canary, step=NOT_BAD | step)
 
     kube.apply(app(9, tag=1, name="other"), service("other"))

@@ -53,7 +53,8 @@ class Sweep:
 
     def _plan(self, version):
         objects = [app(version, tag=1), service(), self._gateway.route()]
-        self._deploys.plan(*objects, canary={"traffic": self._shares}, step=NOT_BAD)
+        # The proxy carries no port-forward.
+        self._deploys.plan(*objects, canary={"traffic": self._shares}, reach="direct", step=NOT_BAD)
 
     def _routing(self):
         return self._kube.get(ROUTES, "web")["spec"], self._kube.get("services", "web")["spec"]

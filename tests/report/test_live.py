@@ -44,3 +44,10 @@ def test_a_check_keeps_its_spinner_and_a_question_gets_a_still_screen(terminal):
     assert "s [web] checking" in screen.getvalue() and SHOW_CURSOR not in screen.getvalue()
     reporter.emit("question", None, "")
     assert SHOW_CURSOR in screen.getvalue()
+
+
+def test_the_share_of_requests_stays_in_view_during_a_check(terminal):
+    reporter, screen = terminal
+    reporter.emit("progress", "web", "1 of 1 pods are ready", instances=[instance(0)], canary_traffic=10)
+    reporter.emit("phase", "web", "checking", phase="check")
+    eventually(lambda: "canary 10%, stable 90%" in screen.getvalue().rpartition("s [web] checking")[2])

@@ -14,8 +14,8 @@ from deployer.targets.helm.revisions import Hook, Revision
 
 EVENT = "pre-upgrade"
 _PROGRESS = "early-hooks"  # in the memo: for one attempt, each Job or Pod that was started, and those that succeeded
-_ATTEMPT = "deployer/attempt"
-_MARK = ("metadata", "annotations", _ATTEMPT)
+ATTEMPT = "deployer/attempt"  # on a hook that ran here, of which no revision knows
+_MARK = ("metadata", "annotations", ATTEMPT)
 
 
 class EarlyHooks:
@@ -59,7 +59,7 @@ class EarlyHooks:
 
     def remove_dead(self) -> None:
         """One that never started would run whenever there is room, against whatever is live by then."""
-        found = [item for item in map(self._cluster.find, self.started) if item and annotation(item, _ATTEMPT)]
+        found = [item for item in map(self._cluster.find, self.started) if item and annotation(item, ATTEMPT)]
         delete_all([i for i in found if not jobs.succeeded(i) and not is_at_work(i, self._cluster)], self._cluster)
 
     def forget(self) -> None:
@@ -73,7 +73,7 @@ class EarlyHooks:
         if live or not (hook.key in started and ended_well(ref, since, self._cluster)):
             self._context.say(f"running the {EVENT} hook {ref}, before the canaries")
             manifest = replaced(manifest, ("metadata", "name"), ref.name)
-            if annotation(live, _ATTEMPT) != attempt:
+            if annotation(live, ATTEMPT) != attempt:
                 let_finish([manifest], self._cluster)
                 delete_all([live] if live else [], self._cluster)
                 self._store(started={**started, hook.key: [id, since]})

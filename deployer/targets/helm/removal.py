@@ -10,6 +10,7 @@ from deployer.kube.kinds import jobs
 from deployer.kube.objects.model import Object, Ref, annotation, is_terminating
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_one_off
 from deployer.kube.pruning.removal import delete_all, destroyable, take_back
+from deployer.targets.helm import early_hooks
 from deployer.targets.helm.binary import Command, Helm, complaint_in, is_passing
 from deployer.targets.helm.hooks import Hooks, is_at_work, let_finish
 from deployer.targets.helm.operations import NO_TIMEOUT
@@ -88,7 +89,8 @@ class Remover:
 
     def _hook_as_leftover(self, item: Object, current: Sequence[Revision]) -> Leftover:
         """The live revision's own stay for their logs."""
-        ref, ran = Ref.of(item), (hook for revision in current for hook in revision.hooks if hook.phase)
+        early = annotation(item, early_hooks.ATTEMPT)
+        ref, ran = Ref.of(item), (hook for revision in current for hook in revision.hooks if hook.phase or early)
         self.prunable[ref.id] = item
         is_live = jobs.succeeded(item) and ref in map(Ref.of, self._release.manifests_of_hooks(ran))
         busy = "it is still running" if is_at_work(item, self._cluster) else None

@@ -61,9 +61,11 @@ def stages(changes: Sequence[Change], settings: Canary, around: Surroundings, *,
         return []
     first, copied = holding.ahead_of([*deployments, *sets], changes, held=held)
     placed = routing.place(deployments, around, by_traffic=bool(shares))
-    if shares and shares[-1] in (0, 100):
+    switches = bool(shares) and (shares[-1] in (0, 100) or any(_goes_down(c, around.applier) for c in deployments))
+    if switches:
         routing.require_switchable(placed.services, around)
     common = Plan(
+        switches=switches,
         services=[ref.id for ref in placed.services],
         routes=routing.usable_routes(placed.services, around, partial[0]) if partial else {},
         budgets=[ref.id for ref in placed.budgets],
@@ -122,6 +124,13 @@ def _count(change: Change, applier: Applier) -> int:
     return _replicas(change) if declared is None or applier.is_autoscaled(change.ref) else int(declared)
 
 
+def _goes_down(change: Change, applier: Applier) -> bool:
+    """Its own rollout may leave it with no pod for a while."""
+    after, count = change.result or change.manifest, _count(change, applier)
+    recreated = change.action is Action.REPLACE or dig(after, "spec", "strategy", "type") == "Recreate"
+    return recreated or builtin.rolling_limits(after, count)[1] >= count
+
+
 def _can_partition(change: Change, applier: Applier) -> bool:
     """Its lowest ordinal must stay as it is, or the canaries would be the whole rollout."""
     if change.ref.type != STATEFUL_SET or change.action is not Action.UPDATE or holds_back(change.manifest):
@@ -152,5 +161,5 @@ def _lines(found: Sequence[Stage], changes: Sequence[Change], pause: float, *, m
         waits = manual and number == len(found)
         parts += ["until `deployer promote`"] if waits else [f"for {describe(pause)}"] if pause else []
         lines.append(f"  stage {number} of {len(found)}: {', '.join(parts)}")
-    switch = "the canaries take every request while " if found[-1].switches else ""
+    switch = "the canaries take every request while " if found[-1].plan.switches else ""
     return [*lines, f"  promotion: {switch}the changes above are applied"]

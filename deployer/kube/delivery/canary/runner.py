@@ -65,7 +65,7 @@ class Runner:
         """
         for ref in stage.templates:
             self._edits.undo(ref, only=_STRATEGY)
-        if not (stage.switches and stage.plan.services):
+        if not (stage.plan.switches and stage.plan.services):
             return
         stable = {Ref.parse(id): labels for id, labels in stage.plan.pod_labels.items()}
         templates = {ref: self._full_sized(ref) for ref in stable}

@@ -18,6 +18,7 @@ class Plan(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     traffic: int | None = None  # the percentage of requests; None where the number of pods decides
+    switches: bool = False  # at the promotion the canaries take every request, until the stable pods are replaced
     services: list[str] = []  # those that have a copy for the canaries
     routes: dict[str, list[str]] = {}  # each with what its gateways say in its favour before any change
     budgets: list[str] = []  # those that would count the canaries
@@ -53,8 +54,3 @@ class Stage:
     def is_hold(self) -> bool:
         """It has no canaries: the whole change waits for the promotion."""
         return not (self.objects or self.templates)
-
-    @property
-    def switches(self) -> bool:
-        """At its promotion the canaries take every request, until the stable pods have been replaced."""
-        return self.plan.traffic in (0, 100)
