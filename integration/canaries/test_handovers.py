@@ -77,3 +77,25 @@ def test_a_revision_made_by_hand_stops_the_promotion_and_the_next_run_starts_ove
     assert kube.serving() == ["2", "3"]
     kube.project.deployer("destroy", "plan.yaml", "--yes").expect(0)
     assert (kube.names("deployments"), deploys.leftovers()) == ([], [])
+
+
+def test_canaries_with_a_secret_are_checked_again_from_local_state_or_rejected_with_no_plan(kube, project):
+    deploys = Deploys(kube, "helm")
+    project.env["PASSWORD"] = "correct-horse-battery"
+
+    def run(version, **keys):
+        deploys.helm.chart(app(version, env=[{"name": "PASSWORD", "value": "{{ .Values.password }}"}]), service())
+        helm = {"chart": "chart", "values": {"password": "{{ password }}"}, "canary": {"traffic": ["0%"]}}
+        step = {"helm": helm, "wait": {"stable_for": "0s"}, **NOT_BAD, **MANUAL}
+        project.plan(step, secrets={"password": {"env": "PASSWORD"}}, **keys)
+        return project.run()
+
+    run(1).expect(0, "deployed")
+    run(3).expect(0, "awaiting-promotion")
+    project.deployer("rollback", "--target=helm", "--name=shop", "--yes").expect(0, "rolled-back")
+    assert (kube.serving(), deploys.leftovers(), deploys.helm.statuses()) == (["1"], [], ["deployed"])
+
+    run(2, state="local").expect(0, "awaiting-promotion")
+    promoted = project.deployer("promote", "plan.yaml").expect(0, "deployed")
+    assert ["canary" in event["message"] for event in promoted.events if event["event"] == "check"] == [True, False]
+    assert (kube.serving(), deploys.leftovers()) == (["2"], [])

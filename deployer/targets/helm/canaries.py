@@ -140,7 +140,7 @@ class HelmCanaries:
         return Stage.from_bundle(self._bundles.load(id))
 
     def _judged(self, stage: Stage) -> list[Object]:
-        return [*(m for m in stage.objects.values() if pod_template(m) and not is_one_off(m)), *stage.stateful_sets]
+        return [*(manifest for ref, manifest in stage.objects.items() if ref.group == "apps"), *stage.stateful_sets]
 
     def _apply(self, model: Revision | None, objects: Bundle) -> None:
         """In Helm's order: hooks, then the rest. `model` is None where an earlier stage has done all but the copies."""

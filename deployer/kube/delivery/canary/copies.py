@@ -9,12 +9,13 @@ from deployer.kube.objects.order import annotations_of
 from deployer.kube.objects.references import pod_mentions
 
 LABEL = "deployer/canary"
+SUFFIX = "-deployer-canary"
 DEPLOYMENT, STATEFUL_SET, SERVICE = ("apps", "Deployment"), ("apps", "StatefulSet"), ("", "Service")
 
 
 def canary_name(name: str) -> str:
     short = name if len(name) <= 46 else f"{name[:39]}-{digest(name)[:6]}"
-    return f"{short}-deployer-canary".lstrip("-")
+    return f"{short}{SUFFIX}".lstrip("-")
 
 
 def copy_ref(ref: Ref) -> Ref:

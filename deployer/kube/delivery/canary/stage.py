@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel, ConfigDict
 
 from deployer.kube.delivery.bundles import Bundle, bundle_of
-from deployer.kube.delivery.canary.copies import DEPLOYMENT, is_canary
+from deployer.kube.delivery.canary.copies import DEPLOYMENT, SUFFIX
 from deployer.kube.objects.model import Object, Ref
 
 _API = "deployer/v1"  # for what a stage's bundle holds beside manifests
@@ -44,7 +44,8 @@ class Stage:
 
     @property
     def deployments(self) -> list[Object]:
-        return [manifest for ref, manifest in self.objects.items() if ref.type == DEPLOYMENT and is_canary(manifest)]
+        """By name, since `state: local` keeps no more than that of one with a secret."""
+        return [m for ref, m in self.objects.items() if ref.type == DEPLOYMENT and ref.name.endswith(SUFFIX)]
 
     @property
     def stateful_sets(self) -> list[Object]:
