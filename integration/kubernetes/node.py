@@ -17,7 +17,7 @@ from pathlib import Path
 NODE = "node"
 ADDRESS = "10.240.0.1"
 SERVER = f"https://{ADDRESS}:6443"
-IMAGE = "images.test/busybox"  # with the tags 1, 2 and 3
+IMAGE = "images.test/busybox"  # with the tags 1, 2, 3, 1.0.0 and 2.0.0
 EMPTY_REGISTRY = "localhost:5000"  # every pull is answered with "not found"
 
 # The kubelet writes these unless they hold its values already, so it is shown private copies.
@@ -121,7 +121,7 @@ def images():
         "config": {"Env": ["PATH=/bin"], "Cmd": ["sh", "-c", "trap exit TERM; sleep 999999999 & wait"]},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
-    tags = ["images.test/pause:1", *(f"{IMAGE}:{tag}" for tag in "123")]
+    tags = ["images.test/pause:1", *(f"{IMAGE}:{tag}" for tag in ("1", "2", "3", "1.0.0", "2.0.0"))]
     index = [{"Config": "config.json", "RepoTags": tags, "Layers": ["layer.tar"]}]
     described = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(index).encode()}
     return _archive({"layer.tar": layer, **described})
