@@ -3,7 +3,7 @@
 import base64
 import shutil
 
-from integration.kubernetes.node import IMAGE
+from integration.kubernetes.node import EMPTY_REGISTRY, IMAGE
 from integration.pipelines.servers import Remote
 from testkit.harness import ROOT
 
@@ -18,10 +18,10 @@ def test_each_tag_is_migrated_tried_on_a_canary_and_released(project, helm, kube
     remote.commit({"plans/helm-by-tag.yaml": (ROOT / "plans/helm-by-tag.yaml").read_text() + quick})
     traces.watch("helm")
 
-    def release(version):
+    def release(version, repository=IMAGE):
         remote.commit({"VERSION": version})
         remote.git("tag", f"v{version}")
-        options = ("--repo", remote.path, "--tags", "v*", "--once", f"--var=repository={IMAGE}")
+        options = ("--repo", remote.path, "--tags", "v*", "--once", f"--var=repository={repository}")
         return project.deployer("watch", "plans/helm-by-tag.yaml", *options)
 
     release("1.0.0").expect(0, "deployed")
@@ -33,6 +33,6 @@ def test_each_tag_is_migrated_tried_on_a_canary_and_released(project, helm, kube
     }
     assert sum(name.startswith("web-migrate") for name in pods) == 2  # one for each release
     release("3.0.0-rc.1").expect(0, "unchanged")
-    release("3.0.0").expect(1, "rolled-back")  # nobody has built its image
+    release("3.0.0", f"{EMPTY_REGISTRY}/web").expect(1, "rolled-back")  # nobody has built its image
     assert (kube.serving(), helm.statuses()) == (["2.0.0", "2.0.0"], ["superseded", "deployed"])
     traces.assert_none(KEY)
