@@ -32,8 +32,10 @@ rules:
   # Seeing that canaries have left their Services, and that no route needs a Service that would be pruned.
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list] }
   - { apiGroups: [route.openshift.io], resources: [routes], verbs: [list] }
-  # The same for HTTPRoutes. `get` and `patch` are only for `canary.traffic`.
-  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, patch] }
+  # The same for the Gateway API, whose objects may also name config.
+  - { apiGroups: [gateway.networking.k8s.io], resources: ["*"], verbs: [list] }
+  # Only for `canary.traffic`.
+  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, patch] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
