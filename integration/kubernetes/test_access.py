@@ -1,6 +1,7 @@
 """Ways of logging in, and the rights that are enough."""
 
 import json
+import re
 import subprocess
 import sys
 import zlib
@@ -52,7 +53,7 @@ def test_the_shipped_role_is_enough(kube, project, token):
     ]
     # Other tests define custom kinds, which this Role cannot list, and which might name the ConfigMap.
     warnings = {warning for run in runs for warning in run.step["warnings"]}
-    assert all("ConfigMap/settings" in warning and "example.com" in warning for warning in warnings), warnings
+    assert all(re.match(r"kept ConfigMap/settings: .*(example\.com|gateway\.net)", text) for text in warnings), warnings
     kept = runs[1].step["warnings"]
     assert sorted(runs[1].step["pruned"]) == [*([] if kept else ["ConfigMap/settings"]), "Job/migrate", "Service/old"]
     assert CRASH_LOG in runs[2].text

@@ -32,10 +32,9 @@ rules:
   # Seeing that canaries have left their Services, and that no route needs a Service that would be pruned.
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list] }
   - { apiGroups: [route.openshift.io], resources: [routes], verbs: [list] }
-  # The same for the Gateway API, whose objects may also name config.
-  - { apiGroups: [gateway.networking.k8s.io], resources: ["*"], verbs: [list] }
-  # Only for `canary.traffic`.
-  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, patch] }
+  # The same for HTTPRoutes. `get`, `patch` and the grants are only for `canary.traffic`.
+  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [get, list, patch] }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [list] }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
