@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import pytest
 
 from testkit.forked import Forked
 from testkit.tools import CACHE, installing
+from testkit.waiting import eventually
 
 ROOT = Path(__file__).resolve().parent.parent
 FORMAT_1_COMMIT = "62ef87d"
@@ -59,15 +59,6 @@ def released_source():
             subprocess.run(["tar", "-x", "-C", scratch], input=archive.stdout, check=True)
             scratch.rename(folder)
     return folder
-
-
-def eventually(probe, seconds=60, pause=0.1):
-    """The first true value of `probe`."""
-    end = time.monotonic() + seconds
-    while not (value := probe()):
-        assert time.monotonic() < end, f"still false after {seconds}s"
-        time.sleep(pause)
-    return value
 
 
 @dataclass

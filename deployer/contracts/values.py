@@ -38,7 +38,6 @@ class Finding:
     message: str
     warning: bool = False
     retryable: bool = False
-    pending: bool = False  # it may yet clear by itself: preflight is asked again for `wait.blocked_for`
 
 
 @dataclass(frozen=True)

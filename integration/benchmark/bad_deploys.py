@@ -9,7 +9,7 @@ from dataclasses import replace
 from integration.benchmark import cases, sites
 from integration.benchmark.measuring import DEPLOYER, Command, say, typical
 from integration.benchmark.table import Figure, duration, markdown
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 _BUSY = threading.Lock()  # the platforms take turns at the work, and share the sleeping
 _GIVE_UP_SECONDS = 660  # a minute past the progress deadline of both platforms

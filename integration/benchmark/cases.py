@@ -7,7 +7,7 @@ from functools import partial
 from integration.kubernetes import samples
 from integration.kubernetes.node import EMPTY_REGISTRY
 from integration.nomad import jobs
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from integration.benchmark.measuring import DEPLOYER, Spoiled, in_turn, measure
 from integration.benchmark.table import Figure
 from integration.kubernetes import samples
 from integration.nomad import jobs
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 _SERVER_SIDE = "kubectl apply --server-side -f chart/templates"
 _NOMAD_CONNECTIONS = 100

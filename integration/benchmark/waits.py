@@ -9,7 +9,7 @@ from integration.benchmark.measuring import ABANDONED, DEPLOYER, Command, Cost, 
 from integration.benchmark.table import Figure, duration
 from integration.kubernetes import samples
 from integration.nomad import jobs
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 _CHANGES = 9
 _AT_ONCE = {"stable_for": "0s"}

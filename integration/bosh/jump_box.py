@@ -11,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from testkit.harness import eventually
 from testkit.tools import debian
+from testkit.waiting import eventually
 
 
 class JumpBox:

@@ -27,7 +27,7 @@ from integration.bosh.api import Request, not_found, route
 from integration.bosh.deploying import locked
 from integration.bosh.model import Director, DirectorError, Task
 from integration.simulation.serving import Service
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 CLIENT, READER, TEAM, SECRET = "admin", "reader", "team-admin", "director-s3cret"
 REFRESH_TOKEN = "a-stored-refresh-token"

@@ -7,7 +7,8 @@ import yaml
 
 from integration.bosh import shop
 from integration.bosh.simulator import CLIENT, TEAM
-from testkit.harness import ROOT, eventually
+from testkit.harness import ROOT
+from testkit.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("in_process")
 DEPLOY = "POST /deployments"

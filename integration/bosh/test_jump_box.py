@@ -7,7 +7,7 @@ import pytest
 from deployer.retry import Retry
 from integration.bosh import shop
 from integration.bosh.jump_box import JumpBox
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from integration.bosh import shop
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

@@ -10,7 +10,8 @@ import sys
 import pytest
 
 from integration.bosh import shop
-from testkit.harness import clean_environment, eventually
+from testkit.harness import clean_environment
+from testkit.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

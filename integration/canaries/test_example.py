@@ -2,7 +2,8 @@
 
 from integration.canaries.apps import Deploys
 from integration.kubernetes.node import IMAGE
-from testkit.harness import ROOT, eventually
+from testkit.harness import ROOT
+from testkit.waiting import eventually
 
 
 def test_the_example_goes_through_its_stages_and_is_promoted(kube, gateway, project):

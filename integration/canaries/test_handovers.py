@@ -4,7 +4,7 @@ from integration.canaries.apps import MANUAL, NOT_BAD, Deploys, on
 from integration.kubernetes.gateway import ROUTES
 from integration.kubernetes.samples import service
 from integration.kubernetes.traffic import app, service_traffic
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def test_canaries_of_the_first_release_can_be_promoted(kube, project):

@@ -4,8 +4,8 @@ import json
 
 from integration.canaries.apps import MANUAL, Deploys
 from integration.kubernetes.samples import deployment, service
-from testkit.harness import eventually
 from testkit.tools import debian
+from testkit.waiting import eventually
 
 ADDRESS = "127.0.0.1:19090"  # on the cluster's own network
 

@@ -3,7 +3,7 @@
 from integration.canaries.apps import BUDGETS, MANUAL, NOT_BAD, Deploys, budget, on
 from integration.helm.releases import as_hook
 from integration.kubernetes.samples import CRASH, config_map, deployment, env_from, manifest, service, workload
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 PAINT = "echo $colour >/tmp/index.html; exec httpd -f -p 8080 -h /tmp"
 

@@ -5,7 +5,7 @@ from integration.kubernetes.gateway import PARENT, ROUTES
 from integration.kubernetes.samples import service
 from integration.kubernetes.test_access import ROLE, revoke
 from integration.kubernetes.traffic import app, service_traffic
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 DRAIN = {"drain": "4s"}
 

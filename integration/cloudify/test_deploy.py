@@ -4,7 +4,8 @@ import pytest
 
 from integration.cloudify.simulator.server import PASSWORD
 from integration.cloudify.simulator.state import ApiError
-from testkit.harness import ROOT, eventually
+from testkit.harness import ROOT
+from testkit.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("in_process")
 CACHE = "  cache: { type: cloudify.nodes.Root }\n"

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from integration.steamcmd.fixtures import is_alive
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 FAMILY = "trap '' TERM; sleep 600 & echo $$ $! > pids.new; mv pids.new pids; "
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from integration.platforms.base import SECRET
 from integration.platforms.command import Command
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 # A check that keeps a run waiting, with its version applied and its lock held, until the test lets it go.
 GATE = {"checks": [{"command": ["sh", "-c", "touch at-gate; until [ -e open ]; do sleep 0.1; done"]}]}

@@ -13,8 +13,8 @@ from pathlib import Path
 import trustme
 
 from integration.nomad.agent import free_ports
-from testkit.harness import eventually
 from testkit.tools import debian
+from testkit.waiting import eventually
 
 
 class Server:

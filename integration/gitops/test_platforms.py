@@ -8,7 +8,7 @@ from integration.kubernetes import samples
 from integration.nomad.jobs import jobspec
 from integration.pipelines.servers import Remote, get
 from integration.pipelines.test_watch import address_of
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 QUICK = {"wait": {"stable_for": "0s"}}
 

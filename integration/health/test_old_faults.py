@@ -5,7 +5,7 @@ import copy
 from integration.health.steps import everywhere, on_both_targets
 from integration.helm.releases import as_hook
 from integration.kubernetes.samples import CRASH, SERVE, config_map, deployment, env_from, job, manifest, workload
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 GROUP = "faults.example.com"
 

@@ -3,7 +3,7 @@
 from integration.health.steps import everywhere, on_both_targets
 from integration.kubernetes.node import EMPTY_REGISTRY, IMAGE
 from integration.kubernetes.samples import CRASH, CRASH_LOG, deployment
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 @everywhere

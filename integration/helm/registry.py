@@ -3,8 +3,8 @@
 import socket
 import subprocess
 
-from testkit.harness import eventually
 from testkit.tools import debian
+from testkit.waiting import eventually
 
 USER, PASSWORD = "robot", "tr0ub4dor-'and'-\"three\""
 

@@ -10,7 +10,8 @@ import yaml
 
 from integration.kubernetes import samples
 from integration.kubernetes.cluster import helm_bin
-from testkit.harness import clean_environment, eventually
+from testkit.harness import clean_environment
+from testkit.waiting import eventually
 
 HELM_3, HELM_4 = "3.19.0", "4.2.0"
 NO_ROOM = {"requests": {"memory": "900Gi"}}

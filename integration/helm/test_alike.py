@@ -4,7 +4,7 @@ import pytest
 
 from integration.helm.releases import as_hook
 from integration.kubernetes.samples import config_map, deployment, env_from, job, manifest, service
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 @pytest.fixture(params=["kube", "helm"])

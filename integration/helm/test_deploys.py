@@ -2,7 +2,8 @@
 
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
 from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, manifest, service
-from testkit.harness import ROOT, eventually
+from testkit.harness import ROOT
+from testkit.waiting import eventually
 
 RANDOM = manifest("v1", "Secret", "generated", stringData={"key": "{{ randAlphaNum 20 }}"})
 

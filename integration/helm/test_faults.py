@@ -15,7 +15,7 @@ from integration.kubernetes.samples import (
     service,
     workload,
 )
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 HASTY = {"restarts": 0, "blocked_for": "2s"}
 SECRET_KEY = {"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "db-password", "key": "value"}}}

@@ -4,7 +4,7 @@ import json
 
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
 from integration.kubernetes.samples import CRASH, config_map, deployment, env_from, job, service
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def version(kube):

@@ -8,7 +8,7 @@ from pathlib import Path
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
 from integration.kubernetes.relay import relay
 from integration.kubernetes.samples import config_map
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def held(word):

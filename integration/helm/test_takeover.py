@@ -4,7 +4,7 @@ import json
 
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
 from integration.kubernetes.samples import CRASH, config_map, deployment, job, workload
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 RECREATE = {"strategy": {"type": "Recreate"}}
 FROM_CONFIG = [{"name": "MODE", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "mode"}}}]

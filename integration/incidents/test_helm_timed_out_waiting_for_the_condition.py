@@ -5,7 +5,7 @@ The hook's name had the revision in it, so Helm never replaced it. Other pods of
 
 from integration.helm.releases import HELM_3, NO_ROOM, as_hook, using
 from integration.kubernetes.samples import deployment, job
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 WORKER = deployment(1, name="worker", resources=NO_ROOM)
 HOOK = job(name="shared-secrets-{{ .Release.Revision }}-{{ randAlpha 3 | lower }}", resources=NO_ROOM)

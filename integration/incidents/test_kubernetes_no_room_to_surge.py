@@ -1,7 +1,7 @@
 """A Deployment that may take no pod down, under a quota that lets it add none, waits for ever."""
 
 from integration.kubernetes.samples import deployment, manifest
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def limit_pods(kube, count):

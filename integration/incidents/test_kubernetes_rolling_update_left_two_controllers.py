@@ -5,7 +5,7 @@ import subprocess
 from integration.kubernetes.cluster import kubectl_bin
 from integration.kubernetes.node import EMPTY_REGISTRY, IMAGE
 from integration.openshift.samples import await_serving, controller, counting, sizes
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 REPLACES = {"app": "web"}
 

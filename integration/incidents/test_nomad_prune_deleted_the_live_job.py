@@ -8,7 +8,7 @@ import pytest
 import requests
 
 from integration.nomad.jobs import PORT, SERVE, jobspec
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def answers(nomad, job_id):

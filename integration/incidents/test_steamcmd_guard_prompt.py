@@ -1,7 +1,7 @@
 """An unattended update waited for ever at the Steam Guard prompt, which ends in no line break."""
 
 from integration.steamcmd.fixtures import is_alive
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def test_the_prompt_ends_the_run_after_one_login(steam, project):

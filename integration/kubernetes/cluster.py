@@ -19,8 +19,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from integration.kubernetes import node
-from testkit.harness import ROOT, clean_environment, eventually
+from testkit.harness import ROOT, clean_environment
 from testkit.tools import Unavailable, conda_bin, debian
+from testkit.waiting import eventually
 
 VERSION = "1.34.3"
 _PACKAGES = "containerd runc busybox-static containernetworking-plugins nftables iptables iproute2 openssl"

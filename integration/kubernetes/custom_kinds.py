@@ -6,7 +6,7 @@ import pytest
 
 from integration.helm.releases import HELM_3, HELM_4, Releases
 from integration.kubernetes.samples import manifest
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 on_every_target = pytest.mark.parametrize("target", ["manifests", HELM_3, HELM_4])

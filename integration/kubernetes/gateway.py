@@ -8,8 +8,8 @@ import filelock
 
 from integration.kubernetes.samples import manifest
 from integration.kubernetes.traffic import Traffic
-from testkit.harness import eventually
 from testkit.tools import conda_bin
+from testkit.waiting import eventually
 
 VERSION = "3.7.1"
 GROUP = "gateway.networking.k8s.io"

@@ -7,7 +7,8 @@ import subprocess
 import urllib3
 
 from integration.kubernetes import node
-from testkit.harness import clean_environment, eventually
+from testkit.harness import clean_environment
+from testkit.waiting import eventually
 
 
 class Namespace:

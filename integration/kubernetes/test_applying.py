@@ -4,7 +4,7 @@ import json
 
 from integration.kubernetes.relay import relay
 from integration.kubernetes.samples import CRASH, config_map, deployment, job, manifest, service, template
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def test_a_takeover_from_kubectl_drops_what_the_manifest_drops(kube):

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from integration.kubernetes.node import IMAGE
 from integration.kubernetes.samples import CRASH, config_map, deployment, env_from, service
-from testkit.harness import ROOT, eventually
+from testkit.harness import ROOT
+from testkit.waiting import eventually
 
 # It answers with its colour, and stops the moment that it is told to, unless a preStop hook holds it.
 PAINT = "echo $colour >/tmp/index.html; httpd -f -p 8080 -h /tmp & trap exit TERM; wait"

@@ -4,7 +4,8 @@ import random
 
 from integration.kubernetes.node import IMAGE
 from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, env_from, manifest, service
-from testkit.harness import ROOT, eventually
+from testkit.harness import ROOT
+from testkit.waiting import eventually
 
 
 def secret(password):

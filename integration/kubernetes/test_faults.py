@@ -4,7 +4,7 @@ import pytest
 
 from integration.kubernetes.node import EMPTY_REGISTRY, IMAGE
 from integration.kubernetes.samples import CRASH, CRASH_LOG, SERVE, config_map, deployment, job, manifest, workload
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 SOON = {"wait": {"stable_for": "0s", "blocked_for": "4s"}}
 NEEDS_SECRET = [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "api-key", "key": "key"}}}]

@@ -18,7 +18,7 @@ from deployer.kube.objects.model import Ref
 from integration.kubernetes import node
 from integration.kubernetes.relay import relay
 from integration.kubernetes.samples import SERVE, deployment
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 HTTP = {"http": {"port": "http", "body": "ok", "retry_for": "0s"}}
 ECHO = f"nc -ll -p 9090 -e cat & {SERVE}"

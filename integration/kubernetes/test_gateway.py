@@ -3,7 +3,7 @@
 from integration.kubernetes.gateway import ROUTES
 from integration.kubernetes.samples import service
 from integration.kubernetes.traffic import app, service_traffic
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def test_the_gateway_splits_by_weight_and_losses_are_counted(kube, gateway):

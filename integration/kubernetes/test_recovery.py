@@ -2,7 +2,7 @@
 
 from integration.kubernetes.node import NODE
 from integration.kubernetes.samples import SERVE, deployment
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 FRAGILE = {"readinessProbe": {"httpGet": {"path": "/", "port": 8080}, "periodSeconds": 1, "failureThreshold": 3}}
 FRAGILE["readinessProbe"]["timeoutSeconds"] = 10

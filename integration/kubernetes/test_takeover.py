@@ -6,7 +6,7 @@ import pytest
 
 from integration.kubernetes.namespace import as_list
 from integration.kubernetes.samples import CRASH, config_map, deployment, job, manifest, service, template, workload
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 HOOK = {"exec": {"command": ["true"]}}
 

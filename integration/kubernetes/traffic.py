@@ -13,7 +13,7 @@ from http.client import HTTPConnection, HTTPException
 from typing import NamedTuple
 
 from integration.kubernetes.samples import deployment
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 DRAIN_SECONDS = 5  # for a busy kube-proxy or gateway to hear that a pod is leaving
 

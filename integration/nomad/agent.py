@@ -14,8 +14,8 @@ from pathlib import Path
 import psutil
 import requests
 
-from testkit.harness import eventually
 from testkit.tools import Unavailable
+from testkit.waiting import eventually
 
 CONFIG = """
 disable_update_check = true

@@ -10,7 +10,7 @@ import requests
 
 from integration.nomad.agent import free_ports
 from testkit import tools
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import pytest
 
 from integration.nomad.jobs import deploy, other_group, quick
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 CANARY = "update {\n canary = 1\n}"
 HELD = {  # the jobspec before, and what changes

@@ -4,7 +4,7 @@ import pytest
 
 from integration.nomad.jobs import SLEEP, deploy, gate, jobspec, quick
 from integration.nomad.relay import Relay
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def variables(nomad):

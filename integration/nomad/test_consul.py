@@ -6,7 +6,7 @@ from integration.nomad.agent import Agent, free_ports
 from integration.nomad.binary import nomad_version
 from integration.nomad.consul import consul_agent
 from integration.nomad.jobs import PORT, SERVE, deploy, jobspec
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 WAIT = {"stable_for": "0s"}
 

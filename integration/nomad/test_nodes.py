@@ -5,7 +5,7 @@ import pytest
 from integration.nomad.agent import Agent, SecondClient
 from integration.nomad.binary import NEWEST, nomad_version
 from integration.nomad.jobs import deploy, quick, task
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 ON_BOTH = 'spread {\n attribute = "${node.unique.name}"\n weight = 100\n}'
 ON_THE_SECOND = 'affinity {\n attribute = "${node.unique.name}"\n value = "second"\n weight = 100\n}'

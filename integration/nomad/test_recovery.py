@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from integration.nomad.jobs import jobspec
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 SLOW_RESTARTS = 'restart {\n attempts = 5\n delay = "10m"\n interval = "1h"\n}'
 NO_RESTARTS = 'restart {\n attempts = 0\n}\nreschedule {\n delay = "1h"\n delay_function = "constant"\n}'

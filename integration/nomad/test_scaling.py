@@ -4,7 +4,7 @@ import pytest
 
 from integration.nomad.jobs import CRASH, PORT, SERVE, deploy, gate, other_group, quick
 from integration.nomad.relay import Relay
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 def scaling(most=9, least="min = 1"):

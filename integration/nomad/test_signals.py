@@ -11,7 +11,7 @@ from deployer.web import Session
 from integration.benchmark.tap import Tap
 from integration.nomad.jobs import CRASH, jobspec, quick
 from integration.nomad.relay import Relay
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 @pytest.fixture

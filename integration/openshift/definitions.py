@@ -1,6 +1,6 @@
 """OpenShift's kinds as custom resources, with the defaults and the merge keys that a schema can express."""
 
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 _ROOT = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 

@@ -11,7 +11,7 @@ import pytest
 from integration.kubernetes.relay import relay
 from integration.openshift import definitions, updater
 from integration.openshift.standin import CONFIGS, CONTROLLERS, Outdated, StandIn
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 class OpenShift(StandIn):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from integration.kubernetes.node import IMAGE
 from integration.kubernetes.samples import SERVE, manifest, template
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 NEVER_READY = "echo waiting for the `echo data`base; exec sleep 600"
 

@@ -4,7 +4,8 @@ from integration.kubernetes.node import IMAGE
 from integration.kubernetes.relay import relay
 from integration.kubernetes.samples import CRASH, CRASH_LOG, manifest, service
 from integration.openshift.samples import Killer, await_serving, controller, counting, sizes
-from testkit.harness import ROOT, eventually
+from testkit.harness import ROOT
+from testkit.waiting import eventually
 
 CHECKED = {"checks": [{"http": {"port": "http", "path": "/"}}]}
 

@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 import requests
 
 from integration.nomad.agent import free_ports
-from testkit.harness import clean_environment, eventually
+from testkit.harness import clean_environment
 from testkit.tools import debian
+from testkit.waiting import eventually
 
 
 def get(url, **query):

@@ -15,8 +15,9 @@ import pytest
 
 from integration.nomad.jobs import CRASH, SLEEP, jobspec
 from integration.pipelines.servers import Remote, get
-from testkit.harness import ROOT, clean_environment, eventually
+from testkit.harness import ROOT, clean_environment
 from testkit.tools import debian
+from testkit.waiting import eventually
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 SECRET = "pl4in/s3cret+of&the=plan"
 SECRET_VALUE = "{{ password }}"  # how a plan uses it

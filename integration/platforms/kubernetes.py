@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from integration.kubernetes import node, samples
 from integration.kubernetes.namespace import Namespace, as_list
 from integration.platforms.base import SECRET_VALUE, Platform, Release
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 _SERVE = "echo ok >/tmp/index.html; httpd -f -p 8080 -h /tmp & trap exit TERM; wait"
 _CRASH = "echo cannot reach the `echo data`base $PASSWORD >&2; exit 3"

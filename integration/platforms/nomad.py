@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from integration.nomad.jobs import SLEEP, jobspec
 from integration.platforms.base import SECRET_VALUE, Platform, Release
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 _CRASH = "echo cannot reach the $(echo data)base $NOMAD_META_password >&2; exit 1"
 _NO_LOGS = "logs {\n disabled = true\n}"  # saves a process for each task

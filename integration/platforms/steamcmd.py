@@ -9,7 +9,7 @@ from pathlib import Path
 
 from integration.platforms.base import SECRET, SECRET_VALUE, Platform, local_locks
 from integration.steamcmd.fixtures import APP, Steam, game_files
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 # It says which build it was started from, which the files on disk cannot.
 _SERVER = "#!/bin/sh\nexport GAME_BUILD={}\nexec sleep 3600\n"

@@ -1,6 +1,6 @@
 """Holding a run at a known place: its version is applied and healthy, and its check has not ended."""
 
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 
 class Gate:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from integration.kubernetes.cluster import Cluster
 from integration.nomad.agent import Agent, agent_config, free_ports
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 _DURABLE = """
 advertise {

@@ -12,7 +12,7 @@ from integration.resilience import ledger
 from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import put_proxy_before
 from integration.resilience.restartable import DurableAgent, OwnCluster
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 _REFUSED_REQUESTS = 6  # more than a run tries before it gives a call up for the first time
 

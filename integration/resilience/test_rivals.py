@@ -12,7 +12,7 @@ from integration.platforms.fixtures import NAMES
 from integration.resilience.gate import Gate
 from integration.resilience.operations import RUN, Story
 from integration.resilience.proxy import put_proxy_before
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 RUNS = 8
 

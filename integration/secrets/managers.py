@@ -7,8 +7,9 @@ import textwrap
 from contextlib import contextmanager
 
 from integration.nomad.agent import free_ports
-from testkit.harness import clean_environment, eventually
+from testkit.harness import clean_environment
 from testkit.tools import conda_bin
+from testkit.waiting import eventually
 
 
 def add_to_path(project, folder):

@@ -9,8 +9,8 @@ from deployer.errors import Interrupted
 from deployer.targets.steamcmd import disk
 from integration.steamcmd.fixtures import game_files, is_alive
 from integration.steamcmd.test_rollback import game
-from testkit.harness import eventually
 from testkit.invoke import invoke
+from testkit.waiting import eventually
 
 
 def kill_at(steam, point):

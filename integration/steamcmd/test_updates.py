@@ -6,8 +6,8 @@ import pytest
 
 from deployer.engine.request import Named
 from integration.steamcmd.fixtures import is_alive
-from testkit.harness import eventually
 from testkit.invoke import invoke
+from testkit.waiting import eventually
 
 
 def installed(steam, **settings):

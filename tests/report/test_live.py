@@ -6,7 +6,7 @@ from rich.console import Console
 from deployer.report.events import Reporter
 from deployer.report.live import LiveProgress
 from deployer.report.result import Outcome, Result
-from testkit.harness import eventually
+from testkit.waiting import eventually
 
 HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 

@@ -136,7 +136,7 @@ class Deploy:
     def _look_again(self) -> Preview:
         """A preflight after the engine's last, whose guards therefore have to be enforced here."""
         for finding in self.preflight():
-            if not (finding.warning or finding.pending or self._context.allows(finding.guard)):
+            if not (finding.warning or self._context.allows(finding.guard)):
                 raise Refused(finding.guard, finding.message, retryable=finding.retryable)
         return self.preview
 
