@@ -104,6 +104,7 @@ def test_broken_old_pods_and_a_stale_deadline_do_not_fail_the_fix(kube, strategy
     spec = {"strategy": {"type": strategy}}
     kube.apply(deployment(image="Web::1", spec={**spec, "progressDeadlineSeconds": 1}))
     eventually(lambda: "ProgressDeadlineExceeded" in str(kube.get("deployments", "web")["status"]))
+    eventually(lambda: "InvalidImageName" in str(kube.pods()))
 
     run = kube.deploy(deployment(2, replicas=2, spec=spec)).expect(0, "deployed")
 
