@@ -1,5 +1,6 @@
 """The rules of canaries: stages, labels, a route's weights, and what waits for a person."""
 
+import copy
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 from deployer.checks import pod_patterns
 from deployer.contracts.values import Instance, InstanceState
 from deployer.errors import Refused
-from deployer.kube.delivery.canary import holding, labels, planning, weights
+from deployer.kube.delivery.canary import edits, holding, labels, planning, weights
 from deployer.kube.delivery.canary.stage import Stage
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import references
@@ -38,16 +39,21 @@ def upgrade(replicas=4, **keys):
     return update(workload(replicas, **keys), workload(replicas, "web:2", **keys))
 
 
-def stages(changes, autoscaled=False, **settings):
-    """Beside one Service, with no route, budget or policy."""
-    service = item("Service", spec={"selector": {"app": "web"}, "ports": [{"port": 80, "nodePort": 30080}]})
+def service(*ports):
+    return item("Service", spec={"selector": {"app": "web"}, "ports": list(ports)})
+
+
+def stages(changes, autoscaled=False, services=None, routes=(), granted=(), **settings):
+    """Beside one Service, as it is and as it will be, with no budget or policy."""
+    services = services or (service({"port": 80, "nodePort": 30080}),) * 2
     cluster = SimpleNamespace(apply=lambda *_, **__: None, find=lambda ref: None)
     around = SimpleNamespace(
         applier=SimpleNamespace(is_autoscaled=lambda ref: autoscaled, cluster=cluster),
         edits=SimpleNamespace(try_out=lambda *_: None),
-        services=lambda namespace: [(service, service)],
+        services=lambda namespace: [services],
         coming=lambda *_: [],
-        routes_to=lambda services: [],
+        routes_to=lambda services: list(routes),
+        may_refer=lambda route, to: route.namespace == to.namespace or to.name in granted,
     )
     return planning.stages(changes, Canary(**settings), around)
 
@@ -56,7 +62,7 @@ def test_steps_hold_back_all_that_the_stable_pods_feel():
     new = workload(5, "web:2", envFrom=[{"configMapRef": {"name": name}} for name in ("changed", "added")])
     changes = [
         update(workload(5), new),
-        update(item("ConfigMap", "changed"), item("ConfigMap", "changed")),
+        update(item("ConfigMap", "changed"), item("ConfigMap", "changed", data={"a": "1"})),
         Change(item("ConfigMap", "added"), None, Action.CREATE),
         update(item("Service"), item("Service")),
     ]
@@ -89,8 +95,8 @@ def test_an_autoscaler_loses_sight_of_canaries_that_their_service_keeps():
 
 def test_blue_green_starts_a_full_set_and_leaves_a_worker_waiting():
     (stage,) = stages([upgrade(), upgrade(name="worker")], traffic=["0%"])
-    service, canaries = stage.objects.values()
-    assert service["spec"] == {"selector": {"app": "web-deployer-canary"}, "ports": [{"port": 80, "targetPort": 80}]}
+    made, canaries = stage.objects.values()
+    assert made["spec"] == {"selector": {"app": "web-deployer-canary"}, "ports": [{"port": 80, "targetPort": 80}]}
     assert (canaries["metadata"]["name"], canaries["spec"]["replicas"]) == ("web-deployer-canary", 4)
 
 
@@ -135,6 +141,103 @@ def test_a_route_that_was_edited_meanwhile_keeps_the_edit():
         rule(api=1),
         {**rule(web=100), "timeouts": {"request": "5s"}},
     ]
+
+
+def route(namespace="shop", port=80):
+    parent, backend = {"name": "public"}, {"name": "web", "namespace": "shop", "port": port}
+    return {
+        "apiVersion": "gateway.networking.k8s.io/v1",
+        "kind": "HTTPRoute",
+        "metadata": {"name": "web", "namespace": namespace},
+        "spec": {"parentRefs": [parent], "rules": [{"backendRefs": [backend]}]},
+        "status": {"parents": [{"parentRef": parent, "conditions": [{"type": "Accepted", "status": "True"}]}]},
+    }
+
+
+def test_a_route_of_another_namespace_counts_only_if_it_may_send_to_the_service():
+    def weighted(*granted):
+        (stage,) = stages([upgrade()], routes=[route(), route("edge")], granted=granted, traffic=["10%"])
+        return [Ref.parse(id).namespace for id in stage.plan.routes]
+
+    assert weighted() == ["shop"]
+    assert weighted("web", "web-deployer-canary") == ["shop", "edge"]
+    with pytest.raises(Refused, match="ReferenceGrant"):
+        weighted("web")
+
+
+HTTP, METRICS = {"name": "http", "port": 80, "targetPort": 8080}, {"name": "metrics", "port": 90, "targetPort": 9090}
+
+
+@pytest.mark.parametrize(
+    ("coming", "routed", "targets"),
+    [
+        ([HTTP], 80, {80: 8080}),
+        ([HTTP], 90, {80: 8080, 90: 9090}),
+        ([{"name": "http", "port": 3000}, METRICS], 80, {80: 3000, 90: 9090}),
+        ([HTTP, {"name": "stats", "port": 91}], 80, {80: 8080, 90: 9090}),
+    ],
+)
+def test_a_services_copy_follows_ports_that_are_dropped_or_renumbered(coming, routed, targets):
+    services = service(HTTP, METRICS), service(*coming)
+    (stage,) = stages([upgrade()], services=services, routes=[route(port=routed)], traffic=["10%"])
+    made = stage.objects[WEB._replace(name="web-deployer-canary")]
+    assert {port["port"]: port["targetPort"] for port in made["spec"]["ports"]} == targets
+
+
+def test_canaries_read_the_original_of_config_that_only_gets_a_label():
+    written = item("Secret", "filled")
+    written["metadata"]["labels"] = {"helm.sh/chart": "web-2"}
+    filled = {"data": {"token": "YQ=="}}  # by a controller
+    relabelled = Change(written, item("Secret", "filled", **filled), Action.UPDATE, written | filled)
+    (stage,) = stages([upgrade(envFrom=[{"secretRef": {"name": "filled"}}]), relabelled])
+    assert list(map(str, stage.objects)) == ["Deployment/web-deployer-canary"]
+    assert [ref.name for ref in references.config_of(stage.deployments[0])] == ["filled"]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "read_only", "named", "tried"),
+    [
+        ("Recreate", False, None, False),
+        ("Recreate", False, ["web"], True),
+        ("Recreate", True, None, True),
+        ("RollingUpdate", False, None, True),
+    ],
+)
+def test_no_canary_writes_to_the_volume_of_a_deployment_that_runs_alone(strategy, read_only, named, tried):
+    change, claim = upgrade(1), {"claimName": "data", "readOnly": read_only}
+    for state in (change.live, change.manifest):
+        state["spec"]["strategy"] = {"type": strategy}
+        pod_template(state)["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": claim}]
+    assert bool(stages([change], deployments=named)) is tried
+
+
+class OneObject:
+    """A cluster that holds it, and takes patches of its top-level keys."""
+
+    def __init__(self, live):
+        self.live, memo = live, {}
+        journal = SimpleNamespace(memo=memo, attempt="1", remember=memo.__setitem__)
+        self.context = SimpleNamespace(journal=journal, retry=SimpleNamespace(write=lambda attempt: attempt()))
+        self.api, self.path_of = self, str
+        live["metadata"]["resourceVersion"] = "1"
+
+    def find(self, ref):
+        return copy.deepcopy(self.live)
+
+    def call(self, method, path, steps, query, headers):
+        self.live |= {step["path"][1:]: step["value"] for step in steps if step["path"].count("/") == 1}
+
+
+@pytest.mark.parametrize(("by_hand", "left"), [("web:2", "web:1"), ("web:hotfix", "web:hotfix")])
+def test_a_restart_by_hand_does_not_keep_a_rejected_template_in_a_stateful_set(by_hand, left):
+    cluster = OneObject(workload(kind="StatefulSet"))
+    ref, editor = Ref.of(cluster.live), edits.Edits(cluster)
+    editor.make(ref, lambda live: {edits.TEMPLATE: pod_template(workload(image="web:2"))})
+    template = pod_template(cluster.live)
+    template["metadata"]["annotations"] = {"kubectl.kubernetes.io/restartedAt": "2026-01-01T00:00:00Z"}
+    template["spec"]["containers"][0]["image"] = by_hand
+    editor.undo(ref)
+    assert pod_template(cluster.live)["spec"]["containers"][0]["image"] == left
 
 
 def test_canaries_keep_what_network_policies_give_the_stable_pods():

@@ -53,17 +53,36 @@ def deployment(manifest: Object, count: int, pod_labels: Mapping[str, str]) -> O
     return {**made, "spec": {**kept, "replicas": count, "selector": {"matchLabels": own}, "template": template}}
 
 
-def service(live: Object, coming: Object, selector: Mapping[str, str]) -> Object:
+def service(live: Object, coming: Object, selector: Mapping[str, str], without: Collection[Object] = ()) -> Object:
     """It has the ports that routes name today, and the labels by which monitors find the original."""
-    later = {_port_key(port): port for port in entries(coming, "spec", "ports")}
     ports = []
     for port in entries(live, "spec", "ports"):
-        target = later.get(_port_key(port), port).get("targetPort") or port["port"]
-        ports.append({**replaced(port, ("nodePort",), None), "targetPort": target})
+        if port not in without:
+            later = _successor(port, coming) or port
+            ports.append(
+                {**replaced(port, ("nodePort",), None), "targetPort": later.get("targetPort") or later["port"]}
+            )
     spec = {"selector": dict(selector), "ports": ports}
     headless = {"clusterIP": "None"} if dig(live, "spec", "clusterIP") == "None" else {}
     made = copy_of({**coming, "spec": spec | headless})
     return replaced(made, ("metadata", "labels"), labels_of(coming) | labels_of(made))
+
+
+def dropped_ports(live: Object, coming: Object) -> list[Object]:
+    """Those that the new version gives up, with no other in their place."""
+    now, later = entries(live, "spec", "ports"), entries(coming, "spec", "ports")
+    successors = [_successor(port, coming) for port in now]
+    if not later or any(port not in successors for port in later):
+        return []
+    return [port for port, successor in zip(now, successors, strict=True) if successor is None]
+
+
+def _successor(port: Object, coming: Object) -> Object | None:
+    """The port of the same number, or else of the same name."""
+    later = entries(coming, "spec", "ports")
+    numbered = [other for other in later if _port_key(other) == _port_key(port)]
+    named = [other for other in later if (other.get("name") or "") == (port.get("name") or "")]
+    return next(iter(numbered or named), None)
 
 
 def _port_key(port: Object) -> tuple[object, object]:

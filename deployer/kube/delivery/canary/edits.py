@@ -17,7 +17,7 @@ from deployer.kube.objects import field_sets
 from deployer.kube.objects.model import Object, Ref, annotation, dig, entries, replaced
 from deployer.kube.objects.ownership import CANARY_MANAGER
 
-RULES = "spec.rules"
+RULES, TEMPLATE = "spec.rules", "spec.template"
 Values = Mapping[str, Any]  # by the dotted path of a field
 
 _EDITED = "canary-edits"  # in the memo: the annotation's key, and the objects that may have it
@@ -60,7 +60,7 @@ class Edits:
             return self._with_notes(live, notes)
 
         def confirm(live: Object) -> Object:
-            notes = {f: {"set": digest(dig(live, *_path(f))), **note} for f, note in self._notes(live).items()}
+            notes = {f: {"set": _digest_of(live, f), **note} for f, note in self._notes(live).items()}
             return self._with_notes(replaced(live, _MANAGERS, _returned(live, notes)), notes)
 
         return self._write(ref, change) and self._write(ref, confirm)
@@ -135,8 +135,13 @@ def _before(live: Object, field: str, note: Object) -> Any:
     if split := note.get("split"):
         rules, services = entries(live, *_path(field)), set(map(Ref.parse, split["services"]))
         return weights.joined(rules, note["was"], Ref.of(live).namespace, services, split["percent"])
-    now = dig(live, *_path(field))
-    return note["was"] if note.get("set", digest(now)) == digest(now) else now
+    now = _digest_of(live, field)
+    return note["was"] if note.get("set", now) == now else dig(live, *_path(field))
+
+
+def _digest_of(live: Object, field: str) -> str:
+    """After `kubectl rollout restart` a template is still the canaries', and must not reach the other pods."""
+    return digest(dig(live, *_path(field), "spec") if field == TEMPLATE else dig(live, *_path(field)))
 
 
 def _manager_of(live: Object, field: str) -> Object | None:

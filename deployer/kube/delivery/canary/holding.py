@@ -37,7 +37,7 @@ def _is_felt(change: Change) -> bool:
         shrinks = dig(after, "spec", "replicas", default=count) < count
         return bool(count) and (change.replaces_pods or change.action is Action.REPLACE or shrinks)
     if change.ref.type in CONFIG:  # a mounted file changes with no restart
-        return any((live.get(key) or {}) != (after.get(key) or {}) for key in ("data", "binaryData"))
+        return _has_other_data(change)
     if change.ref.type == copies.SERVICE:
         return bool(dig(live, "spec", "selector") != dig(after, "spec", "selector"))
     if not _may_have_pods(change.ref):
@@ -45,6 +45,12 @@ def _is_felt(change: Change) -> bool:
     dropped_a_field = not contains(change.manifest.get("spec"), dig(change.previous, "spec", default={}))
     same = live.get("spec") == after.get("spec") if change.result else contains(live.get("spec"), after.get("spec"))
     return dropped_a_field or not same
+
+
+def _has_other_data(change: Change) -> bool:
+    """A new label is no reason for a copy, which would lack whatever a controller has put into the original."""
+    live, after = change.live or {}, change.result or change.manifest
+    return any((live.get(key) or {}) != (after.get(key) or {}) for key in ("data", "binaryData"))
 
 
 def _may_have_pods(ref: Ref) -> bool:
@@ -58,7 +64,7 @@ def ahead_of(tried: Sequence[Change], changes: Sequence[Change], *, held: bool) 
     Earlier waves go first, unless the release is `held` for approval.
     """
     due = [change for change in changes if change.action is not Action.NONE]
-    copied = {change.ref: change.manifest for change in due if change.live and change.ref.type in CONFIG}
+    copied = {c.ref: c.manifest for c in due if c.live and c.ref.type in CONFIG and _has_other_data(c)}
     positions = [position_of(change.manifest) for change in tried]
 
     def comes_first(change: Change) -> bool:

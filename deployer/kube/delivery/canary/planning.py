@@ -15,7 +15,7 @@ from deployer.kube.delivery.canary.stage import Plan, Stage
 from deployer.kube.delivery.canary.surroundings import Surroundings
 from deployer.kube.health import builtin
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.model import Object, Ref, dig, labels_of, pod_template
+from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template
 from deployer.kube.objects.traits import holds_back
 from deployer.kube.settings import Canary
 
@@ -51,6 +51,7 @@ def stages(changes: Sequence[Change], settings: Canary, around: Surroundings, *,
     """Empty if no workload that has pods can get canaries. Raises `Refused` for a share that cannot be had."""
     named = [c for c in changes if c.live and not c.hook and c.ref.name in (settings.deployments or [c.ref.name])]
     changing = [c for c in named if (c.replaces_pods or c.action is Action.REPLACE) and _has_pods(c)]
+    changing = [change for change in changing if settings.deployments or not _must_run_alone(change)]
     shares = settings.shares
     partial = [share for share in shares if 0 < share < 100]
     deployments = [change for change in changing if change.ref.type == DEPLOYMENT]
@@ -117,6 +118,17 @@ def _replicas(change: Change) -> int:
 
 def _has_pods(change: Change) -> bool:
     return change.ref.group == "apps" and bool(_replicas(change) and builtin.replicas(change.result or change.manifest))
+
+
+def _must_run_alone(change: Change) -> bool:
+    """`Recreate` is how an author keeps two versions, as of a database, from writing to one volume."""
+    old, new = (_writable_claims(item) for item in (change.live, change.manifest))
+    return dig(change.manifest, "spec", "strategy", "type") == "Recreate" and not old.isdisjoint(new)
+
+
+def _writable_claims(workload: Object | None) -> set[str]:
+    claims = (volume.get("persistentVolumeClaim") for volume in entries(pod_template(workload), "spec", "volumes"))
+    return {claim.get("claimName") for claim in claims if claim and not claim.get("readOnly")}
 
 
 def _count(change: Change, applier: Applier) -> int:

@@ -1,6 +1,7 @@
 """How requests will reach canaries, and why a share of them cannot be had. Nothing here writes."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from deployer.errors import Refused
@@ -47,7 +48,8 @@ def place(tried: Sequence[Change], around: Surroundings, *, by_traffic: bool) ->
         for live, coming in around.services(namespace) if by_traffic else ():
             if any(_leads_to(live, coming, change) for change in here):
                 found.services.append(Ref.of(live))
-                found.objects.append(copies.service(live, coming, labels.renamed(selector_of(coming), renames)))
+                selector = labels.renamed(selector_of(coming), renames)
+                found.objects.append(copies.service(live, coming, selector, _unneeded_ports(live, coming, around)))
     return found
 
 
@@ -70,7 +72,10 @@ def usable_routes(services: Sequence[Ref], around: Surroundings, percent: int) -
         ref, approvals = Ref.of(route), weights.approvals(route, current=False)
         if not any(approval.endswith(" Accepted") for approval in approvals):
             continue  # it carries no request
-        for service in weights.services_of(route).intersection(services):
+        granted = [s for s in weights.services_of(route).intersection(services) if around.may_refer(ref, s)]
+        if not granted:
+            continue  # nor does one that may not send to the stable pods
+        for service in granted:
             if not around.may_refer(ref, copy := copies.copy_ref(service)):
                 cause = f"no ReferenceGrant lets {ref} of the namespace {ref.namespace} send to {copy}"
                 raise Refused("no-route", f"{cause}. Add that name to the grant for {service}")
@@ -98,7 +103,19 @@ def _try_out(around: Surroundings, live: Object, path: str, value: object, what:
 
 def _why_unserved(found: Sequence[Object]) -> Iterator[str]:
     for route in found:
-        yield f"{Ref.of(route)}: {routes.objection(route, 'Accepted') or 'no gateway has accepted it'}"
+        said = routes.objection(route, "Accepted") or routes.objection(route, "ResolvedRefs")
+        yield f"{Ref.of(route)}: {said or 'no gateway has accepted it'}"
+
+
+def _unneeded_ports(live: Object, coming: Object, around: Surroundings) -> list[Object]:
+    """The canaries need not answer on a port that their version gives up, unless a route still sends to it."""
+    if not (dropped := copies.dropped_ports(live, coming)):
+        return []
+    ref, found = Ref.of(live), []
+    with suppress(ApiError):  # blue/green needs no right to routes
+        found = around.routes_to([ref])
+    routed = {backend.port for route in found for backend in routes.backends(route) if backend.service == ref}
+    return [port for port in dropped if port["port"] not in routed]
 
 
 def _services_of(change: Change, around: Surroundings) -> list[Ref]:

@@ -10,7 +10,7 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.delivery.bundles import WITHHELD, Bundle
 from deployer.kube.delivery.canary import removal
 from deployer.kube.delivery.canary.copies import DEPLOYMENT, LABEL, STATEFUL_SET, copy_ref, is_canary
-from deployer.kube.delivery.canary.edits import Edits, Values
+from deployer.kube.delivery.canary.edits import TEMPLATE, Edits, Values
 from deployer.kube.delivery.canary.stage import Stage
 from deployer.kube.delivery.canary.traffic import Traffic
 from deployer.kube.health import builtin
@@ -24,7 +24,7 @@ RIGHTS = {"Role": "rules", "ClusterRole": "rules", "RoleBinding": "subjects", "C
 
 _COPIES = "canaries"  # in the memo: the objects that exist only for a canary
 _DRAIN = "canary-drain"  # in the memo, for a rollback with no plan
-_TEMPLATE, _STRATEGY, _EXPRESSIONS = "spec.template", "spec.updateStrategy", "spec.selector.matchExpressions"
+_STRATEGY, _EXPRESSIONS = "spec.updateStrategy", "spec.selector.matchExpressions"
 _NO_CANARY = {"key": LABEL, "operator": "DoesNotExist"}
 
 
@@ -72,7 +72,7 @@ class Runner:
         self._await(stage.deployments)
         self._traffic.switch(stage.plan)
         for ref, labels in stable.items():
-            values = {_TEMPLATE: replaced(templates[ref], ("metadata", "labels"), labels)}
+            values = {TEMPLATE: replaced(templates[ref], ("metadata", "labels"), labels)}
             self._edit_pods(ref, partial(_given, values))
         self._await(ref.stub("apps/v1") for ref in stable)
 
@@ -80,7 +80,7 @@ class Runner:
         """A whole version has been applied. Once it is healthy it gets every request, and is checked like that."""
         for ref in self._edits.refs if promoted else ():
             if ref.group == "apps" or ref.kind in RIGHTS:
-                self._edits.undo(ref, keep=[_TEMPLATE, *RIGHTS.values()])
+                self._edits.undo(ref, keep=[TEMPLATE, *RIGHTS.values()])
                 self._edits.forget([ref])
         if self._traffic.is_diverted:
             try:
@@ -186,7 +186,7 @@ def require_whole(bundle: Bundle) -> None:
 
 def _partitioned(manifest: Object, partition: int, live: Object) -> Values:
     rolling = {**dig(live, "spec", "updateStrategy", "rollingUpdate", default={}), "partition": partition}
-    return {_TEMPLATE: pod_template(manifest), _STRATEGY: {"type": "RollingUpdate", "rollingUpdate": rolling}}
+    return {TEMPLATE: pod_template(manifest), _STRATEGY: {"type": "RollingUpdate", "rollingUpdate": rolling}}
 
 
 def _given(values: Values, live: Object) -> Values:

@@ -137,7 +137,7 @@ def await_briefly(cluster: Cluster, pending: Callable[[], str | None]) -> None:
     def look() -> Observation:
         what = pending()
         state = State.PROGRESSING if what else State.HEALTHY
-        return Observation(state, what or "the routers are up to date", timeout=_PATIENCE_SECONDS)
+        return Observation(state, what or "the requests have moved", timeout=_PATIENCE_SECONDS)
 
     with suppress(ApiError, Failed):
         if pending():
