@@ -15,7 +15,7 @@ from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects.model import Object, Ref, annotation, pod_template, replaced
 from deployer.kube.objects.traits import is_one_off, tier
-from deployer.kube.pruning.removal import take_back
+from deployer.kube.pruning.removal import delete_all, take_back
 from deployer.targets.helm import trials
 from deployer.targets.helm.early_hooks import EarlyHooks
 from deployer.targets.helm.operations import Operator
@@ -118,6 +118,7 @@ class HelmCanaries:
         live = self._release.live()
         if staged and staged.stages and not (live and self._operator.wrote(live)):
             self.runner.remove()
+            self._remove_finished_work()
         else:
             self.runner.restore_workloads()
 
@@ -129,6 +130,13 @@ class HelmCanaries:
             self.hooks.forget()
             self._bundles.keep_only(())
             self._journal.remember(_ADDED, None)
+
+    def _remove_finished_work(self) -> None:
+        """A Job cannot be changed, so one that took the place of the release's own would stop Helm's next upgrade."""
+        own = self._release.manifests(self._release.live())
+        added = [own[ref] for ref in map(Ref.parse, self._journal.memo[_ADDED]) if ref in own]
+        found = self._cluster.fetch(filter(is_one_off, added)).values()
+        delete_all([item for item in found if annotation(item, _STAGED) and jobs.succeeded(item)], self._cluster)
 
     def _take_back(self) -> None:
         """What the stages made, and no revision in place has."""

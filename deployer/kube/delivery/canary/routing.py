@@ -111,7 +111,8 @@ def _unneeded_ports(live: Object, coming: Object, around: Surroundings) -> list[
     """The canaries need not answer on a port that their version gives up, unless a route still sends to it."""
     if not (dropped := copies.dropped_ports(live, coming)):
         return []
-    ref, found = Ref.of(live), []
+    ref = Ref.of(live)
+    found: list[Object] = []
     with suppress(ApiError):  # blue/green needs no right to routes
         found = around.routes_to([ref])
     routed = {backend.port for route in found for backend in routes.backends(route) if backend.service == ref}
