@@ -173,7 +173,7 @@ class PrometheusCheck(Check):
             with suppress(_NoData):
                 return self.judge(values, self._stable(session))
         within, said = self.judge(values, None)
-        return within, said + " (no stable version runs beside it)" * bool(self.baseline)
+        return within, f"{said} (no stable version runs beside it)" if self.baseline else said
 
     def _stable(self, session: Session) -> float:
         stable = list(self._ask(session, str(self.baseline), "baseline").values())

@@ -63,8 +63,8 @@ def _own_flags(name: str) -> list[str]:
     context, words = click.get_current_context(), []
     for option in context.command.params:
         value = context.params.get(option.name or "")
-        if option.name in _NARROWING and value not in (None, option.default) and name != "diff":
-            for item in value if isinstance(value, tuple) else [value] * (value is not False):
+        if option.name in _NARROWING and value is not False and value not in (None, option.default) and name != "diff":
+            for item in value if isinstance(value, tuple) else [value]:
                 words += [option.opts[0]] if item is True else [option.opts[0], str(item)]
     return words
 

@@ -121,7 +121,10 @@ def _check(step: Step, checks: Sequence[Check], version: Version, seen: Observat
                 raise
             if any(instance.id in failure.suspects for instance in step.target.observe(version).instances):
                 raise
-        seen = step.waiter(lambda: step.target.observe(version), step.target.signals(version))
+            crashes = {instance.id: instance.crashes for instance in seen.instances}
+            seen = step.waiter(lambda: step.target.observe(version), step.target.signals(version))
+            if any(instance.crashes > crashes.get(instance.id, 0) for instance in seen.instances):
+                raise  # it was not removed: it crashed, and was replaced
 
 
 def _pause(step: Step, version: Version, checks: Sequence[Check], seconds: float) -> None:

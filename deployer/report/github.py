@@ -23,7 +23,8 @@ def workflow_command(name: str, message: str, **properties: object) -> str:
         for key, value in properties.items()
         if value
     )
-    return f"::{name}{' ' * bool(listed)}{listed}::{_escaped(message[:_LONGEST_ANNOTATION])}"
+    command = f"{name} {listed}" if listed else name
+    return f"::{command}::{_escaped(message[:_LONGEST_ANNOTATION])}"
 
 
 def _escaped(text: str) -> str:

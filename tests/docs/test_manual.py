@@ -16,7 +16,7 @@ from deployer.state.transitions import Status
 from testkit.harness import ROOT
 from tests.docs import diagram, reference
 
-PAGES = {str(file.relative_to(ROOT)): file.read_text() for file in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
+PAGES = {str(file.relative_to(ROOT)): file.read_text() for file in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]}
 
 
 def blocks(language):
