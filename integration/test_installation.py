@@ -38,10 +38,9 @@ def clone(tmp_path):
     return folder
 
 
-def test_the_demo_sets_itself_up_and_leaves_nothing_behind(clone, tmp_path):
+def test_the_demo_sets_itself_up_and_leaves_nothing_behind(clone, tmp_path_factory):
     binary.any_nomad()
-    scratch = tmp_path / "tmp"
-    scratch.mkdir()
+    scratch = tmp_path_factory.mktemp("demo")  # short, since Nomad's sockets go below it
     said = sh("./demo.sh", cwd=clone, env={**os.environ, "DEPLOYER_TEST_CACHE": str(CACHE), "TMPDIR": str(scratch)})
     assert "FATAL: DATABASE_URL is not set" in said
     assert "release 3: rolled-back" in said
