@@ -5,7 +5,7 @@ fencing belong to the engine. A target object lives for one step of one command.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -32,7 +32,7 @@ S = TypeVar("S", bound=Settings)
 
 
 class Target(ABC, Generic[S]):
-    """The engine calls: render, locate, settle, live, observe, preflight, diff, apply, observe, commit.
+    """The engine calls: render, locate, settle, live, observe, preflight, diff, predict, apply, observe, commit.
 
     status, rollback, prune, destroy and recover call neither `render` nor `diff`: they must work
     from `locate` and the record alone, also when the plan's files are broken.
@@ -143,6 +143,14 @@ class Target(ABC, Generic[S]):
     @abstractmethod
     def diff(self) -> Diff:
         """Writes nothing."""
+
+    def predict(self, others: Iterable["Target[Any]"]) -> Sequence[Finding]:
+        """After `diff`, if the step has changes: why it is sure to fail, under the guard `would-fail`. Writes nothing.
+
+        It is asked again while a finding is `pending`, and then looks afresh. `others` are the steps that may still
+        change something before or beside this one. What they could bring counts as there. In doubt, find nothing.
+        """
+        return ()
 
     @abstractmethod
     def apply(self) -> Version:

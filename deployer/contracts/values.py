@@ -38,6 +38,7 @@ class Finding:
     message: str
     warning: bool = False
     retryable: bool = False
+    pending: bool = False  # from `Target.predict`: what is missing may still arrive, so it is waited for
 
 
 @dataclass(frozen=True)
