@@ -122,6 +122,7 @@ def images():
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
     tags = ["images.test/pause:1", *(f"{IMAGE}:{tag}" for tag in ("1", "2", "3", "1.0.0", "2.0.0"))]
+    tags.append("docker.io/library/busybox:1.37")  # as the tutorial names it
     index = [{"Config": "config.json", "RepoTags": tags, "Layers": ["layer.tar"]}]
     described = {"config.json": json.dumps(config).encode(), "manifest.json": json.dumps(index).encode()}
     return _archive({"layer.tar": layer, **described})
