@@ -6,6 +6,7 @@ from deployer.engine.load import load
 from deployer.engine.locate import locate, read_records
 from deployer.engine.locking import claim
 from deployer.engine.numbering import number_release
+from deployer.engine.prediction import preview_needs
 from deployer.engine.prepare import prepare_plan
 from deployer.engine.prune import preview
 from deployer.engine.removed_steps import announce, find_removed
@@ -22,6 +23,7 @@ def diff(session: Session, exit_code: bool = False) -> Ending:
     announce(session, removed)
     number_release(loaded, removed)
     prepared = prepare_plan(session, loaded)
+    preview_needs(session, [step for step in loaded.steps if prepared[step.name].changes])
 
     def show(step: Step) -> None:
         changes = prepared[step.name].changes

@@ -147,7 +147,7 @@ class Context:
     stored_as: str  # the step's name when its record was made; renaming the step does not change it
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # for the step's result
-    other_steps: list[Callable[[str], Any]] = field(default_factory=list)  # their `Target.will_apply`, during a run
+    others_will_apply: Callable[[str], Any] = lambda key: None  # `Target.will_apply`, asked of the plan's other steps
 
     def allows(self, guard: str) -> bool:
         return guard in self.policy.allow

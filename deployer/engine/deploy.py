@@ -1,5 +1,6 @@
 """One step of a run: apply, verify, and on failure explain and recover."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from deployer.contracts.protocols import Recreates
@@ -22,11 +23,14 @@ _SHOWN_DIFF_LINES = 200
 _REMEMBERED_INPUTS = 500
 
 
-def deploy(step: Step, prepared: Prepared, release: NewRelease, *, approved: bool, stale: bool) -> Conclusion:
-    """`approved` promotes its canaries; `stale` means that other steps have changed since its preflight."""
+def deploy(
+    step: Step, prepared: Prepared, release: NewRelease, await_needs: Callable[[], bool], *, approved: bool, stale: bool
+) -> Conclusion:
+    """`approved` promotes its canaries. `stale` means that other steps, or a wait, came after its preflight."""
     try:
-        if stale:
+        while stale:
             prepared = _prepare_again(step, prepared)
+            stale = prepared.changes and await_needs()
         try:
             conclusion = _go_forward(step, prepared, release, approved)
         except Failed as failure:
@@ -45,7 +49,7 @@ def _prepare_again(step: Step, earlier: Prepared) -> Prepared:
     check_files(step, may_be_made=not step.target.observable)
     now = prepare(step, look(step))
     if not step.journal.entry and earlier.live and now.live and earlier.live.version.id != now.live.version.id:
-        message = f"someone deployed {now.live.version.label} while the earlier steps ran"
+        message = f"someone deployed {now.live.version.label} while this step waited for its turn"
         enforce(step, [Finding("newer-change", message)])
     return now
 

@@ -13,6 +13,7 @@ from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.engine.variables import Replay
 from deployer.errors import DeployerError, Invalid, Problem, Transient
+from deployer.parallel import Task
 from deployer.state import slots
 from deployer.state.git import checkout_of
 from deployer.state.record import Record, UnreadableRecord, decode
@@ -23,8 +24,7 @@ _MOST_PLACES = 8  # in which the record of a step with no platform is looked for
 def locate(session: Session, loaded: Loaded) -> Loaded:
     """The steps that `--step` left out are located and read too, if one attempt can do it."""
     source = session.request.plan
-    checkout = checkout_of(source, session.request.remote) if isinstance(source, Path) else None
-    session.commit = session.request.commit or (checkout.commit if checkout else None)
+    asking_git = Task(lambda: checkout_of(source, session.request.remote) if isinstance(source, Path) else None)
     unreached: list[DeployerError] = []
 
     def tentatively(step: Step) -> Step:
@@ -36,7 +36,11 @@ def locate(session: Session, loaded: Loaded) -> Loaded:
             return step
         return found
 
-    steps = list(session.each(located, loaded.steps).values())
+    try:
+        steps = list(session.each(located, loaded.steps).values())
+    finally:
+        checkout = asking_git.result()
+        session.commit = session.request.commit or (checkout.commit if checkout else None)
     left_out = list(session.each(tentatively, loaded.left_out).values())
     loaded = replace(loaded, steps=steps, left_out=left_out, checkout=checkout)
     if session.request.has_plan:

@@ -1,6 +1,7 @@
 """Carrying a release through all of a plan's steps, for `run`, `promote` and the poller."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 from deployer.contracts.protocols import Recreates
 from deployer.engine.conclusion import Conclusion, Ending
@@ -8,6 +9,7 @@ from deployer.engine.deploy import deploy
 from deployer.engine.guards import secret_fingerprints
 from deployer.engine.live import version_of
 from deployer.engine.load import Loaded
+from deployer.engine.prediction import await_needs
 from deployer.engine.prepare import Prepared, prepare_plan
 from deployer.engine.prune import prune
 from deployer.engine.releases import NewRelease, new_run
@@ -39,8 +41,8 @@ def run_release(
     announce(session, removed)
     session.each(lambda step: step.target.settle())
     prepared = prepare_plan(session, loaded)
-    for step in loaded.steps:
-        step.context.other_steps[:] = [other.target.will_apply for other in loaded.steps if other is not step]
+    applying = [step for step in loaded.steps if prepared[step.name].changes]
+    waited = await_needs(session, applying, applying)
     remember_steps(loaded, removed)
     changing = {step.name for step in loaded.steps if prepared[step.name].changes or step.journal.entry}
     release = new_run(session, loaded, number, changing, watched or {})
@@ -50,12 +52,13 @@ def run_release(
         needed = [other for other in loaded.steps if other.name in step.spec.needs]
         if any(session.concluded(o).outcome in (Outcome.AWAITING_PROMOTION, Outcome.SKIPPED) for o in needed):
             return
-        before, stale = prepared[step.name], any(other.touched for other in needed)
+        before, stale = prepared[step.name], waited or any(other.touched for other in needed)
         if step.name in sick:
             step.context.warn("it was unhealthy before this run, which does not change it")
             session.conclude(step, Conclusion(Outcome.UNCHANGED, live=version_of(before.live)))
         else:
-            conclusion = deploy(step, before, release, approved=step.name in approved, stale=stale)
+            predict = partial(await_needs, session, [step], applying)
+            conclusion = deploy(step, before, release, predict, approved=step.name in approved, stale=stale)
             if before.live and conclusion.earlier_faults:  # the target's own words stand for its instances
                 session.amend(step, earlier_faults=before.live.faults(but=conclusion.earlier_faults))
             session.conclude(step, conclusion)

@@ -40,7 +40,7 @@ class Session:
         return self.plan.options.parallel if self.plan else 1
 
     def build(self, plan: Plan, spec: StepSpec, stored_as: str | None = None) -> Step:
-        return build_step(plan, spec, self.request, self.clock, self.reporter, stored_as)
+        return build_step(plan, spec, self.request, self.clock, self.reporter, stored_as, lambda: self.steps)
 
     def concluded(self, step: Step) -> Conclusion:
         return self._conclusions[step.name]

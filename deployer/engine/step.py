@@ -1,6 +1,7 @@
 """One step during one command: its target, record and lock."""
 
 import threading
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -100,9 +101,15 @@ class Step:
 
 
 def build_step(
-    plan: Plan, spec: StepSpec, request: Request, clock: Clock, reporter: Reporter, stored_as: str | None = None
+    plan: Plan,
+    spec: StepSpec,
+    request: Request,
+    clock: Clock,
+    reporter: Reporter,
+    stored_as: str | None = None,
+    steps: Callable[[], Sequence[Step]] = tuple,
 ) -> Step:
-    """Does no I/O."""
+    """Does no I/O. `steps` gives all the steps of the command, once they are built."""
     lock = Lock(clock)
     retry = Retry(clock, lock.confirm)
     journal = RecordJournal(retry)
@@ -110,6 +117,9 @@ def build_step(
     def checkpoint() -> None:
         clock.check()
         lock.check()
+
+    def others_will_apply(key: str) -> Any:
+        return next(filter(None, (other.target.will_apply(key) for other in steps() if other.name != spec.name)), None)
 
     options = spec.options
     waiter = Waiter(spec.name, options.wait, clock, reporter, checkpoint)
@@ -138,5 +148,6 @@ def build_step(
         wait=waiter,
         checkpoint=checkpoint,
         reporter=reporter,
+        others_will_apply=others_will_apply,
     )
     return Step(spec, context, target_type(spec.kind)(spec.settings, context), journal, lock, waiter)

@@ -62,6 +62,21 @@ def verify(
     def wait() -> Observation:
         return step.waiter(look, target.signals(version), stability=stability)
 
+    def check(seen: Observation) -> None:
+        """A failure on instances that were removed meanwhile, as by an autoscaler, says nothing about the version."""
+        for repeats_left in reversed(range(_MOST_REPEATED_CHECKS + 1)):
+            try:
+                return run_checks(step, checks, version, seen)
+            except Failed as failure:
+                if not (repeats_left and failure.suspects):
+                    raise
+                if any(instance.id in failure.suspects for instance in look().instances):
+                    raise
+                crashes = {instance.id: instance.crashes for instance in seen.instances}
+                seen = wait()
+                if any(instance.crashes > crashes.get(instance.id, 0) for instance in seen.instances):
+                    raise  # it was not removed: it crashed, and was replaced
+
     promoted: Counter[object] = Counter()
     while True:
         seen = wait()
@@ -72,8 +87,8 @@ def verify(
         unproven = target.prove(version, seen) if started else ()
         pause = seen.pause if started and not stops else 0
         if started and (checks or pause):
-            _check(step, checks, version, seen)
-            _pause(step, version, checks, pause)
+            check(seen)
+            _pause(step, version, check, pause)
             checked, seen = seen, wait()
             if _identity(seen) != _identity(checked):
                 continue  # what was checked is not what runs now
@@ -111,30 +126,13 @@ def impatient(seen: Observation) -> Observation:
     return seen
 
 
-def _check(step: Step, checks: Sequence[Check], version: Version, seen: Observation) -> None:
-    """A failure on instances that were removed meanwhile, as by an autoscaler, says nothing about the version."""
-    for repeats_left in reversed(range(_MOST_REPEATED_CHECKS + 1)):
-        try:
-            return run_checks(step, checks, version, seen)
-        except Failed as failure:
-            if not (repeats_left and failure.suspects):
-                raise
-            if any(instance.id in failure.suspects for instance in step.target.observe(version).instances):
-                raise
-            crashes = {instance.id: instance.crashes for instance in seen.instances}
-            seen = step.waiter(lambda: step.target.observe(version), step.target.signals(version))
-            if any(instance.crashes > crashes.get(instance.id, 0) for instance in seen.instances):
-                raise  # it was not removed: it crashed, and was replaced
-
-
-def _pause(step: Step, version: Version, checks: Sequence[Check], seconds: float) -> None:
+def _pause(step: Step, version: Version, check: Callable[[Observation], None], seconds: float) -> None:
     """Hold the canaries where they are, while their health is watched and the checks are repeated."""
     if seconds:
         step.phase("pause", f"watching the canaries for {describe(seconds)}")
     end = step.context.clock.monotonic() + seconds
     while (left := end - step.context.clock.monotonic()) > 0:
-        seen = _watch(step, version, min(left, _SECONDS_BETWEEN_CHECKS), "paused")
-        _check(step, checks, version, seen)
+        check(_watch(step, version, min(left, _SECONDS_BETWEEN_CHECKS), "paused"))
 
 
 def _watch(step: Step, version: Version, seconds: float, activity: str) -> Observation:

@@ -78,6 +78,7 @@ class Service:
     machines: list = field(default_factory=list)
     artifacts: set = field(default_factory=set)
     flags: set = field(default_factory=set)
+    lacks: object = lambda others: []  # what `predict` finds
     runs: list = field(default_factory=list)  # of one-off work: (attempt, tag)
 
 
@@ -233,6 +234,9 @@ class FakeTarget(Target, Canaries, Prunes, Recreates, Destroys):
 
     def diff(self):
         return Diff(self.service.tag != self.settings.tag, [f"~ {self.settings.tag}"])
+
+    def predict(self, others):
+        return self.service.lacks([other.context.step for other in others])
 
     def _roll(self, tag, canary):
         service = self.service

@@ -202,9 +202,8 @@ class Prover:
         return True
 
     def _find(self, ref: Ref, *, later: bool = False) -> Object | None:
-        for will_apply in self._cluster.context.other_steps if later else ():
-            if manifest := will_apply(key_of(ref, self._cluster)):
-                return dict(manifest)
+        if later and (manifest := self._cluster.context.others_will_apply(key_of(ref, self._cluster))):
+            return dict(manifest)
         if ref not in self._found:
             self._found[ref] = self._cluster.find(ref)
         return self._found[ref]
