@@ -19,9 +19,13 @@ def lock(session: Session) -> None:
         session.locked.append(step)
         step.lock.acquire(session.command, until, step.context.say)
 
-    # One order for everyone, so that two plans with the same targets cannot deadlock.
-    for step in sorted(session.steps, key=lambda step: step.location.key):
+    # One order for all who wait, so that two plans with the same targets cannot deadlock. A run that does not wait
+    # takes only the first alone, which decides between two runs of one plan.
+    ordered = sorted(session.steps, key=lambda step: step.location.key)
+    alone = len(ordered) if session.request.lock_wait else 1
+    for step in ordered[:alone]:
         session.each(acquire, [step])
+    session.each(acquire, ordered[alone:])
     read_records(session)
     session.each(claim)
     session.each(lift_abandoned_fences)

@@ -2,6 +2,7 @@ import json
 import signal
 
 from deployer.contracts.store import Stored
+from tests.engine.driver import step
 
 
 def die_holding_the_lock(driver):
@@ -52,3 +53,11 @@ def test_a_signal_starts_no_rollback_and_names_the_next_command(driver, world):
     )
     assert (result.exit_code, result.outcome, world.service().tag, world.locks()) == (130, "interrupted", "crash", [])
     assert result.next.startswith("deployer run")
+
+
+def test_one_held_lock_of_a_fleet_refuses_it_and_frees_the_others(driver, world):
+    driver.plan(step("c"))
+    driver.run("v1", faults={"kill_at": 3})
+    driver.plan(*(step(name, needs=[]) for name in "abcde"))
+    result = driver.run("v1")
+    assert (result.exit_code, result.reason, world.locks()) == (3, "locked", [("c", "lock")])
