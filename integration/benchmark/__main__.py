@@ -8,23 +8,27 @@ from concurrent.futures import ThreadPoolExecutor
 
 import click
 
-from integration.benchmark import bad_deploys, good_deploys, sites, table, waits
+from integration.benchmark import bad_deploys, fleets, many_objects, rollouts, sites, start_up, table, waits
 from integration.benchmark.measuring import abandon, say
 
 ROWS = {
     "bad-nomad": bad_deploys.on_nomad,
     "bad-kubernetes": bad_deploys.on_kubernetes,
-    "rollout-nomad": good_deploys.nomad_rollout,
-    "rollout-kubernetes": good_deploys.kubernetes_rollout,
-    "new-kubernetes": good_deploys.new_objects,
-    "unchanged-kubernetes": good_deploys.unchanged_objects,
-    "jobs-nomad": good_deploys.many_jobs,
+    "rollout-nomad": rollouts.on_nomad,
+    "rollout-kubernetes": rollouts.on_kubernetes,
+    "rollout-helm": rollouts.with_helm,
+    "new-kubernetes": many_objects.new,
+    "unchanged-kubernetes": many_objects.unchanged,
+    "jobs-nomad": fleets.hundred_jobs,
+    "remote-kubernetes": many_objects.remote,
+    "remote-nomad": fleets.remote,
     "reaction-nomad": waits.nomad_reaction,
     "reaction-kubernetes": waits.kubernetes_reaction,
     "quiet-nomad": waits.nomad_quiet,
     "quiet-kubernetes": waits.kubernetes_quiet,
-    "help": good_deploys.help_text,
-    "scale-kubernetes": good_deploys.ten_thousand_objects,
+    "help": start_up.help_text,
+    "scale-kubernetes": many_objects.tenfold,
+    "scale-nomad": fleets.tenfold,
 }
 _MOSTLY_ASLEEP = ("bad-", "quiet-")
 
@@ -46,7 +50,8 @@ def _figure(name):
     except Exception:  # the other rows are still worth their minutes
         say(traceback.format_exc())
         figure = table.Figure(name, "not measured", "", met=False)
-    say(f"{name}: {figure.result} (after {time.monotonic() - started:.0f} s)")
+    took = f"{name} took {time.monotonic() - started:.0f} s:"
+    say("\n".join(filter(None, (took, table.line(figure.cells()), figure.details))))
     return figure
 
 

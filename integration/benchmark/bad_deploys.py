@@ -1,5 +1,6 @@
 """How soon a bad deploy is over, and whether a good one is let through."""
 
+import re
 import statistics
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,18 +12,18 @@ from integration.benchmark.measuring import DEPLOYER, Command, say, typical
 from integration.benchmark.table import Figure, duration, markdown
 from testkit.waiting import eventually
 
-_BUSY = threading.Lock()  # the platforms take turns at the work, and share the sleeping
-_GIVE_UP_SECONDS = 660  # a minute past the progress deadline of both platforms
+_BUSY = threading.Lock()  # the platforms take turns at setting up, and share the sleeping
+_GIVE_UP_SECONDS = 610  # past the progress deadline of both platforms
 _AT_ONCE = 4
 
 
 def on_nomad():
-    return _compare("Nomad", sites.nomad, sites.NomadSite.raw, cases.NOMAD_LIVE, cases.NOMAD, times=20)
+    return _compare("Nomad", sites.nomad, sites.NomadSite.raw, cases.NOMAD_LIVE, cases.NOMAD, times=40)
 
 
 def on_kubernetes():
     return _compare(
-        "Kubernetes", sites.kubernetes, sites.KubernetesSite.raw, cases.KUBERNETES_LIVE, cases.KUBERNETES, times=10
+        "Kubernetes", sites.kubernetes, sites.KubernetesSite.raw, cases.KUBERNETES_LIVE, cases.KUBERNETES, times=30
     )
 
 
@@ -38,7 +39,8 @@ def _compare(platform, server, tools, live, all_cases, times):
                 return sleepers.submit(_quickest_refusal, rivals)
 
             raw = dict(zip((case.name for case in bad), few.map(start_raw, bad), strict=True))
-            ours = list(few.map(lambda case: _judged(_arranged(new_site(), case, live), case), all_cases))
+        # One at a time: there is time while the raw commands wait, and a quick refusal is mostly work for a processor.
+        ours = [_judged(_arranged(new_site(), case, live), case) for case in all_cases]
         theirs = {name: future.result() for name, future in raw.items()}
     return _figure(platform, all_cases, ours, theirs, times)
 
@@ -56,12 +58,16 @@ def _arranged(site, case, live, tool=None):
 
 def _judged(site, case):
     """deployer's cost, and what was wrong with its run, if anything."""
+    before = site.fingerprint()
     cost, wanted = site.run(DEPLOYER, counted=True), ["1" if case.cause else "2"] * 2
     if cost.code not in ((1, 3) if case.cause else (0,)):
         say(cost.output)
         return cost, f"exit {cost.code}"
-    if case.cause and case.cause not in cost.output:
+    if case.cause and not re.search(case.cause, cost.output):
+        say(cost.output)
         return cost, "no cause given"
+    if cost.code == 3 and site.fingerprint() != before:
+        return cost, "refused after a change"
     if case.live:
         with suppress(AssertionError):
             eventually(lambda: site.serving() == wanted, seconds=2)
@@ -98,12 +104,13 @@ def _quickest_refusal(rivals):
 def _figure(platform, all_cases, ours, theirs, times):
     pairs, lines = [], []
     for case, (cost, fault) in zip(all_cases, ours, strict=True):
-        raw = "reports success" * bool(case.cause)
+        raw = "reports success" if case.cause else ""
         if refusal := theirs.get(case.name):
             tool, raw_cost = refusal
             pairs.append((cost, raw_cost))
-            raw = f"{tool}: {duration(raw_cost.seconds)}" + " and still waiting" * (raw_cost.code is None)
-        lines.append((case.name, "bad" if case.cause else "good", duration(cost.seconds), fault or "right", raw))
+            raw = f"{tool}: {duration(raw_cost.seconds)}{' and still waiting' if raw_cost.code is None else ''}"
+        verdict = fault or ("right, with nothing touched" if cost.code == 3 else "right")
+        lines.append((case.name, "bad" if case.cause else "good", duration(cost.seconds), verdict, raw))
     own, raw = (_mean(costs) for costs in zip(*pairs, strict=True))
     sooner, wrong = raw.seconds / own.seconds, sum(bool(fault) for _, fault in ours)
     return Figure(

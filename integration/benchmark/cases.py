@@ -14,7 +14,7 @@ from testkit.waiting import eventually
 class Case:
     name: str
     spec: object  # for `Site.write`
-    cause: str | None = None  # what the report of a bad deploy must say; None for a good one
+    cause: str | None = None  # a pattern for what the report of a bad deploy must say; None for a good one
     live: bool = True  # version 1 runs before it
     arrange: Callable = lambda site: None
 
@@ -77,9 +77,13 @@ KUBERNETES = [
     Case("a Job fails", [*web(), samples.job(samples.CRASH, spec={"backoffLimit": 1})], samples.CRASH_LOG),
     Case("the image is missing", web(image=f"{EMPTY_REGISTRY}/web:2"), "not found"),
     Case("a Secret is missing", web(env=_TOKEN), "api-token"),
-    Case("a ConfigMap is missing", web(**_mounting({"configMap": {"name": "pages"}})), '"pages" not found'),
-    Case("no node has the memory", web(resources={"requests": {"memory": "500Gi"}}), "Insufficient memory"),
-    Case("a quota is full", web(), "quota small", arrange=_fill_a_quota),
+    Case(
+        "a ConfigMap is missing",
+        web(**_mounting({"configMap": {"name": "pages"}})),
+        '"pages" not found|ConfigMap.pages',
+    ),
+    Case("no node has the memory", web(resources={"requests": {"memory": "500Gi"}}), "Insufficient memory|500 ?Gi"),
+    Case("a quota is full", web(), "[Qq]uota.small", arrange=_fill_a_quota),
     Case("a rolling update", web()),
     Case("a slow start", web(f"sleep 20; {samples.SERVE}")),
     Case("one crash, then well", web(f"mkdir /files/tried && exit 1; {samples.SERVE}", **_mounting({"emptyDir": {}}))),

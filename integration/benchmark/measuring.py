@@ -17,6 +17,7 @@ from testkit.harness import clean_environment
 from testkit.tools import debian
 
 DEPLOYER = "deployer run plan.yaml"
+REMOTE_DELAY = 0.05  # a round trip from a CI runner, in seconds
 ABANDONED = threading.Event()
 _started = []
 
@@ -33,6 +34,7 @@ class Cost:
     code: int | None = 0  # None: it was stopped
     output: str = ""
     requests: int | None = None
+    connections: int | None = None  # the most that were open at once
 
     def succeeded(self):
         if self.code != 0:
@@ -108,7 +110,10 @@ def in_turn(sides, rounds):
             timed[side].append(side(False).succeeded())
     for costs in timed.values():
         say("  seconds: " + " ".join(f"{cost.seconds:.3f}" for cost in costs))
-    return [replace(typical(timed[side]), requests=first.requests) for side, first in zip(sides, counted, strict=True)]
+    return [
+        replace(typical(timed[side]), requests=first.requests, connections=first.connections)
+        for side, first in zip(sides, counted, strict=True)
+    ]
 
 
 def say(line):

@@ -62,11 +62,17 @@ class Site:
     def provide(self, tool):
         """Install one of the raw commands, if the server did not bring it."""
 
-    def run(self, line, counted=False):
-        if not counted:
+    def is_settled(self):
+        """Nothing of the version before is still on its way out."""
+        return True
+
+    def run(self, line, counted=False, delay=0.0):
+        """Requests are counted, or delayed, by a relay."""
+        if not (counted or delay):
             return measure(self.project, line)
-        with self.tapped() as (tap, env):
-            return replace(measure(self.project, line, env), requests=len(tap.requests))
+        with self.tapped(delay) as (tap, env):
+            cost = measure(self.project, line, env)
+        return replace(cost, requests=len(tap.requests), connections=tap.most_connections)
 
 
 class NomadSite(Site):
@@ -85,9 +91,14 @@ class NomadSite(Site):
     def serving(self):
         return self.agent.serving(self.name)
 
+    def fingerprint(self):
+        """It differs once anything has been deployed."""
+        job = self.agent.get(f"job/{self.name}") or {}
+        return job.get("JobModifyIndex"), sorted(a["ID"] for a in self.agent.running(self.name))
+
     @contextmanager
-    def tapped(self):
-        with closing(Tap("127.0.0.1", self.agent.port)) as tap:
+    def tapped(self, delay=0.0):
+        with closing(Tap("127.0.0.1", self.agent.port, delay=delay)) as tap:
             yield tap, {"NOMAD_ADDR": tap.url}
 
 
@@ -107,6 +118,7 @@ class KubernetesSite(Site):
             self.project.env["PATH"] = f"{cluster.helm_bin(HELM_VERSION)}{os.pathsep}{self.project.env['PATH']}"
 
     def write(self, objects, **step):
+        """As a chart with no template in it, so that every tool reads the same file."""
         plain = json.loads(json.dumps(objects))  # shared values would become YAML aliases
         self.project.write("chart/templates/all.yaml", yaml.dump_all(plain, Dumper=yaml.CSafeDumper))
         self.project.write("chart/Chart.yaml", {"apiVersion": "v2", "name": "web", "version": "1.0.0"})
@@ -115,9 +127,17 @@ class KubernetesSite(Site):
     def serving(self):
         return self.kube.serving()
 
+    def is_settled(self):
+        return len(self.kube.api("GET", self.kube.path("pods"))["items"]) == len(self.kube.pods())
+
+    def fingerprint(self):
+        """It differs once anything has been deployed."""
+        items = [item for plural in ("deployments", "jobs", "pods") for item in self.kube.list(plural)]
+        return sorted((item["metadata"]["uid"], item["metadata"].get("generation")) for item in items)
+
     @contextmanager
-    def tapped(self):
+    def tapped(self, delay=0.0):
         server, kube = urlsplit(node.SERVER), self.kube
         tls = ssl.create_default_context(cafile=kube.cluster.state / "pki/apiserver.crt")
-        with closing(kube.cluster.inside(Tap, server.hostname, server.port, tls, kube.token)) as tap:
+        with closing(kube.cluster.inside(Tap, server.hostname, server.port, tls, kube.token, delay)) as tap:
             yield tap, {"KUBECONFIG": str(kube.write_kubeconfig("tapped", {"token": kube.token}, tap.url))}

@@ -28,6 +28,11 @@ class Figure:
         ratio = ours.seconds / theirs.seconds
         return cls(work, f"{ratio:.2f} of its time", f"{most} or less", ratio <= most, ours, theirs, beside)
 
+    @classmethod
+    def difference(cls, work, ours, theirs, beside, most):
+        more = ours.seconds - theirs.seconds
+        return cls(work, f"{more:+.2f} s", f"+{most} s or less", more <= most, ours, theirs, beside)
+
     def cells(self):
         sides = [side for side in (self.ours, self.theirs) if side]
         return (
@@ -47,8 +52,12 @@ def duration(seconds):
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.{2 if seconds < 10 else 1}f} s"
 
 
+def line(cells):
+    return f"| {' | '.join(cells)} |"
+
+
 def markdown(columns, rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows))
+    return "\n".join(map(line, (columns, ["---"] * len(columns), *rows)))
 
 
 def report(figures, versions, load):

@@ -21,9 +21,13 @@ class Request(NamedTuple):
 
 
 class Tap:
-    """It listens on the network of the thread that makes it. kubectl sends no token without TLS, so it adds one."""
+    """It listens on the network of the thread that makes it. kubectl sends no token without TLS, so it adds one.
 
-    def __init__(self, host, port, tls=None, token=None):
+    `delay` is the time of a round trip, in seconds. A new connection takes one, and one more for TLS.
+    """
+
+    def __init__(self, host, port, tls=None, token=None, delay=0.0):
+        self._delay = delay
         self.requests = []
         self.most_connections = 0
         self._open = 0
@@ -48,8 +52,12 @@ class Tap:
         self._open += 1
         self.most_connections = max(self.most_connections, self._open)
         with suppress(OSError, asyncio.CancelledError):
+            await asyncio.sleep(self._delay * (2 if self._upstream["ssl"] else 1))
             from_server, to_server = await asyncio.open_connection(**self._upstream)
-            await asyncio.gather(_copy(from_client, to_server, self._noted), _copy(from_server, to_client, bytes))
+            await asyncio.gather(
+                _copy(from_client, to_server, self._noted, self._delay / 2),
+                _copy(from_server, to_client, bytes, self._delay / 2),
+            )
         to_client.close()
         self._open -= 1
 
@@ -62,10 +70,23 @@ class Tap:
         return line[0] + own + chunk[line.end() :]
 
 
-async def _copy(reader, writer, seen):
+async def _copy(reader, writer, seen, delay):
+    """Each chunk is passed on `delay` after it came, so that the delays of a long answer do not add up."""
+    chunks = asyncio.Queue()
+
+    async def receive():
+        with suppress(OSError):
+            while chunk := await reader.read(1 << 16):
+                chunks.put_nowait((time.monotonic() + delay, seen(chunk)))
+        chunks.put_nowait(None)
+
+    receiving = asyncio.create_task(receive())
     try:
-        while chunk := await reader.read(1 << 16):
-            writer.write(seen(chunk))
+        while waiting := await chunks.get():
+            due, chunk = waiting
+            await asyncio.sleep(due - time.monotonic())
+            writer.write(chunk)
             await writer.drain()
     finally:
+        receiving.cancel()
         writer.close()

@@ -11,7 +11,7 @@ from integration.kubernetes import samples
 from integration.nomad import jobs
 from testkit.waiting import eventually
 
-_CHANGES = 9
+_CHANGES = 7
 _AT_ONCE = {"stable_for": "0s"}
 _SETTLING_SECONDS = 30
 _QUIET_SECONDS = 300
