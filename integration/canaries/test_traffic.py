@@ -3,8 +3,8 @@
 from integration.canaries.apps import BUDGETS, MANUAL, NOT_BAD, Deploys, budget, on
 from integration.kubernetes.gateway import PARENT, ROUTES
 from integration.kubernetes.samples import service
-from integration.kubernetes.test_access import ROLE, revoke
 from integration.kubernetes.traffic import app, service_traffic
+from integration.rights.accounts import kubernetes_account, revoke
 from testkit.waiting import eventually
 
 DRAIN = {"drain": "4s"}
@@ -31,6 +31,7 @@ def test_a_tenth_of_the_requests_reach_the_canary_and_none_is_lost(kube, gateway
     kube.apply(app(9, tag=1, name="other"), service("other"))
     plan(1, 1)
     kube.project.run().expect(0, "deployed")
+    kubernetes_account(kube, "deploy", "traffic")
     written, stable = kube.get(ROUTES, "web")["spec"], deploys.pod_ids()
 
     with gateway.traffic(pause=0.01) as traffic:
@@ -116,10 +117,8 @@ def test_a_missing_right_is_named_before_anything_changes(kube, gateway, project
     deploys.run(app(1), service()).expect(0, "deployed")
     kube.apply(gateway.route())
     eventually(gateway.accepted)
-    kube.kubectl("apply", "-f", ROLE)
+    kubernetes_account(kube, "deploy", "traffic")
     revoke(kube, "httproutes", "patch")
-    token = kube.kubectl("create", "token", "deployer").strip()
-    project.env["KUBECONFIG"] = str(kube.write_kubeconfig("limited", {"token": token}))
     refused = deploys.run(app(2), service(), canary={"traffic": ["10%"]}).expect(3, "refused").result
     assert refused["reason"] == "forbidden" and "cannot set the weights of HTTPRoute/web" in refused["cause"]
     assert (kube.serving(), deploys.leftovers()) == (["1"], [])

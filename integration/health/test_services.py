@@ -4,7 +4,7 @@ import pytest
 
 from integration.health.steps import everywhere, on_both_targets
 from integration.kubernetes.samples import SERVE, deployment, manifest
-from testkit.harness import ROOT
+from integration.rights.accounts import kubernetes_account, revoke
 
 METRICS = "httpd -p 9090 -h /tmp"
 SILENT = "(while true; do sleep 600 | nc -ll -p 9091 -e sleep 600; done &)"  # accepts, and never answers
@@ -19,11 +19,6 @@ def service(name="web", app="web", ports=None, **spec):
 
 def target_ports(kube):
     return [port["targetPort"] for port in kube.get("services", "web")["spec"]["ports"]]
-
-
-def revoke(kube, resource):
-    path = kube.path("rbac.authorization.k8s.io/v1/roles", "deployer")
-    kube.api("PATCH", path, {"rules": [r for r in kube.api("GET", path)["rules"] if resource not in r["resources"]]})
 
 
 def unproven(run):
@@ -117,9 +112,7 @@ def test_a_service_that_waits_for_a_promotion_is_tried_after_it(step, kube, proj
 
 
 def test_without_the_right_to_connect_it_says_so(step, kube, project):
-    kube.kubectl("apply", "-f", ROOT / "templates/kubernetes/role.yaml")
-    token = kube.kubectl("create", "token", "deployer").strip()
-    project.env["KUBECONFIG"] = str(kube.write_kubeconfig("limited", {"token": token}))
+    kubernetes_account(kube, "deploy")
     app = deployment(1, f"{METRICS}; {SERVE}")
     assert step.deploy(app, service(ports={90: 9090})).expect(0).step["verified"]
 

@@ -2,6 +2,7 @@
 
 from integration.helm.releases import HELM_3, HELM_4, as_hook, using
 from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, manifest, service
+from integration.rights.accounts import kubernetes_account
 from testkit.harness import ROOT
 from testkit.waiting import eventually
 
@@ -94,9 +95,7 @@ def test_edits_by_hand_are_mended_and_a_sick_pod_is_recovered_with_no_plan(helm,
 
 
 def test_the_example_runs_with_the_shipped_role(helm, kube, project):
-    kube.kubectl("apply", "-f", ROOT / "templates/kubernetes/role.yaml")
-    token = kube.kubectl("create", "token", "deployer").strip()
-    project.env["KUBECONFIG"] = str(kube.write_kubeconfig("limited", {"token": token}))
+    kubernetes_account(kube, "deploy")
     plan, env = ROOT / "plans/helm-web.yaml", {"API_KEY": "correct-horse"}
 
     run = project.deployer("run", plan, "--var", "image=images.test/busybox:1", "--var", "replicas=1", env=env)

@@ -3,9 +3,9 @@
 import pytest
 
 from integration.nomad.jobs import CRASH, deploy, jobspec, task
+from integration.rights.accounts import nomad_token
 from testkit.harness import ROOT
 
-SHIPPED_POLICY = (ROOT / "templates/nomad/deployer.policy.hcl").read_text().replace("apps", "default")
 POSTSTOP = 'lifecycle {\n hook = "poststop"\n}\n'
 
 
@@ -21,7 +21,7 @@ def reading_a_variable(job_id, log):
 def test_a_server_on_which_it_cannot_work_is_refused_with_the_workaround(project, use_nomad, job_id, limited):
     nomad = use_nomad("1.6.3", acl=True)
     if limited:
-        project.env["NOMAD_TOKEN"] = nomad.token_for("writer", SHIPPED_POLICY)
+        project.env["NOMAD_TOKEN"] = nomad_token(nomad, "deploy")
     result = deploy(project, reading_a_variable(job_id, "/dev/null")).expect(3, "refused").result
     assert result["reason"] == "poststop-variables"
     assert "app/deregister" in result["cause"]
@@ -42,7 +42,7 @@ def test_the_shipped_workaround_runs_its_teardown(project, use_nomad, version):
 def test_a_newer_server_warns_and_destroy_waits_for_the_teardown_before_it_purges(project, use_nomad, job_id):
     nomad = use_nomad("1.11.3", acl=True)
     nomad.call("PUT", f"var/nomad/jobs/{job_id}", {"Items": {"token": "s3cret"}})
-    project.env["NOMAD_TOKEN"] = nomad.token_for("writer", SHIPPED_POLICY)
+    project.env["NOMAD_TOKEN"] = nomad_token(nomad, "deploy")
     log = project.path / "log"
     assert "crashed" in str(deploy(project, reading_a_variable(job_id, log)).expect(0, "deployed").step["warnings"])
     project.deployer("destroy", "plan.yaml", "--yes").expect(0)

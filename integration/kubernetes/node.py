@@ -30,6 +30,13 @@ _KERNEL_SETTINGS = {
     "kernel/keys/root_maxbytes": 25_000_000,
 }
 _PRIVATE_FOLDERS = "/run/netns /run/containerd /var/lib/kubelet /var/lib/cni /var/log/pods /var/log/containers"
+# Only what service accounts ask is logged, so that a test can see which of its rights were used.
+_AUDIT = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}],
+}
 _KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
@@ -147,6 +154,7 @@ def configure(state):
     Path("tokens.csv").write_text(f"{token},admin,1,system:masters\n")
     Path("kubeconfig").write_text(json.dumps(kubeconfig(state, {"token": token})))
     Path("kubelet.json").write_text(json.dumps(_KUBELET))
+    Path("audit-policy.json").write_text(json.dumps(_AUDIT))
     Path("containerd.toml").write_text(_CONTAINERD.format(state=state))
     Path("cni/pods.conflist").write_text(json.dumps({"cniVersion": "1.0.0", "name": "pods", "plugins": [_POD_NETWORK]}))
     Path("images.tar").write_bytes(images())
@@ -162,6 +170,7 @@ def serve():
         " --service-cluster-ip-range=10.241.0.0/16 --kubelet-preferred-address-types=InternalIP"
         " --service-account-issuer=test --service-account-key-file=accounts.key"
         " --service-account-signing-key-file=accounts.key"
+        " --audit-policy-file=audit-policy.json --audit-log-path=audit.log --audit-log-maxsize=1000"
     )
     start("containerd --config containerd.toml")
     start("busybox httpd -f -p 127.0.0.1:5000 -h registry")

@@ -11,9 +11,8 @@ import pytest
 from integration.kubernetes import node
 from integration.kubernetes.namespace import as_list
 from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, job, service
-from testkit.harness import ROOT
+from integration.rights.accounts import kubernetes_account, revoke
 
-ROLE = ROOT / "templates/kubernetes/role.yaml"
 PLUGIN = """
 import json, os, pathlib
 calls = pathlib.Path("calls")
@@ -24,21 +23,9 @@ print(json.dumps({"kind": "ExecCredential", "status": {"token": "revoked" if fir
 
 
 @pytest.fixture
-def token(kube, project):
+def token(kube):
     """From here on the project has the shipped Role, and no other right."""
-    kube.kubectl("apply", "-f", ROLE)
-    token = kube.kubectl("create", "token", "deployer").strip()
-    project.env["KUBECONFIG"] = str(kube.write_kubeconfig("limited", {"token": token}))
-    return token
-
-
-def revoke(kube, resource, verb):
-    path = kube.path("rbac.authorization.k8s.io/v1/roles", "deployer")
-    rules = kube.api("GET", path)["rules"]
-    (rule,) = [rule for rule in rules if resource in rule["resources"]]
-    rules.append({**rule, "resources": [resource], "verbs": [other for other in rule["verbs"] if other != verb]})
-    rule["resources"] = [other for other in rule["resources"] if other != resource] or ["nothing"]
-    kube.api("PATCH", path, {"rules": rules})
+    return kubernetes_account(kube, "deploy")
 
 
 def test_the_shipped_role_is_enough(kube, project, token):

@@ -2,7 +2,7 @@
 
 from integration.kubernetes.custom_kinds import CustomKinds, on_every_target
 from integration.kubernetes.samples import config_map, manifest
-from testkit.harness import ROOT
+from integration.rights.accounts import kubernetes_account
 
 CONSENT = ["--allow", "delete-data"]
 
@@ -87,9 +87,7 @@ def test_a_definition_or_a_namespace_does_not_take_resources_with_it(kube):
 def test_config_stays_when_custom_resources_cannot_be_listed(kube, project):
     kinds = CustomKinds(kube)
     kinds.define("Db")
-    kube.kubectl("apply", "-f", ROOT / "templates/kubernetes/role.yaml")
-    token = kube.kubectl("create", "token", "deployer").strip()
-    project.env["KUBECONFIG"] = str(kube.write_kubeconfig("limited", {"token": token}))
+    kubernetes_account(kube, "deploy")
     kinds.deploy(config_map(), secret("login")).expect(0)
 
     pruned, warnings = previewed_then_run(kinds, config_map())

@@ -2,6 +2,7 @@
 
 from integration.kubernetes.node import NODE
 from integration.kubernetes.samples import SERVE, deployment
+from integration.rights.accounts import kubernetes_account
 from testkit.waiting import eventually
 
 FRAGILE = {"readinessProbe": {"httpGet": {"path": "/", "port": 8080}, "periodSeconds": 1, "failureThreshold": 3}}
@@ -61,6 +62,7 @@ def test_a_cordon_sends_the_replacement_elsewhere_and_is_lifted(kube, project):
     kube.apply(deployment(1, pod=pod))
     (stuck,) = eventually(lambda: [p for p in kube.pods() if p["spec"].get("nodeName") == kube.name])
 
+    kubernetes_account(kube, "deploy", "cordon")
     named = ["--target", "kubernetes", "--name", "web", "--instance", stuck["metadata"]["name"]]
     run = project.deployer("recover", *named, "--allow", "cordon", "--yes").expect(0, "recovered")
 

@@ -5,14 +5,14 @@ import trustme
 from integration.nomad.agent import Agent, free_ports
 from integration.nomad.binary import NEWEST, nomad_version
 from integration.nomad.jobs import CRASH, jobspec
-from testkit.harness import ROOT
+from integration.rights.accounts import nomad_token
 
 
 def test_the_shipped_policy_is_enough_and_the_jobspecs_namespace_is_used_for_every_call(project, use_nomad, job_id):
     nomad = use_nomad(acl=True)
     nomad.call("POST", "namespace/apps", {"Name": "apps"})
     nomad.deploy_by_hand(job_id, jobspec(job_id, version="bystander", count=1))
-    token = nomad.token_for("deployer", (ROOT / "templates/nomad/deployer.policy.hcl").read_text())
+    token = nomad_token(nomad, "deploy", namespace="apps")
     project.env.update(NOMAD_TOKEN=token, NOMAD_NAMESPACE="default")
     project.plan({"nomad": {"job": "job.hcl"}})
     said = ""
@@ -35,8 +35,7 @@ def test_the_shipped_policy_is_enough_and_the_jobspecs_namespace_is_used_for_eve
 
 def test_a_token_that_cannot_write_the_record_is_refused_unless_state_is_local(project, use_nomad, job_id):
     nomad = use_nomad(acl=True)
-    rules = 'namespace "default" {\n capabilities = ["read-job", "submit-job"]\n}'
-    project.env["NOMAD_TOKEN"] = nomad.token_for("no-variables", rules)
+    project.env["NOMAD_TOKEN"] = nomad_token(nomad, "deploy", without=["write"])
     project.write("job.hcl", jobspec(job_id, count=1))
     project.plan({"nomad": {"job": "job.hcl"}})
     assert "deployer/*" in project.run().expect(3, "refused").result["cause"]

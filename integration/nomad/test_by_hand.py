@@ -4,6 +4,7 @@ import pytest
 
 from integration.nomad.jobs import SLEEP, deploy, gate, jobspec, quick
 from integration.nomad.relay import Relay
+from integration.rights.accounts import nomad_token
 from testkit.waiting import eventually
 
 
@@ -117,8 +118,7 @@ def test_destroy_names_and_ends_the_jobs_that_a_job_launched(project, nomad, job
 
 def test_destroy_is_refused_if_the_token_cannot_find_a_running_child(project, use_nomad, job_id):
     nomad = use_nomad(acl=True)
-    rules = 'namespace "default" {\n capabilities = ["read-job", "submit-job"]\n}'
-    project.env["NOMAD_TOKEN"] = nomad.token_for("no-list", rules)
+    project.env["NOMAD_TOKEN"] = nomad_token(nomad, "deploy", without=["list-jobs"])
     project.write("job.hcl", jobspec(job_id, kind="batch", count=1, top="parameterized {}"))
     project.plan({"nomad": {"job": "job.hcl"}}, state="local")
     project.run().expect(0)

@@ -1,13 +1,13 @@
 """What an operator sees and can do from the records alone."""
 
 from integration.nomad.jobs import deploy, quick
-from testkit.harness import ROOT
+from integration.rights.accounts import nomad_token
 
 
 def test_list_and_rollback_of_a_family_and_a_job_with_the_shipped_policy(project, use_nomad, job_id):
     nomad = use_nomad(acl=True)
     nomad.call("POST", "namespace/apps", {"Name": "apps"})
-    project.env["NOMAD_TOKEN"] = nomad.token_for("deployer", (ROOT / "templates/nomad/deployer.policy.hcl").read_text())
+    project.env["NOMAD_TOKEN"] = nomad_token(nomad, "deploy", namespace="apps")
     project.write("worker.hcl.j2", quick(f"{job_id}-[[ v ]]", version="[[ v ]]"))
     project.write("web.hcl.j2", quick("web.example.com", version="v[[ v ]]"))
     project.plan(

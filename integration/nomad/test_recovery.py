@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from integration.nomad.jobs import jobspec
+from integration.rights.accounts import nomad_token
 from testkit.waiting import eventually
 
 SLOW_RESTARTS = 'restart {\n attempts = 5\n delay = "10m"\n interval = "1h"\n}'
@@ -63,8 +64,10 @@ def test_an_unchanged_sick_step_is_cured_by_recreate_and_otherwise_needs_attenti
 
 
 @pytest.mark.parametrize("ending", ["failure", signal.SIGTERM, signal.SIGKILL])
-def test_a_nodes_fence_is_lifted_on_every_way_out(project, nomad, job_id, ending):
+def test_a_nodes_fence_is_lifted_on_every_way_out(project, use_nomad, job_id, ending):
     """With a single node the replacement has nowhere to go, so the fence stays up until the run ends."""
+    nomad = use_nomad(acl=True)
+    project.env["NOMAD_TOKEN"] = nomad_token(nomad, "deploy", "fence-node")
     nomad.deploy_by_hand(job_id, jobspec(job_id, restart=SLOW_RESTARTS))
     project.write("job.hcl", jobspec(job_id, restart=SLOW_RESTARTS))
     wait = {"blocked_for": "2s" if ending == "failure" else "5m"}

@@ -11,6 +11,7 @@ from deployer.web import Session
 from integration.benchmark.tap import Tap
 from integration.nomad.jobs import CRASH, jobspec, quick
 from integration.nomad.relay import Relay
+from integration.rights.accounts import nomad_token
 from testkit.waiting import eventually
 
 
@@ -43,9 +44,8 @@ def write_fleet(project, job_id, state=None, **last):
 
 def test_a_fleet_shares_one_event_stream_with_no_more_rights(project, use_nomad, job_id):
     nomad = use_nomad(acl=True)
-    rules = 'namespace "default" {\n capabilities = ["read-job", "submit-job"]\n}'
     tap = Tap("127.0.0.1", nomad.port)
-    project.env |= {"NOMAD_ADDR": tap.url, "NOMAD_TOKEN": nomad.token_for("fleet", rules)}
+    project.env |= {"NOMAD_ADDR": tap.url, "NOMAD_TOKEN": nomad_token(nomad, "deploy")}
     write_fleet(project, job_id, "local", script=CRASH, update={"min_healthy_time": "1m"})
     assert "crashed" in project.run().expect(1).text
     tap.close()

@@ -6,6 +6,7 @@ from integration.kubernetes.node import IMAGE
 from integration.kubernetes.samples import CRASH, CRASH_LOG
 from integration.openshift.samples import NEVER_READY, Killer, await_serving, config, following, hook, stream
 from integration.openshift.standin import STREAMS, containers, image_triggers, latest_version
+from integration.rights.accounts import kubernetes_account
 from testkit.harness import ROOT
 
 CHECKED = {"checks": [{"http": {"port": "http", "path": "/"}}]}
@@ -134,13 +135,10 @@ def test_a_kill_at_every_write_starts_each_rollout_once(openshift, kube, project
 
 
 def test_the_example_with_no_more_rights_than_the_roles_give(openshift, kube, project):
-    for role in ("templates/kubernetes/role.yaml", "templates/openshift/role.yaml"):
-        kube.kubectl("apply", "-f", ROOT / role)
     relayed = project.env["KUBECONFIG"]
     with open(relayed) as file:  # noqa: PTH123
         server = json.load(file)["clusters"][0]["cluster"]["server"]
-    token = kube.kubectl("create", "token", "deployer").strip()
-    project.env["KUBECONFIG"] = str(kube.write_kubeconfig("limited", {"token": token}, server))
+    kubernetes_account(kube, "deploy", "openshift", server=server)
     plan = (ROOT / "plans/openshift-web.yaml").read_text().replace("../", f"{ROOT}/")
     plan = plan.replace("      manifests:", "      reach: direct\n      manifests:")  # the front forwards no ports
     project.write("plan.yaml", plan + "    wait: { stable_for: 0s }\n")

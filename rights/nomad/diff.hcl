@@ -1,0 +1,5 @@
+# `diff`, beside read-only.hcl:  nomad acl policy apply deployer-diff diff.hcl
+# Nomad 1.11.3 has plan-job. A version without it rejects this file, and lets only submit-job plan.
+namespace "apps" {
+  capabilities = ["parse-job", "plan-job"]
+}

@@ -1,0 +1,10 @@
+# `status`, `history` and `list` in one namespace:  nomad acl policy apply deployer-reader read-only.hcl
+namespace "apps" {
+  capabilities = ["read-job", "read-logs"]
+
+  variables {
+    path "deployer/*" {
+      capabilities = ["read"]
+    }
+  }
+}
