@@ -39,7 +39,7 @@ def to_junit(result: Event, output: Mapping[str, Iterable[str]]) -> str:
     for step in [] if result["problems"] else result["steps"]:
         case = SubElement(suite, "testcase", classname=plan, name=_clean(step["name"]), time=str(step["seconds"]))
         if _failed(step, result):
-            _fault(case, "failure", step, "\n".join(step_lines(step, with_diff=True)))
+            _fault(case, "failure", step, "\n".join(step_lines(step, result, with_diff=True)))
         elif step["outcome"] == Outcome.SKIPPED:
             SubElement(case, "skipped", message="not reached")
         if lines := output.get(step["name"]):

@@ -34,12 +34,7 @@ def summarise(result: Event) -> str:
         lines += _labelled("cause", cause)
     if not result["problems"]:
         for step in result["steps"]:
-            lines += [
-                "",
-                *step_lines(
-                    step, with_diff=result["outcome"] == "would-change", live_first=result["command"] == "status"
-                ),
-            ]
+            lines += ["", *step_lines(step, result, with_diff=result["outcome"] == "would-change")]
     if result["next"]:
         lines += ["", f"next: {next_step(result)}"]
     return "\n".join(lines)
@@ -55,9 +50,12 @@ def _listing(step: dict[str, Any], titled: bool) -> str:
     return "\n  ".join([f"{step['name']}:", *lines]) if titled else "\n".join(lines)
 
 
-def step_lines(step: dict[str, Any], with_diff: bool, live_first: bool = False) -> Iterator[str]:
+def step_lines(step: dict[str, Any], result: Event, with_diff: bool) -> Iterator[str]:
+    live_first = result["command"] == "status"
+    preview = result["command"] == "diff" or result["outcome"] == "would-change"  # it has not tried to verify
     yield f"{step['name']}: {step['outcome']}" + (f" ({step['reason']})" if step["reason"] else "")
-    live = [f"  live: {step['live']} ({'verified' if step['verified'] else 'not verified'})"] if step["live"] else []
+    proof = " (verified)" if step["verified"] else "" if preview else " (not verified)"
+    live = [f"  live: {step['live']}{proof}"] if step["live"] else []
     if live_first:
         yield from live
     if step["cause"]:

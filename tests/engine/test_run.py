@@ -5,6 +5,7 @@ import pytest
 
 from deployer.contracts.values import State
 from deployer.errors import Refused
+from deployer.report.summary import summarise
 from deployer.state.record import decode
 from tests.engine.driver import step
 from tests.engine.world import FakeTarget
@@ -219,3 +220,11 @@ def test_a_crash_loop_slower_than_stable_for_fails_once_one_crash_was_seen(drive
 
     monkeypatch.setattr(FakeTarget, "observe", delayed)
     assert (driver.run("late").reason, world.serving()) == ("crashed", ["v1", "v1"])
+
+
+@pytest.mark.parametrize(
+    ("command", "tag", "line"), [("diff", "v1", ""), ("diff", "v2", ""), ("run", "v1", " (verified)")]
+)
+def test_only_a_command_that_verifies_says_whether_it_did(driver, command, tag, line):
+    driver.run("v1")
+    assert f"  live: web v1{line}" in summarise(driver.do(command, tag).as_fields()).splitlines()
