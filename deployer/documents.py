@@ -204,6 +204,8 @@ class _Builder:
         return Invalid(Problem(message, self._file, event.start_mark.line + 1, hint))
 
     def _value(self, event: Any, path: KeyPath) -> Any:
+        if type(event) is yaml.ScalarEvent and event.tag is event.anchor is None:  # nearly all are
+            return self._scalar(event.value, not event.style, None)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 hint = "Put quotes around a value that starts with *"  # which is not quoted here: it may be a password
@@ -250,9 +252,10 @@ class _Builder:
     def _mapping(self, path: KeyPath) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
-        while not isinstance(event := self._parser.get_event(), yaml.MappingEndEvent):
+        next_event = self._parser.get_event
+        while not isinstance(event := next_event(), yaml.MappingEndEvent):
             key = self._key(event, path)
-            value = self._child(self._parser.get_event(), (*path, key), event)
+            value = self._child(next_event(), (*path, key), event)
             if key == "<<" and not getattr(event, "style", None):
                 for source in value if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
@@ -267,6 +270,8 @@ class _Builder:
 
     def _key(self, event: Any, path: KeyPath) -> str:
         key = self._value(event, (*path, ""))
+        if type(key) is str:
+            return key
         if isinstance(key, dict | list):
             raise self._refuse(event, "a key must be text", 'Put quotes around a value that starts with "{{"')
         if isinstance(key, bool):

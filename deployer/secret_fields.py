@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from deployer.contracts.context import Context
@@ -105,8 +105,9 @@ class SecretFields:
     @cached_property
     def _fields(self) -> set[str]:
         fields = set((self._journal.memo.get(_MEMO) or {}).get("fields", ()))
+        spans = cache(self._masker.spans)  # the same keys and values come again in every object
         for field, text, _ in _fields(self._current):
-            if self._masker.spans(text) or (self._masker.is_marked(text) and not field.endswith(_ANY_KEY)):
+            if spans(text) or (self._masker.is_marked(text) and not field.endswith(_ANY_KEY)):
                 before, *after = self._masker.visible(field)
                 # The path must not give a secret away, so everything beside a key that is one counts as secret.
                 fields.add(re.sub(r"[^.\[]*$", "", before) + _ANY_KEY if after else field)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -36,8 +36,8 @@ class Resource:
     short_names: tuple[str, ...] = ()
 
     def path(self, namespace: str = "", name: str = "") -> str:
-        parts = [*(("namespaces", namespace) if self.namespaced and namespace else ()), self.plural, name]
-        return "/".join([_root(self.api_version), *(quote(part, safe="") for part in parts if part)])
+        collection = _collection(self.api_version, namespace if self.namespaced else "", self.plural)
+        return f"{collection}/{quote(name, safe='')}" if name else collection
 
 
 PODS = Resource("v1", "Pod", "pods")
@@ -56,6 +56,12 @@ STATEFUL_SETS = Resource("apps/v1", "StatefulSet", "statefulsets")
 
 def _root(api_version: str) -> str:
     return "/api/v1" if api_version == "v1" else f"/apis/{quote(api_version)}"
+
+
+@lru_cache
+def _collection(api_version: str, namespace: str, plural: str) -> str:
+    parts = ("namespaces", namespace, plural) if namespace else (plural,)
+    return "/".join([_root(api_version), *(quote(part, safe="") for part in parts)])
 
 
 class Cluster:

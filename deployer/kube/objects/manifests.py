@@ -19,6 +19,7 @@ from deployer.quoting import to_base64
 SERVER_METADATA = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _LONGEST_PREFIX = 58
+_API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+")
 _SPACE = re.compile(r"\s*")
 
 
@@ -118,7 +119,7 @@ def _mistake(item: Any) -> str | None:
     for path in (("apiVersion",), ("kind",), ("metadata", "name")):
         if not isinstance(value := dig(item, *path), str) or not value:
             return f"`{'.'.join(path)}` " + ("is missing" if value in (None, "") else "must be text; put it in quotes")
-    if not re.fullmatch(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9]+", item["apiVersion"]):
+    if not _API_VERSION.fullmatch(item["apiVersion"]):
         return f"`{item['apiVersion']}` is not an apiVersion"
     for key in ("name", "namespace"):
         if not isinstance(name := dig(item, "metadata", key, default=""), str) or "/" in name or name in (".", ".."):
@@ -147,7 +148,8 @@ def _normalised(item: Object) -> Object:
     if built_in and (account := pod.get("serviceAccountName") or pod.get("serviceAccount")):
         # The server copies each to the other, and a copy that we did not manage would outlive a rollback.
         pod["serviceAccountName"] = pod["serviceAccount"] = account
-    _without_repeats(pod)
+    if pod:
+        _without_repeats(pod)
     return item
 
 
@@ -172,5 +174,5 @@ def _without_repeats(pod: Object) -> None:
 
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+        return {k: v if type(v) is str else _without_nulls(v) for k, v in value.items() if v is not None}
     return [_without_nulls(inner) for inner in value] if isinstance(value, list) else value

@@ -13,6 +13,7 @@ _BUILT_IN_GROUP = re.compile(
     r"|discovery|events|(flowcontrol|internal)\.apiserver|networking|node|rbac\.authorization|resource|scheduling"
     r"|storage|storagemigration)\.k8s\.io"
 )
+_TEMPLATE_PATHS = {"Pod": (), "CronJob": ("spec", "jobTemplate", "spec", "template")}
 
 
 class Ref(NamedTuple):
@@ -26,7 +27,8 @@ class Ref(NamedTuple):
     @classmethod
     def of(cls, item: Object) -> "Ref":
         metadata = item["metadata"]
-        return cls(group_of(item["apiVersion"]), item["kind"], metadata.get("namespace", ""), metadata["name"])
+        parts = group_of(item["apiVersion"]), item["kind"], metadata.get("namespace", ""), metadata["name"]
+        return tuple.__new__(cls, parts)  # twice as quick as `cls(...)`, and called twenty times for each object
 
     @classmethod
     def parse(cls, text: str) -> "Ref":
@@ -135,13 +137,15 @@ def event_time(event: Object) -> float:
 
 def template_path(kind: str) -> tuple[str, ...]:
     """Where a kind keeps the metadata and spec of its pods."""
-    return {"Pod": (), "CronJob": ("spec", "jobTemplate", "spec", "template")}.get(kind, ("spec", "template"))
+    return _TEMPLATE_PATHS.get(kind, ("spec", "template"))
 
 
 def pod_template(item: Object | None) -> Object:
     """Empty for an object that makes no pods."""
-    template = dig(item, *template_path(item["kind"])) if item else None
-    return template if entries(template, "spec", "containers") else {}  # type: ignore[return-value]
+    if not item or "spec" not in item:
+        return {}
+    template = dig(item, *template_path(item["kind"]))
+    return template if entries(template, "spec", "containers") else {}
 
 
 def containers_of(pod_spec: Object) -> list[Object]:

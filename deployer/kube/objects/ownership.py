@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from deployer.contracts.values import digest
@@ -45,10 +45,8 @@ class Owner:
 
     @classmethod
     def of(cls, item: Object) -> "Owner | None":
-        try:
-            return cls(*json.loads(annotation(item, OWNER) or ""))
-        except (ValueError, TypeError):
-            return None
+        said = annotation(item, OWNER)
+        return _owner_in(said) if isinstance(said, str) else None
 
     def mark(self, manifest: Object) -> Object:
         said, label = self._marks
@@ -65,9 +63,19 @@ class Owner:
         return said, digest(said)[:16]
 
 
+@lru_cache
+def _owner_in(said: str) -> Owner | None:
+    try:
+        return Owner(*json.loads(said))
+    except (ValueError, TypeError):
+        return None
+
+
 def went_to_helm(live: Object) -> bool:
     """Helm leaves our marks on what it takes over. We remove its own, so if it has set them, it came last."""
-    return Owner.of(live) is not None and any(
+    if annotation(live, HELM_RELEASE) is None or Owner.of(live) is None:
+        return False
+    return any(
         dig(entry, "fieldsV1", "f:metadata", "f:annotations", f"f:{HELM_RELEASE}") is not None
         for entry in entries(live, "metadata", "managedFields")
         if entry.get("manager") != MANAGER
@@ -100,7 +108,16 @@ def is_intact(manifest: Object, live: Object) -> bool:
     The server takes a field from its manager whenever someone else changes or removes it. So this needs
     no request, and is not misled by defaults or by `1000m` coming back as `1`.
     """
-    return _intact(manifest, live, our_fields(live), ())
+    return _is_equal(manifest, live) or _intact(manifest, live, our_fields(live), ())
+
+
+def _is_equal(manifest: Object, live: Object) -> bool:
+    """The common case, told without a walk: the server has added nothing but metadata."""
+    found = live["metadata"]
+    return all(key == "metadata" or live.get(key) == value for key, value in manifest.items()) and all(
+        value.items() <= found.get(key, {}).items() if isinstance(value, dict) else value == found.get(key)
+        for key, value in manifest["metadata"].items()
+    )
 
 
 def template_is_intact(manifest: Object, live: Object, *, by_value: bool = False) -> bool:

@@ -61,9 +61,10 @@ def asks_to_stay(item: Object) -> bool:
 
 def is_one_off(item: Object) -> bool:
     """It runs to completion."""
-    kind = Ref.of(item).type
-    ends = dig(item, "spec", "restartPolicy", default="Always") != "Always"
-    return kind == ("batch", "Job") or (kind == ("", "Pod") and ends)
+    kind = group_of(item["apiVersion"]), item["kind"]
+    if kind == ("", "Pod"):
+        return bool(dig(item, "spec", "restartPolicy", default="Always") != "Always")
+    return kind == ("batch", "Job")
 
 
 def has_lasting_pods(item: Object) -> bool:
