@@ -1,6 +1,5 @@
 """Which fields of a step's workloads have held a secret, so that a diff can hide values that nobody declares now."""
 
-import difflib
 import re
 from collections.abc import Collection, Iterator
 from functools import cache, cached_property
@@ -45,6 +44,8 @@ class SecretValues:
 
     def lines(self, old: str, new: str, after: "SecretValues", context: int) -> Iterator[tuple[str, str]]:
         """The sign and text of each line in a diff from one of this document's texts to one of another's."""
+        import difflib
+
         hidden = {"-": self.hides(old), "+": after.hides(new)}
         hidden[" "] = hidden["-"] and hidden["+"]
         was, now = (self._masker.text(text).splitlines() for text in (old, new))

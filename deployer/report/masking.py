@@ -1,7 +1,6 @@
 """Keeps secrets, and anything that a terminal or CI runner would obey, out of the output."""
 
 import base64
-import html
 import json
 import re
 import threading
@@ -17,6 +16,7 @@ MASK = "***"
 SHORTEST_MASKED = 4
 _SHORTEST_FRAGMENT = 8
 _LONGEST_ENCODED = 2 * 1024 * 1024
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9_.-]+")
 _PERCENT = re.compile("%[0-9A-F]{2}")
 _ANSI = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,11 +43,16 @@ def _forms(secret: str) -> set[str]:
     if len(secret) > _LONGEST_ENCODED:
         return {secret, *lines}
     data = secret.encode(errors="replace")
+    encoded = _base64_forms(data)
+    recoded = {data.hex(), *encoded, *(quote(form, safe="") for form in encoded)}
+    if _NEVER_ESCAPED.fullmatch(secret):  # as most tokens are
+        return {secret, *recoded}
+    import html
+
     escaped = {json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1], to_json(secret)[1:-1]}
     for_html = {form.replace("&", r"\u0026").replace("<", r"\u003c").replace(">", r"\u003e") for form in escaped}
     in_url = {quote(data), quote(data, safe=""), quote(data, safe="!'()*"), quote_plus(data)}
     in_url.add(quote(data, safe="!#$%&'()*+,/:;=?@[]"))  # only what cannot stand in a URL at all
-    encoded = _base64_forms(data)
     return {
         secret,
         *escaped,
@@ -65,11 +70,9 @@ def _forms(secret: str) -> set[str]:
         secret.replace("'", "''"),
         secret.replace("'", "'\"'\"'"),
         secret.replace("'", "'\\''"),
-        data.hex(),
         *in_url,
         *(_PERCENT.sub(lambda found: found[0].lower(), form) for form in in_url),
-        *encoded,
-        *(quote(form, safe="") for form in encoded),
+        *recoded,
         *lines,
     }
 

@@ -66,16 +66,19 @@ class Applier:
     def context(self) -> Context:
         return self.monitor.cluster.context
 
-    def plan(self, live: Mapping[Ref, Object] | None = None) -> list[Change]:
-        """For the bundle's resources. Its hooks are planned when their event is known."""
+    def plan(self, live: Mapping[Ref, Object] | None = None, intact: Mapping[Ref, Object] = {}) -> list[Change]:
+        """For the bundle's resources. Its hooks are planned when their event is known.
+
+        `intact` are manifests that are already known to be applied, and unchanged in `live`.
+        """
         resources = {ref: manifest for ref, manifest in self.bundle.items() if order.is_resource(manifest)}
         live = self.cluster.fetch(resources.values()) if live is None else live
-        return [self.plan_one(manifest, live.get(ref)) for ref, manifest in resources.items()]
+        return [self.plan_one(m, live.get(ref), intact=intact.get(ref) is m) for ref, m in resources.items()]
 
-    def plan_one(self, manifest: Object, live: Object | None, hook: str = "") -> Change:
+    def plan_one(self, manifest: Object, live: Object | None, hook: str = "", *, intact: bool = False) -> Change:
         change = Change(manifest, live, Action.CREATE, hook=hook)
         if live:
-            change.action = Action.NONE if self._is_in_place(manifest, live) else Action.UPDATE
+            change.action = Action.NONE if self._is_in_place(manifest, live, intact) else Action.UPDATE
         self.kind_of(change.ref).plan(change, self)
         return change
 
@@ -176,12 +179,14 @@ class Applier:
             self._listed[resource, namespace] = staying + changed
         return self._listed[resource, namespace]
 
-    def _is_in_place(self, manifest: Object, live: Object) -> bool:
+    def _is_in_place(self, manifest: Object, live: Object, intact: bool) -> bool:
         ref = Ref.of(manifest)
         shared = not ref.namespace  # several plans may need the same namespace or definition
-        if not was_applied(manifest, live) or is_terminating(live) or not (shared or Owner.of(live) == self.owner):
+        if is_terminating(live) or not (shared or Owner.of(live) == self.owner) or went_to_helm(live):
             return False
-        if went_to_helm(live):
+        if intact:
+            return True
+        if not was_applied(manifest, live):
             return False
         kind = self.kind_of(ref)
         return kind.is_intact(manifest, live) or (

@@ -17,6 +17,8 @@ from deployer.kube.client.api import Api
 from deployer.targets.helm import gate
 from deployer.targets.helm.settings import HelmSettings
 
+# Helm's check against the schemas reads them anew for each object. The server's dry run is quicker, and stricter.
+NO_VALIDATION = "--disable-openapi-validation"
 _SECONDS = 300.0
 # With these, Helm would work somewhere else, or as someone else, than the kubeconfig says.
 _DIVERTING = ("HELM_KUBEAPISERVER", "HELM_KUBETOKEN", "HELM_KUBEASUSER", "HELM_KUBEASGROUPS", "HELM_KUBECAFILE")

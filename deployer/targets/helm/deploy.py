@@ -1,7 +1,9 @@
 """Deploying one chart: the preflight, the diff, and the apply that follows them."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from deployer import parallel
 from deployer.contracts.values import Diff, Finding, Version
 from deployer.errors import Refused
 from deployer.kube.delivery.canary.planning import Staging
@@ -62,7 +64,8 @@ class Deploy:
         return self._release.add(revision.payload)
 
     def preflight(self) -> list[Finding]:
-        return [*self._operator.pending(), *self._look().findings]
+        with self._release.one_look():
+            return [*self._operator.pending(), *self._look().findings]
 
     def diff(self) -> Diff:
         preview, live = self.preview, self._release.live()
@@ -130,7 +133,11 @@ class Deploy:
                 self._preview.findings = [finding for change in self._preview.crds for finding in change.findings]
                 return self._preview
         to_come = self._context.policy.follows or bool(self._chart.crds)
-        self._preview = self._examine(dry_run(self._chart, self._helm, revisions, kinds_to_come=to_come))
+        parallel.Task(lambda: self._helm.major)  # known by the time that the upgrade needs it
+        ask_helm = partial(dry_run, self._chart, self._helm, revisions, kinds_to_come=to_come)
+        self._preview = self._examine(ask_helm(validate=False))
+        if not (to_come or self._preview.is_accepted):
+            ask_helm(validate=True)  # raises what Helm has against it
         return self._preview
 
     def _look_again(self) -> Preview:

@@ -6,17 +6,19 @@ from functools import partial
 
 from deployer.errors import Refused, Unreachable
 from deployer.kube.objects.model import Object, Ref, annotation
-from deployer.targets.helm.binary import Command, Helm
+from deployer.targets.helm.binary import NO_VALIDATION, Command, Helm
 from deployer.targets.helm.charts import Chart
 from deployer.targets.helm.parts import Part, joined
 from deployer.targets.helm.revisions import Revision, in_place
 
 
-def dry_run(chart: Chart, helm: Helm, revisions: Sequence[Revision], *, kinds_to_come: bool) -> Revision:
+def dry_run(
+    chart: Chart, helm: Helm, revisions: Sequence[Revision], *, kinds_to_come: bool, validate: bool
+) -> Revision:
     """Where Helm cannot tell yet, the chart as it renders with no cluster."""
     command = chart.upgrade("--dry-run=server", "--output=json")
-    if kinds_to_come:
-        command = command.plus("--disable-openapi-validation")
+    if kinds_to_come or not validate:
+        command = command.plus(NO_VALIDATION)
     if not (revisions and revisions[-1].is_pending):
         try:
             return chart.ask_masked(command, partial(_ask, helm), _texts)

@@ -45,6 +45,11 @@ class Preview:
     forces: bool = False  # some field has another manager
     drifted: bool = False  # the objects are not as the live revision has them
 
+    @property
+    def is_accepted(self) -> bool:
+        """The server's dry run has taken each object that changes, as it is."""
+        return not self.blocked and all(change.result for change in self.changes if change.action is not Action.NONE)
+
 
 class Examiner:
     """Compares one model with the cluster."""

@@ -1,6 +1,7 @@
 """One release in the cluster: Helm's Secrets for its revisions, and the objects that they name."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 
@@ -26,13 +27,25 @@ class Release:
         self.name = name
         self.owner = Owner(self.context.plan, self.context.step, "")
         self.signal = Watch(cluster.api, SECRETS, cluster.namespace, self._is_revision)
+        self._held: list[Revision] | None = None
         self._known: dict[str, Revision] = {}
         self._parsed: dict[str, list[Part]] = {}
 
     def revisions(self) -> list[Revision]:
-        """A fresh look, oldest first."""
+        """Oldest first. Outside `one_look`, a fresh look."""
+        if self._held is not None:
+            return list(self._held)
         listed = self.cluster.items(SECRETS, self.cluster.namespace, f"owner=helm,name={self.name}", metadata_only=True)
         return sorted(map(self._revision, filter(self._is_revision, listed)), key=lambda revision: revision.number)
+
+    @contextmanager
+    def one_look(self) -> Iterator[None]:
+        """For a block that neither writes nor waits: all of it sees the revisions as they are now."""
+        outer, self._held = self._held, self.revisions()
+        try:
+            yield
+        finally:
+            self._held = outer
 
     def newest(self) -> Revision | None:
         return next((revision for revision in reversed(self.revisions()) if not revision.is_stand_in), None)

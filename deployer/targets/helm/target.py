@@ -133,7 +133,8 @@ class HelmTarget(ClusterTarget[HelmSettings], Canaries, Prunes, Destroys):
         return self._deploy.preflight()
 
     def diff(self) -> Diff:
-        return self._deploy.diff()
+        with self._release.one_look():
+            return self._deploy.diff()
 
     def apply(self) -> Version:
         self._operator.require_unchanged_since(self._newest_seen)

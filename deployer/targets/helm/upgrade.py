@@ -8,7 +8,7 @@ from deployer.kube.objects.model import Object, Ref, uid_of
 from deployer.kube.objects.traits import is_one_off
 from deployer.kube.pruning.removal import delete_all
 from deployer.targets.helm import baselines, trials
-from deployer.targets.helm.binary import Command, Helm
+from deployer.targets.helm.binary import NO_VALIDATION, Command, Helm
 from deployer.targets.helm.charts import Chart
 from deployer.targets.helm.hooks import let_finish
 from deployer.targets.helm.operations import Operation, Operator
@@ -76,6 +76,8 @@ class Upgrade:
                 parts[ref] = Part.of(trials.with_fields((parts.get(ref) or wanted[ref]).manifest, live, paths))
             release.correct(baseline, parts)
         flags = ["--take-ownership"] if preview.adopted else []
+        if preview.is_accepted:
+            flags.append(NO_VALIDATION)
         if server_side and (preview.forces or preview.adopted):
             flags += self._helm.forcing
         return self._chart.upgrade(

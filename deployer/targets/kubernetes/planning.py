@@ -35,7 +35,7 @@ class Deploy:
 
     def examine(self, origins: Mapping[Ref, str]) -> list[Finding]:
         applier, found = self.applier, self._versions.found
-        resources = applier.plan(found)
+        resources = applier.plan(found, self._versions.intact)
         hooks = Hooks(applier).preview(self.event, found) if self._is_release(resources) else []
         findings = preflight.examine([*resources, *hooks], applier, origins)
         self.changes = [*resources, *(hooks if self._is_release(resources) else [])]  # a dry run may show no change

@@ -38,6 +38,7 @@ class Versions:
         self.found: dict[Ref, Object] = {}  # the objects that `live` last saw
         self.resources: dict[Ref, Object] = {}  # the same, without hooks
         self.last: Bundle = {}  # the manifests that were applied last
+        self.intact: Bundle = {}  # those of them whose objects nobody has changed since
         self._cluster = cluster
         self._journal = cluster.context.journal
 
@@ -76,7 +77,7 @@ class Versions:
 
     def live(self, wanted: Bundle, extra: Sequence[Object] = ()) -> Version | None:
         """`wanted` is what is about to be applied, and `extra` the live objects that it will replace."""
-        newest = next(reversed(self.applied), None)
+        newest, self.intact = next(reversed(self.applied), None), {}
         self.bundles.know(wanted)  # if nothing changed, there is nothing to load
         stored = self.readable(newest) if newest else {}
         self.last = {
@@ -93,7 +94,15 @@ class Versions:
             return self._as_found()
         if not any(ref in self.found or is_one_off(m) or not order.is_resource(m) for ref, m in self.last.items()):
             return self._as_found()
-        edited = [ref for ref, manifest in self.last.items() if self._was_edited(manifest, self.resources.get(ref))]
+        self.intact = {
+            ref: manifest
+            for ref, manifest in self.last.items()
+            if (live := self.resources.get(ref))
+            and was_applied(manifest, live)
+            and kind_of(ref).is_intact(manifest, live)
+        }
+        others = ((ref, manifest) for ref, manifest in self.last.items() if ref not in self.intact)
+        edited = [ref for ref, manifest in others if self._was_edited(manifest, self.resources.get(ref))]
         if not edited:
             return newest
         id = digest([newest.id, [replaced(captured(self.found[ref]), ("spec", "replicas"), None) for ref in edited]])

@@ -16,6 +16,8 @@ def _is_stale(item: Object, report: object) -> bool:
 
 
 def rule_for(ref: Ref, rules: Sequence[HealthRule]) -> HealthRule | None:
+    if not rules:
+        return None
     kinds = (ref.kind.lower(), f"{ref.kind}.{ref.group}".lower())
     return next((rule for rule in rules if rule.kind.lower() in kinds and rule.name in (None, ref.name)), None)
 
