@@ -11,6 +11,10 @@ class ServerClock:
         self._offset = 0.0
         self._date = ""
 
+    @property
+    def is_set(self) -> bool:
+        return bool(self._date)
+
     def now(self) -> float:
         return time.time() + self._offset
 

@@ -77,6 +77,10 @@ class Session(requests.Session):
             )
         return response
 
+    @property
+    def knows_server_time(self) -> bool:
+        return self._server_clock.is_set
+
     def server_time(self) -> float:
         """The time on the server's clock, up to a second behind."""
         return self._server_clock.now()

@@ -1,7 +1,7 @@
 """What the engine lends to a target or a check: files, the record, retries, the wait loop, a voice."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -120,6 +120,12 @@ class Journal(Protocol):
 
     def remember(self, key: str, value: Any) -> None:
         """Store a small fact that cannot be observed. None forgets it."""
+
+    def deferring(self) -> AbstractContextManager[None]:
+        """What is stored within it waits for the next write. Call `save` before a change that depends on it."""
+
+    def save(self) -> None:
+        """Write what was deferred, if no other write has done so."""
 
 
 class WaitLoop(Protocol):

@@ -53,6 +53,11 @@ class Store(ABC):
         """Another record and lock in the same place, for a step that has no platform. None if it holds no others."""
         return None
 
+    @property
+    def knows_the_time(self) -> bool:
+        """Whether `now` is right before anything has been read, so that a free lock can be taken with one call."""
+        return False
+
     def now(self) -> float:
         """Unix time on a clock that every holder of the lock shares: the server's, if it has one."""
         return time.time()

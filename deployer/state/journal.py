@@ -29,6 +29,7 @@ class RecordJournal:
         self._stored: Stored | None = None
         self._in_doubt: set[str] = set()
         self._writing = threading.RLock()
+        self._deferring = False
 
     def bind(self, store: Store, label: str, former: Store | None = None) -> None:
         """`former` is where the record was kept before. One found there moves with the next write."""
@@ -51,9 +52,20 @@ class RecordJournal:
     def changing(self) -> Iterator[Record]:
         with self._writing:
             yield self.record
+            if self._deferring:
+                return
             text = encode(self.record, self._store.capacity)
             if not self._stored or text != self._stored.text:
                 self._write(text)
+
+    @contextmanager
+    def deferring(self) -> Iterator[None]:
+        with self._writing:
+            self._deferring = True
+            try:
+                yield
+            finally:
+                self._deferring = False
 
     def save(self) -> None:
         with self.changing():

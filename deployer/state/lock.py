@@ -51,6 +51,9 @@ class Lock:
 
     def acquire(self, command: str, until: float, say: Callable[[str], None]) -> None:
         announced = None
+        if self._store.knows_the_time:
+            with suppress(Conflict):  # most locks are free
+                return self._take(command, None, self._store.now())
         while True:
             stored = slots.read(self._store, self._retry, "lock")
             other, now = holder_of(stored), self._store.now()
