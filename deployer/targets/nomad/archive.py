@@ -25,10 +25,14 @@ class Archive:
     def copies(self) -> list[Job]:
         return [*self._in_memory, *_jobs_in(self._read())]
 
-    def save(self, job: Job | None, is_secret: Callable[[Job], bool]) -> None:
+    def save(self, job: Job | None, is_secret: Callable[[Job], bool], *, first: bool = False) -> None:
         """Store a job that holds no secret, with as many of the last ones as fit. Drop those now known to hold one."""
         if (store := self._store) is None:
             return
+        if first and job and len(only := pack(json.dumps([job]))) <= store.capacity:
+            with suppress(Conflict):  # there are copies after all
+                self._retry.write(lambda: store.write("jobs", only, None))
+                return
         stored = self._read()
         before = _jobs_in(stored)
         jobs = [other for other in before if not is_secret(other)]

@@ -4,8 +4,11 @@ import json
 import math
 import threading
 import time
+from collections.abc import Iterator
 from functools import partial
 from weakref import WeakSet
+
+import requests
 
 from deployer.contracts.values import Signal
 from deployer.targets.nomad import allocations
@@ -14,9 +17,12 @@ from deployer.web import TIMEOUT
 
 _SMALLEST_FLEET = 4
 _TOPICS = ["Job", "Evaluation", "Deployment", "Allocation"]
-_GATHER = 3.0  # how long routine events wait for one that matters
+_GATHER = 1.0  # how long routine events wait for one that matters
+_GATHER_IN_A_DEPLOYMENT = 10.0  # whose end will be one that matters
 _POLL = 2.0  # while the stream has brought nothing, as behind a proxy that buffers it
-_IDLE = 5.0
+_OPENING = 0.5  # how long a change waits for a new stream, so that none of its events is missed
+_LONGEST_WAIT = 5.0
+_LINGER = 60.0  # with no wait, before the stream is closed
 _LONGEST_SILENCE = 75.0  # Nomad sends a heartbeat at least every 30 s
 
 _streams: dict[object, "EventStream"] = {}
@@ -39,10 +45,20 @@ def may_end_a_wait(topic: str, subject: Json) -> bool:
         return at_canaries or subject["Status"] != "running"
     if topic == "Allocation":
         crashed = any(state["Restarts"] or state["Failed"] for state in allocations.tasks(subject).values())
+        unhealthy = (subject.get("DeploymentStatus") or {}).get("Healthy") is False
         # One that a deployment has replaced ends in every rollout, and the deployment's own end follows.
         replaced = subject["DesiredStatus"] != "run" and subject.get("NextAllocation")
-        return crashed or (subject["ClientStatus"] in allocations.ENDED and not replaced)
-    return False
+        ended = subject["ClientStatus"] in allocations.ENDED and not replaced
+        return crashed or unhealthy or ended or bool(allocations.waits_for_template(subject))
+    return bool(subject.get("FailedTGAllocs"))
+
+
+def _lines(response: requests.Response) -> Iterator[bytes]:
+    """As they arrive. Nomad 1.11 sends no chunks, so `iter_lines` would wait for a full buffer."""
+    rest = b""
+    while data := response.raw.read1(1 << 16, decode_content=True):
+        *lines, rest = (rest + data).split(b"\n")
+        yield from lines
 
 
 class EventStream:
@@ -50,7 +66,10 @@ class EventStream:
         self.members: WeakSet[Api] = WeakSet()
         self._changed = threading.Condition()
         self._due: dict[str, float] = {}  # when each watched job is next worth a look
+        self._deploying: dict[str, int] = {}  # the index of the job that each new version replaces
+        self._woken: set[str] = set()
         self._last_wanted = 0.0
+        self._first_opened: float | None = None
         self._reading = False
         self._flowing = False
 
@@ -64,19 +83,37 @@ class EventStream:
             self._due.setdefault(job_id, math.inf)
         return partial(self._wait, api, job_id)
 
+    def expect_deployment(self, api: Api, job_id: str, replaces: int) -> None:
+        """Call it before the change that starts one."""
+        with self._changed:
+            self._open(api)
+            self._first_opened = self._first_opened or time.monotonic()
+            self._changed.wait_for(lambda: self._flowing, self._first_opened + _OPENING - time.monotonic())
+            self._due[job_id] = math.inf
+            self._deploying[job_id] = replaces
+            self._woken.discard(job_id)
+
+    def has_not_woken(self, job_id: str) -> bool:
+        """Since `expect_deployment`."""
+        return job_id not in self._woken
+
+    def _open(self, api: Api) -> None:
+        self._last_wanted = time.monotonic()
+        if not self._reading:
+            self._reading = True
+            threading.Thread(target=self._read, args=(api,), daemon=True).start()
+
     def _wait(self, api: Api, job_id: str) -> bool:
         started = time.monotonic()
         with self._changed:
-            self._last_wanted = started
-            if not self._reading:
-                self._reading = True
-                threading.Thread(target=self._read, args=(api,), daemon=True).start()
-            while (now := time.monotonic()) < started + _IDLE:
+            self._open(api)
+            while (now := time.monotonic()) < started + _LONGEST_WAIT:
                 due = self._due[job_id] if self._flowing else min(self._due[job_id], started + _POLL)
                 if due <= now:
                     self._due[job_id] = math.inf
+                    self._woken.add(job_id)
                     return True
-                self._changed.wait(min(due, started + _IDLE) - now)
+                self._changed.wait(min(due, started + _LONGEST_WAIT) - now)
         return False
 
     def _read(self, api: Api) -> None:
@@ -84,9 +121,9 @@ class EventStream:
         query, timeout = {"topic": _TOPICS, "namespace": api.namespace}, (TIMEOUT[0], _LONGEST_SILENCE)
         try:
             with api.event.stream.request(method="get", params=query, stream=True, timeout=timeout) as response:
-                for line in response.iter_lines(chunk_size=None):
+                for line in _lines(response):
                     self._take(json.loads(line or "{}").get("Events") or [])
-                    if time.monotonic() - self._last_wanted > 2 * _IDLE:
+                    if time.monotonic() - self._last_wanted > _LINGER:
                         break
         except Exception:  # the waits poll until it is back, and their looks report real trouble
             self._flowing = False
@@ -99,14 +136,19 @@ class EventStream:
     def _take(self, events: list[Json]) -> None:
         now = time.monotonic()
         with self._changed:
-            # What happened before the stream began was missed.
-            sooner = {} if self._flowing else dict.fromkeys(self._due, now + _POLL)
-            self._flowing = True
-            for event in events:
-                subject = event["Payload"].get(event["Topic"]) or {}
-                if (job_id := subject.get("JobID") or subject.get("ID")) in self._due:
-                    due = now if may_end_a_wait(event["Topic"], subject) else now + _GATHER
-                    sooner[job_id] = min(due, sooner.get(job_id, due))
-            if sooner := {job_id: due for job_id, due in sooner.items() if due < self._due[job_id]}:
-                self._due |= sooner
+            if not self._flowing:  # what happened before the stream began was missed
+                self._flowing = True
+                self._due = {job_id: min(due, now + _POLL) for job_id, due in self._due.items()}
                 self._changed.notify_all()
+            for event in events:
+                topic, subject = event["Topic"], event["Payload"].get(event["Topic"]) or {}
+                if (job_id := subject.get("JobID") or subject.get("ID", "")) not in self._due:
+                    continue
+                if topic == "Deployment" and subject["JobSpecModifyIndex"] <= self._deploying.get(job_id, -1):
+                    continue  # an earlier version's, since a new stream starts with the past
+                if topic == "Deployment" and subject["Status"] != "running":
+                    self._deploying.pop(job_id, None)
+                gather = _GATHER_IN_A_DEPLOYMENT if job_id in self._deploying else _GATHER
+                if (due := now if may_end_a_wait(topic, subject) else now + gather) < self._due[job_id]:
+                    self._due[job_id] = due
+                    self._changed.notify_all()

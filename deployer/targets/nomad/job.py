@@ -55,6 +55,17 @@ def on_every_node(job: Job) -> bool:
     return job.get("Type") in ("system", "sysbatch")
 
 
+def gets_a_deployment(job: Job) -> bool:
+    """Whether every server is sure to roll a new version out with one."""
+    updates = [{**(job.get("Update") or {}), **_given(group.get("Update"))} for group in groups(job).values()]
+    rolls = all(update.get("MaxParallel") != 0 for update in updates) and all(counts(job).values())
+    return kind(job) == "service" and rolls
+
+
+def _given(block: Job | None) -> Job:
+    return {key: value for key, value in (block or {}).items() if value is not None}
+
+
 def kind(job: Job) -> str:
     traits = {"Periodic": "periodic", "ParameterizedJob": "parameterized"}
     return " ".join([*(word for key, word in traits.items() if job.get(key) is not None), job.get("Type") or "service"])

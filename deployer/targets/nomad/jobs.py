@@ -10,8 +10,8 @@ from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json, Rejected, segment
 from deployer.targets.nomad.blocking import BlockingQuery
 from deployer.targets.nomad.events import stream_for
-from deployer.targets.nomad.job import Job, counts, groups, images, same_spec
-from deployer.targets.nomad.snapshot import Snapshot, was_auto_reverted
+from deployer.targets.nomad.job import Job, counts, gets_a_deployment, groups, images, same_spec
+from deployer.targets.nomad.snapshot import Snapshot, is_at_rest, was_auto_reverted
 
 # Only 1.7 and later can parse an `action` block.
 _PROBE = 'job "p" {\n group "g" {\n task "t" {\n action "a" {\n command = "c"\n }\n }\n }\n}\n'
@@ -38,10 +38,13 @@ class Jobs:
         self.api = api
         self._signals: dict[str, list[Signal]] = {}
         self._events = stream_for(api)
-        self._versions: dict[tuple[str, int], list[Job]] = {}
+        self._versions: dict[str, list[Job]] = {}
+        self.last_read: dict[str, Job | None] = {}
+        self._just_registered: set[str] = set()
 
     def get(self, job_id: str) -> Job | None:
         job: Job | None = self.api.read(lambda: self.api.job.get_job(segment(job_id)))
+        self.last_read[job_id] = job
         return job
 
     def allocations(self, job_id: str) -> list[Json]:
@@ -49,14 +52,20 @@ class Jobs:
 
     def versions(self, job_id: str) -> list[Job]:
         """Newest first."""
-        return (self.api.read(lambda: self.api.job.get_versions(segment(job_id))) or {}).get("Versions") or []
+        found = (self.api.read(lambda: self.api.job.get_versions(segment(job_id))) or {}).get("Versions") or []
+        self._versions[job_id] = found
+        return found
+
+    def known_versions(self, job_id: str) -> list[Job]:
+        """As they were last read, with the tags that this run has set since."""
+        return self._versions.get(job_id) or self.versions(job_id)
 
     def versions_up_to(self, job: Job) -> list[Job]:
-        """Like `versions`, but read only once for each version of the job, so their tags may be out of date."""
-        key = (job["ID"], job["JobModifyIndex"])
-        if key not in self._versions:
-            self._versions = {key: [v for v in self.versions(job["ID"]) if v["Version"] <= job["Version"]]}
-        return self._versions[key]
+        """Like `versions`, but read only once for each version of the job, so others' tags may be out of date."""
+        known = self._versions.get(job["ID"], [])
+        if not any(version["JobModifyIndex"] == job["JobModifyIndex"] for version in known):
+            known = self.versions(job["ID"])
+        return [version for version in known if version["Version"] <= job["Version"]]
 
     def scaling_events(self, job_id: str) -> dict[str, list[Json]]:
         """By group, newest first. python-nomad has no named call for them."""
@@ -84,13 +93,25 @@ class Jobs:
         """Read from cause to effect, so that nothing seen is older than what explains it."""
         if (job := self.get(job_id)) is None:
             return Snapshot(None)
-        evaluations = self.api.read(lambda: self.api.job.get_evaluations(segment(job_id))) or []
-        deployments = self.api.read(lambda: self.api.job.get_deployments(segment(job_id))) or []
-        placed = self.allocations(job_id)
+        evaluations, deployments, placed = self._progress_of(job)
         mixed = any(a["JobVersion"] != job["Version"] for a in allocations.wanted(placed))
         old_images = mixed and any(map(images, groups(job).values()))
         versions = self.versions_up_to(job) if old_images or any(map(was_auto_reverted, deployments)) else []
         return Snapshot(job, evaluations, deployments, placed, now=self.api.session.server_time(), versions=versions)
+
+    def _progress_of(self, job: Job) -> tuple[list[Json], list[Json], list[Json]]:
+        """Its evaluations, deployments and allocations. The first say nothing once a deployment has placed all."""
+
+        def read(what: Callable[[str], list[Json]]) -> list[Json]:
+            return self.api.read(lambda: what(segment(job["ID"]))) or []
+
+        calls = self.api.job
+        deployments = read(calls.get_deployments) if gets_a_deployment(job) else []
+        own = Snapshot(job, deployments=deployments).deployment_of(job["Version"], job["CreateIndex"])
+        if own and own["Status"] == "successful" and is_at_rest(job, placed := read(calls.get_allocations)):
+            return [], deployments, placed
+        evaluations = read(calls.get_evaluations)
+        return evaluations, deployments if own else read(calls.get_deployments), read(calls.get_allocations)
 
     def signals(self, job_id: str) -> list[Signal]:
         """A new version always brings an evaluation, so the job itself needs no query."""
@@ -98,6 +119,12 @@ class Jobs:
             self._signals[job_id] = [self._events.signal(self.api, job_id)]
         lists = ("allocations", "deployments", "evaluations")
         return self._signals.setdefault(job_id, [BlockingQuery(self.api, job_id, what) for what in lists])
+
+    def skips_a_look(self, job_id: str) -> bool:
+        """The first after registering, if the stream has yet to say that there is something to see."""
+        first = job_id in self._just_registered
+        self._just_registered.discard(job_id)
+        return first and self._events.has_not_woken(job_id)
 
     def plan(self, job: Job) -> Json:
         plan: Json = self.api.read(lambda: self.api.job.plan_job(segment(job["ID"]), {"Job": job}, diff=True))
@@ -112,7 +139,13 @@ class Jobs:
 
         body: Json = {"Job": job, "EnforceIndex": True, "JobModifyIndex": index}
         body |= {"Submission": {"Source": source, "Format": "hcl2"}} if source else {}
-        return self._written(job["ID"], lambda: self.api.jobs.register_job(body), landed)
+        if streamed := self._events.serves_a_fleet and gets_a_deployment(job):
+            self._signals[job["ID"]] = [self._events.signal(self.api, job["ID"])]
+            self._events.expect_deployment(self.api, job["ID"], index)
+        made = self._written(job["ID"], lambda: self.api.jobs.register_job(body), landed)
+        if streamed and made["JobModifyIndex"] != index:
+            self._just_registered.add(job["ID"])
+        return made
 
     def revert(self, current: Job, to: Job) -> Job:
         """Unlike registering the old spec, this keeps the source text that was submitted with it."""
@@ -130,6 +163,7 @@ class Jobs:
         )
 
     def _written(self, job_id: str, send: Callable[[], Json], landed: Callable[[], Json | None]) -> Job:
+        self.last_read.pop(job_id, None)
         try:
             index = self.api.write(send, landed)["JobModifyIndex"]
         except Rejected as error:
@@ -147,13 +181,18 @@ class Jobs:
             job = self.get(job_id)
             return True if job is None or (job["Stop"] and not purge) else None
 
+        self._versions.pop(job_id, None)
         self.api.write(lambda: self.api.job.deregister_job(segment(job_id), purge=purge or None), landed)
 
     def tag(self, job: Job, name: str, description: str) -> None:
         self._change_tag("post", job["ID"], name, {"Version": job["Version"], "Description": description})
+        for version in self._versions.get(job["ID"], []):
+            if version["JobModifyIndex"] == job["JobModifyIndex"]:
+                version["VersionTag"] = {"Name": name}
 
     def untag(self, job_id: str, name: str) -> None:
         """From one version that has the tag."""
+        self._versions.pop(job_id, None)
         try:
             self._change_tag("delete", job_id, name)
         except Rejected as error:

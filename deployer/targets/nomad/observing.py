@@ -28,6 +28,8 @@ class Observer:
 
     def observe(self, version: JobVersion, *, changing: bool) -> Observation:
         """`changing` says that this command deploys or rolls back, which what others did to the job must not fail."""
+        if self._jobs.skips_a_look(version.job):
+            return Observation(State.PROGRESSING, "waiting for the deployment")
         snapshot = self._jobs.snapshot(version.job)
         job, self._snapshots[version.job] = snapshot.job, snapshot
         if version.expected:

@@ -1,6 +1,6 @@
 """Claiming, listing and removing the tags and job IDs that a step owns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from deployer.contracts.context import Context
 from deployer.contracts.values import Leftover
@@ -8,6 +8,7 @@ from deployer.targets.nomad import leftovers
 from deployer.targets.nomad.history import History
 from deployer.targets.nomad.job import Job, groups, is_parent, same_spec
 from deployer.targets.nomad.jobs import Jobs
+from deployer.targets.nomad.leftovers import Kept
 from deployer.targets.nomad.rollback import find
 from deployer.targets.nomad.store import VariableStore
 from deployer.targets.nomad.teardown import Teardown
@@ -16,6 +17,14 @@ from deployer.targets.nomad.version import JobVersion
 
 def is_autoscaled(job: Job) -> bool:
     return any(group.get("Scaling") for group in groups(job).values())
+
+
+def _tag_for(job: Job, versions: Sequence[Job]) -> str | None:
+    """Scaling copies the newest version's tag, so under an autoscaler Nomad would keep every version for ever."""
+    tagged = any(leftovers.tag_of(other) and same_spec(other, job) for other in versions)
+    would_multiply = is_autoscaled(job) and job["Version"] == versions[0]["Version"]
+    wanted = "VersionTag" in job and not tagged and not would_multiply and "/" not in job["ID"]
+    return f"deployer-v{job['Version']}" if wanted else None
 
 
 class Ownership:
@@ -31,16 +40,16 @@ class Ownership:
         if self._family:
             self._journal.own([leftovers.running_id(job_id), leftovers.stopped_id(job_id)])
 
-    def tag(self, job: Job, versions: Sequence[Job]) -> None:
-        """Nomad keeps six versions and forgets a stopped job; from 1.9 a tag makes it keep this one.
-
-        Scaling copies the newest version's tag, so under an autoscaler Nomad would keep every version for ever.
-        """
-        tagged = any(leftovers.tag_of(other) and same_spec(other, job) for other in versions)
-        would_multiply = is_autoscaled(job) and job["Version"] == versions[0]["Version"]
-        if "VersionTag" in job and not tagged and not would_multiply and "/" not in job["ID"]:
-            tag = f"deployer-v{job['Version']}"
+    def claim_tag(self, version: JobVersion) -> None:
+        versions = self._jobs.known_versions(version.job)
+        if (job := find(versions, version)) and (tag := _tag_for(job, versions)):
             self._journal.own([leftovers.tag_id(job["ID"], tag)])
+
+    def tag(self, job: Job, versions: Sequence[Job]) -> None:
+        """Nomad keeps six versions and forgets a stopped job; from 1.9 a tag makes it keep this one."""
+        if tag := _tag_for(job, versions):
+            self._journal.own([leftovers.tag_id(job["ID"], tag)])
+            self._journal.save()
             self._jobs.tag(job, tag, f"a good release of the plan {self._context.plan}")
 
     def tag_replaced(self, good: JobVersion) -> None:
@@ -55,10 +64,17 @@ class Ownership:
         return self._family and VariableStore.named(self._jobs.api, "job", job_id).has_record()
 
     def leftovers(self, live_job: str, live_spec: str, earlier: Sequence[JobVersion]) -> list[Leftover]:
+        """What this run has read already is enough to keep everything. Removing anything takes a fresh look."""
+        kept = Kept(live_job, live_spec, earlier)
+        found = [] if self._family else self._assess(kept, self._jobs.known_versions)
+        if found and all(one.needed_by_live or one.needed_by_earlier for one in found):
+            return found
+        return self._assess(kept, self._jobs.versions)
+
+    def _assess(self, kept: Kept, read: Callable[[str], list[Job]]) -> list[Leftover]:
         owned = {owned_id: leftovers.parts(owned_id)[1] for owned_id in sorted(self._journal.owned)}
-        versions = {job_id: self._jobs.versions(job_id) for job_id in set(owned.values())}
+        versions = {job_id: read(job_id) for job_id in set(owned.values())}
         doubts = {job_id: self._doubt(found[0]) for job_id, found in versions.items() if found and self._family}
-        kept = leftovers.Kept(live_job, live_spec, earlier)
         return [leftovers.assess(one, versions[job_id], kept, doubts.get(job_id)) for one, job_id in owned.items()]
 
     def _doubt(self, job: Job) -> str | None:

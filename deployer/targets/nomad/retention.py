@@ -53,4 +53,4 @@ class Retention:
         if self._resolution.rendered and not restored:
             private = self._resolution.spec.has_credentials or credentials.in_job(job)
             copied = job if self._submitter.holds_no_secret and not private else None
-            self._archive.save(copied, self._context.reporter.masker.is_secret)
+            self._archive.save(copied, self._context.reporter.masker.is_secret, first=job["Version"] == 0)

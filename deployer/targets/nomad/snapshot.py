@@ -1,5 +1,6 @@
 """One look at a job, and the instances in it."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,12 +8,19 @@ from functools import cached_property
 from deployer.contracts.values import Instance, InstanceState
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Json
-from deployer.targets.nomad.job import Job, fingerprint, groups, images, is_batch
+from deployer.targets.nomad.job import Job, counts, fingerprint, groups, images, is_batch
 from deployer.targets.nomad.version import JobVersion
 
 
 def was_auto_reverted(deployment: Json) -> bool:
     return " - rolling back to" in deployment["StatusDescription"]
+
+
+def is_at_rest(job: Job, placed: Sequence[Json]) -> bool:
+    """Whether all of its allocations run, so that the scheduler has nothing left to do."""
+    wanted = allocations.wanted(placed)
+    running = all((a["JobVersion"], a["ClientStatus"]) == (job["Version"], "running") for a in wanted)
+    return running and Counter(a["TaskGroup"] for a in wanted) == Counter(counts(job))
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,10 @@ class VariableStore(Store):
             if self.read(slot):
                 raise
 
+    @property
+    def knows_the_time(self) -> bool:
+        return self._api.session.knows_server_time
+
     def now(self) -> float:
         return self._api.session.server_time()
 

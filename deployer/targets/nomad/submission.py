@@ -65,7 +65,15 @@ class Submitter:
         # Nomad would promote before the checks have run, the pause is over, or anyone has asked.
         guarded = policy.checked or policy.manual or policy.wait.stable_for is not None or self._settings.canary.pause
         own_promotion = bool(guarded) and auto_promotes(self._resolution.job)
-        self._planned = planned = self._context.retry.read(lambda: self._plan(own_promotion))
+        job_id, known = self._resolution.job["ID"], self._jobs.last_read
+
+        def afresh() -> Submission:
+            if (found := self._plan(self._jobs.get(job_id), own_promotion)) is None:
+                raise Transient(f"someone keeps changing the job {job_id}")
+            return found
+
+        planned = self._plan(known[job_id], own_promotion) if first and job_id in known else None
+        self._planned = planned = planned or self._context.retry.read(afresh)
         if first and own_promotion:
             self._context.say(
                 "auto_promote is turned off in the registered job, so that this plan decides on promotion"
@@ -75,9 +83,9 @@ class Submitter:
                 self._context.say(f"the group {name} was scaled, and gets a count of {count} instead of the jobspec's")
         return planned
 
-    def _plan(self, own_promotion: bool) -> Submission:
+    def _plan(self, live: Job | None, own_promotion: bool) -> Submission | None:
+        """None if the job has changed since `live` was read."""
         parsed, keep = self._resolution.job, self._settings.keep_counts
-        live = self._jobs.get(parsed["ID"])
         serving = live if live and not live["Stop"] else None
         if self._settings.family:
             serving = self._history.live_job(parsed["ID"], family=True)
@@ -91,7 +99,7 @@ class Submitter:
         job = shaped(parsed, attempt=attempt_of(live), scale=scale, own_promotion=own_promotion)
         plan = self._validated(job)
         if plan["JobModifyIndex"] != (live["JobModifyIndex"] if live else 0):
-            raise Transient(f"someone keeps changing the job {parsed['ID']}")
+            return None
         return Submission(job, live, serving, plan, is_batch(job) or self._forced, declared, before)
 
     def _validated(self, job: Job) -> Json:
@@ -186,6 +194,7 @@ class Submitter:
         intent = replace(_expected(job, live), declared=declared, held="some" if held else None, forced=self._forced)
         if not intent.batch:  # a noted batch job counts as started
             journal.note(intent.stored())
+        journal.save()
         try:
             made = self._jobs.register(job, live["JobModifyIndex"] if live else 0, source)
         except Refused as error:

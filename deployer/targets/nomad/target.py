@@ -133,9 +133,10 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def apply(self) -> Version:
         if self._applied is None:
-            SecretFields(self.context, self._parts.resolution.job).remember()
-            self._parts.remember_settings()
-            self._parts.ownership.claim(self._parts.job_id)
+            with self.context.journal.deferring():  # until the job is about to be registered
+                SecretFields(self.context, self._parts.resolution.job).remember()
+                self._parts.remember_settings()
+                self._parts.ownership.claim(self._parts.job_id)
             self._applied = self._completed_unseen() or self._parts.submitter.submit(approved=False)
             self._parts.retention.after_registering(self._applied)
         return self._applied.stored()
@@ -156,6 +157,9 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return replace(seen, pause=self.settings.canary.pause) if pauses else seen
 
     def prove(self, version: Version, observation: Observation) -> Sequence[str]:
+        if self._applied and not self._rolling_back and observation.state is State.HEALTHY and not self._applied.batch:
+            with self.context.journal.deferring():  # to the write that calls the version healthy
+                self._parts.ownership.claim_tag(JobVersion.read(version))
         return self._parts.observer.unproven
 
     def signals(self, version: Version) -> Sequence[Signal]:
@@ -184,7 +188,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def commit(self, version: Version) -> None:
         parts, own = self._parts, JobVersion.read(version)
-        versions = parts.jobs.versions(own.job)
+        seen = parts.observer.last_snapshot(own.job).job
+        versions = parts.jobs.versions_up_to(seen) if seen else []
         if (current := find(versions, own)) is None or own.batch:
             return
         parts.retention.after_verifying(current, versions, restored=self._rolling_back)
