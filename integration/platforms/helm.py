@@ -15,7 +15,7 @@ VERSION = "4.2.0"
 
 
 class Helm(Kubernetes):
-    has_canaries = fences_nodes = False
+    fences_nodes = False
 
     def __init__(self, project, fixture):
         super().__init__(project, fixture)
@@ -29,7 +29,8 @@ class Helm(Kubernetes):
         for item in [*self.objects(release), *[hook] * release.migration]:
             text = json.dumps(item, indent=1).replace(SECRET_VALUE, "{{ .Values.password }}")
             self.project.write(f"chart/templates/{item['kind'].lower()}.yaml", text)
-        return {"helm": {"chart": "chart", "values": {"password": SECRET_VALUE} if release.secret else {}}}
+        canary = {"canary": {"steps": [1], "drain": "0s"}} if release.manual else {}
+        return {"helm": {"chart": "chart", "values": {"password": SECRET_VALUE} if release.secret else {}, **canary}}
 
     def migration(self, release):
         return None

@@ -1,84 +1,170 @@
-"""SIGKILL at the writes of a release that shifts traffic, under steady requests. CI takes a seeded sample.
+"""SIGKILL after the writes of a release that shifts traffic, under steady requests. CI takes a seeded sample.
 
-A ledger (see `python -m integration.resilience`) makes it take every point.
+A ledger (see `python -m integration.resilience`) makes it take every write. Each run is then killed at its first
+write at which none was killed before, and the next one goes on from there, on another machine. Releases follow each
+other until one gets through with no kill, so that it has no write left untried. A kill before a write would find the
+cluster as the one after the write before it does.
 """
 
+import base64
 import itertools
+import json
 import random
-import signal
+import re
+import threading
 
 import pytest
 
-from integration.canaries.apps import NOT_BAD, Deploys
+from deployer.contracts.store import unpack
+from integration.canaries.apps import MANUAL, NOT_BAD, Deploys
 from integration.kubernetes.gateway import ROUTES, Gateway, install
-from integration.kubernetes.samples import service
+from integration.kubernetes.samples import config_map, env_from, service
 from integration.kubernetes.traffic import app
 from integration.resilience import ledger
-from integration.resilience.killers import killer_for
+from integration.resilience.proxy import Exchange, put_proxy_before
 
-# The shares, and whether the version fails its checks.
-STORIES = {"shares": (["0%", "50%"], False), "blue-green": (["0%"], False), "rejected": (["50%"], True)}
-EVERY = list(itertools.product(("kubernetes", "helm"), STORIES, ("after", "before")))
-_FEWEST_WRITES = 24
+TARGETS = ("kubernetes", "helm")
+SHARES = {"promotion": ["0%", "50%"], "blue-green": ["0%"], "rejection": ["50%"], "rollback": ["100%"]}
+_MOST_KILLS = 250
+_INCIDENTAL = re.compile(r"[0-9a-f]{6,}|\d+(, \d+)*")  # digests, times, and the numbers of versions and revisions
+
+
+class Writes:
+    """Names a write by what it does, so that it has the same name in a later run or release."""
+
+    def __init__(self):
+        self.bundles, self._record = [], set()
+
+    def name(self, exchange):
+        request, body = re.sub(r"/pods/.*", "/pods/", str(exchange)), exchange.body.decode(errors="replace")
+        if "/leases" in request:
+            what = ""
+        elif "sh.helm.release" in request + body:
+            what = re.findall(r"pending-[a-z]+|deployed|superseded|failed", body)[:1]
+        elif '"deployer/record"' in body:
+            what = self._change_of_record(unpack(base64.b64decode(json.loads(body)["data"]["record"]).decode()))
+        elif "/secrets" in request:  # stored manifests, which are named after their content
+            named = exchange.command, (json.loads(body).get("metadata") or {}).get("name") or request
+            self.bundles += [named] * (named not in self.bundles)
+            return request.partition("/secrets")[0], [n for n in self.bundles if n[0] == named[0]].index(named)
+        else:
+            what = sorted(set(_leaves(json.loads(body or "{}"))))
+        return _INCIDENTAL.sub("", request), str(what)
+
+    def _change_of_record(self, record):
+        before, self._record = self._record, set(_leaves([record["memo"], record["releases"][-1:]]))
+        return sorted(before ^ self._record)
+
+
+def _leaves(value, path=""):
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{path}.{key}") if key != "managedFields" else ()
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(inner, f"{path}[{'+' * len(value) if path.endswith('stages') else ''}]")
+    else:
+        yield _INCIDENTAL.sub("", f"{path}={value}")
 
 
 class Sweep:
-    """Each point starts where the last one ended."""
+    """Each release starts where the last one ended."""
 
     def __init__(self, platform, target, story):
         self._platform, self._kube, self._gateway = platform, platform.kube, Gateway(platform.kube)
-        self._deploys, (self._shares, self._fails) = Deploys(platform.kube, target), STORIES[story]
+        self._deploys, self._story = Deploys(platform.kube, target), story
         self._versions, self._good = itertools.count(2), "1"
         install(self._kube)
         self._plan("1")
         platform.project.run().expect(0, "deployed")
         self._written = self._routing()
-        self._kill = killer_for(platform)
+        self._proxy, self._writes = put_proxy_before(platform), Writes()
 
-    def point(self, number, moment):
-        version = f"{'bad' if self._fails else ''}{next(self._versions)}"
+    def release(self, is_fatal):
+        """Runs until a run ends by itself. Gives the writes after which one was killed."""
+        version, killed = f"{'bad' if self._story == 'rejection' else ''}{next(self._versions)}", []
         self._plan(version)
+        self._writes.bundles.clear()
         with self._gateway.traffic(pause=0.05) as traffic:
-            run, writes = self._kill(number, moment, ["run", "plan.yaml"])
-            killed = run.code == -signal.SIGKILL
-            assert set(traffic.sample(10)) <= {self._good, version}, writes[-1]
-            self._platform.new_machine()
-            if killed:
-                run = self._platform.project.run()
-            assert run.code == (1 if self._fails else 0), f"{writes[-1]}\n{run.text}"
-            self._good = self._good if self._fails else version
-            assert traffic.sample(10) == {self._good: 10}, writes[-1]
-        assert (traffic.lost, self._deploys.leftovers(), self._routing()) == ([], [], self._written), writes[-1]
-        return {"outcome": "killed" if killed else "ran to the end", "write": writes[-1:]}
+            command = ["run", "plan.yaml"]
+            if self._story == "rollback":
+                self._platform.project.run().expect(0, "awaiting-promotion")
+                command = ["rollback", "plan.yaml", "--to", "1"]
+            while isinstance(ended := self._run(command, is_fatal), str):
+                killed.append(ended)
+                assert set(traffic.sample(5)) <= {self._good, version} and not traffic.lost, killed
+            assert ended.code == (1 if self._story == "rejection" else 0), f"{killed}\n{ended.text}"
+            self._good = self._good if self._story in ("rejection", "rollback") else version
+            assert traffic.sample(10) == {self._good: 10}, killed
+        assert (traffic.lost, self._deploys.leftovers(), self._routing()) == ([], [], self._written), killed
+        return killed
+
+    def _run(self, command, is_fatal):
+        """Gives the run, or else the write after which it was killed."""
+        last, one_by_one = [], threading.Lock()
+
+        def meddle(exchange):
+            if not exchange.is_write:
+                return exchange.relay()
+            with one_by_one:
+                if last:
+                    return None
+                if not is_fatal(self._writes.name(exchange)):
+                    return exchange.relay()
+                last.append(str(exchange))
+                exchange.forward()
+                started.process.kill()
+                started.process.wait()
+
+        self._platform.new_machine()
+        with one_by_one:
+            self._proxy.meddle = meddle
+            started = self._platform.project.start(*command)
+        run = started.finish()
+        self._proxy.meddle = Exchange.relay
+        return last[0] if last else run
 
     def _plan(self, version):
         objects = [app(version, tag=1), service(), self._gateway.route()]
+        if self._story == "blue-green":  # the longest way through a promotion
+            web = app(version, tag=1, envFrom=env_from(), spec={"strategy": {"type": "Recreate"}})
+            objects = [web, config_map(version=version), *objects[1:]]
+        step = NOT_BAD | (MANUAL if self._story == "rollback" else {})
         # The proxy carries no port-forward.
-        self._deploys.plan(*objects, canary={"traffic": self._shares}, reach="direct", step=NOT_BAD)
+        self._deploys.plan(*objects, canary={"traffic": SHARES[self._story]}, reach="direct", step=step)
 
     def _routing(self):
         return self._kube.get(ROUTES, "web")["spec"], self._kube.get("services", "web")["spec"]
 
 
+def every_write(sweep, key):
+    tried, numbers = set(), itertools.count(1)
+
+    def is_new(name):
+        new = name not in tried and len(tried) < _MOST_KILLS
+        tried.add(name)
+        return new
+
+    while killed := sweep.release(is_new):
+        for write in killed:
+            ledger.record((*key, f"after {next(numbers)}"), True, outcome="killed", write=[write])
+    assert len(tried) < _MOST_KILLS, "the same write gets a new name each time"
+    return {"outcome": "ran to the end"}
+
+
 def sample():
     seeded = random.Random("canaries")
-    for target in ("kubernetes", "helm"):
-        yield (*seeded.choice([case for case in EVERY if case[0] == target]), seeded.randint(12, _FEWEST_WRITES))
+    for target in TARGETS:
+        yield target, seeded.choice(["promotion", "blue-green", "rejection"]), seeded.randint(12, 24)
 
 
 @pytest.mark.parametrize(
-    ("target", "story", "moment", "number"), [(*case, "every") for case in EVERY] if ledger.is_full else list(sample())
+    ("target", "story", "number"), list(itertools.product(TARGETS, SHARES, ["every"]) if ledger.is_full else sample())
 )
-def test_a_killed_canary_release_loses_no_request_and_leaves_nothing(open_platform, target, story, moment, number):
-    sweep = Sweep(open_platform(target), target, story)
+def test_a_killed_canary_release_loses_no_request_and_leaves_nothing(open_platform, target, story, number):
+    key, count = ("canaries", target, story), itertools.count(1)
     if number != "every":
-        assert sweep.point(number, moment)["outcome"] == "killed"
-        return
-    known = ledger.results()
-    for number in itertools.count(1):
-        result = known.get(key := ("canaries", target, story, f"{moment} {number}"))
-        if not (result and result["passed"]):
-            result = ledger.attempt(key, lambda number=number: sweep.point(number, moment))
-        assert result["passed"], result
-        if result["outcome"] == "ran to the end":
-            break
+        assert Sweep(open_platform(target), target, story).release(lambda name: next(count) == number)
+    elif not ledger.results().get((*key, "all"), {}).get("passed"):
+        result = ledger.attempt((*key, "all"), lambda: every_write(Sweep(open_platform(target), target, story), key))
+        assert result["passed"], result["error"]

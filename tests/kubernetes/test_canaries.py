@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from deployer.checks import pod_patterns
 from deployer.contracts.values import Instance, InstanceState
 from deployer.errors import Refused
-from deployer.kube.delivery.canary import edits, holding, labels, planning, weights
+from deployer.kube.delivery.canary import edits, holding, labels, merging, planning, weights
 from deployer.kube.delivery.canary.stage import Stage
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import references
@@ -48,10 +48,16 @@ def stages(changes, autoscaled=False, services=None, routes=(), granted=(), **se
     services = services or (service({"port": 80, "nodePort": 30080}),) * 2
     cluster = SimpleNamespace(apply=lambda *_, **__: None, find=lambda ref: None)
     around = SimpleNamespace(
-        applier=SimpleNamespace(is_autoscaled=lambda ref: autoscaled, cluster=cluster),
+        applier=SimpleNamespace(
+            is_autoscaled=lambda ref: autoscaled, cluster=cluster, context=SimpleNamespace(allows=lambda guard: False)
+        ),
         edits=SimpleNamespace(try_out=lambda *_: None),
         services=lambda namespace: [services],
         coming=lambda *_: [],
+        new_services=lambda namespace: [],
+        new_routes_to=lambda services: [],
+        takes_requests=lambda new: labels_of(pod_template(new))["app"] == "web",
+        autoscalers_by_pods=lambda ref: [ref._replace(kind="HorizontalPodAutoscaler")] if autoscaled else [],
         routes_to=lambda services: list(routes),
         may_refer=lambda route, to: route.namespace == to.namespace or to.name in granted,
     )
@@ -238,6 +244,43 @@ def test_a_restart_by_hand_does_not_keep_a_rejected_template_in_a_stateful_set(b
     template["spec"]["containers"][0]["image"] = by_hand
     editor.undo(ref)
     assert pod_template(cluster.live)["spec"]["containers"][0]["image"] == left
+
+
+def env(**values):
+    return [{"name": name, "value": value} for name, value in values.items()]
+
+
+@pytest.mark.parametrize(
+    ("was", "made", "now", "left"),
+    [
+        ({"image": "1"}, {"image": "2"}, {"image": "2", "tty": True}, {"image": "1", "tty": True}),
+        ({"image": "1"}, {"image": "2", "tty": True}, {"image": "fix", "tty": True}, {"image": "fix"}),
+        ({}, {"env": env(a="2")}, {"env": env(a="2", b="x")}, {"env": env(b="x")}),
+        (
+            {"env": env(a="1", b="1")},
+            {"env": env(b="2")},
+            {"env": env(b="2", c="x")},
+            {"env": env(a="1", b="1", c="x")},
+        ),
+        ({"args": ["old"]}, {"args": ["new"]}, {"args": ["new", "-v"]}, {"args": ["old"]}),
+        ({"args": ["a"], "x": 1}, {"args": ["a"], "x": 2}, {"args": ["b"], "x": 2}, {"args": ["b"], "x": 1}),
+        ([{"verbs": 1}], [{"verbs": 1}, {"verbs": 2}], [{"verbs": n} for n in (1, 2, 3)], [{"verbs": 1}, {"verbs": 3}]),
+    ],
+)
+def test_an_edit_by_hand_stays_and_the_canaries_changes_go(was, made, now, left):
+    assert merging.reverted(was, made, now) == left
+
+
+def test_a_services_copy_is_spoken_to_alike_and_claims_nothing():
+    original = service({"port": 80, "appProtocol": "kubernetes.io/h2c"})
+    original["spec"] |= {"type": "LoadBalancer", "loadBalancerIP": "192.0.2.1", "sessionAffinity": "ClientIP"}
+    kept = {"projectcontour.io/upstream-protocol.h2": "80", "prometheus.io/scrape": "true"}
+    claims = ("external-dns.alpha.kubernetes.io/hostname", "metallb.io/loadBalancerIPs", "tailscale.com/expose")
+    original["metadata"]["annotations"] = kept | dict.fromkeys(claims, "x")
+    (stage,) = stages([upgrade()], services=(original, original), traffic=["0%"])
+    made = stage.objects[WEB._replace(name="web-deployer-canary")]
+    assert (made["metadata"]["annotations"], set(made["spec"])) == (kept, {"selector", "ports", "sessionAffinity"})
+    assert made["spec"]["ports"][0]["appProtocol"] == "kubernetes.io/h2c"
 
 
 def test_canaries_keep_what_network_policies_give_the_stable_pods():

@@ -8,16 +8,18 @@ from deployer.contracts.values import Observation, Signal, State, Version, diges
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.bundles import Bundle, Bundles
 from deployer.kube.delivery.canary import observing, planning
-from deployer.kube.delivery.canary.copies import copy_ref, is_canary
+from deployer.kube.delivery.canary.copies import copy_ref, is_canary, reads_copies
 from deployer.kube.delivery.canary.runner import RIGHTS, Runner
 from deployer.kube.delivery.canary.stage import Stage
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.model import Object, Ref, annotation, pod_template, replaced
+from deployer.kube.objects.model import Object, Ref, annotation, dig, pod_template, replaced
+from deployer.kube.objects.order import annotations_of
 from deployer.kube.objects.traits import is_one_off, tier
 from deployer.kube.pruning.removal import delete_all, take_back
-from deployer.targets.helm import trials
+from deployer.targets.helm import early_jobs, trials
 from deployer.targets.helm.early_hooks import EarlyHooks
+from deployer.targets.helm.early_jobs import STAGED
 from deployer.targets.helm.operations import Operator
 from deployer.targets.helm.preview import Preview
 from deployer.targets.helm.release import Release
@@ -26,7 +28,6 @@ from deployer.targets.helm.upgrade import replace_objects
 from deployer.targets.helm.versions import HelmData, amended
 
 _ADDED = "canary-additions"  # in the memo while there are stages: the chart's new objects that they made
-_STAGED = "deployer/staged"  # on a Job: the attempt that started it
 
 
 class HelmCanaries:
@@ -106,14 +107,14 @@ class HelmCanaries:
         return [self._release.signal, *self._monitor.signals(manifests)]
 
     def work_done(self) -> list[str]:
-        added = [ref for ref in map(Ref.parse, self._journal.memo.get(_ADDED, ())) if ref.kind == "Job"]
-        return [f"whatever {ref} did" for ref in (*self.hooks.started, *added)]
+        return [f"whatever {ref} did" for ref in (*self.hooks.started, *self._jobs)]
 
     def make_way(self) -> None:
         """For a rollback or another version. Once a promotion has begun, canaries may be all that serves."""
         if _ADDED not in self._journal.memo:
             return
         self.hooks.remove_dead()
+        early_jobs.remove_copies(self._jobs, self._cluster)
         staged = next((data for data in map(HelmData.of, self._journal.versions) if data.beside), None)
         live = self._release.live()
         if staged and staged.stages and not (live and self._operator.wrote(live)):
@@ -125,18 +126,26 @@ class HelmCanaries:
     def remove(self) -> None:
         """A whole version is verified, or the release is about to go."""
         if _ADDED in self._journal.memo:
+            early_jobs.remove_copies(self._jobs, self._cluster)
             self.runner.remove()
             self._take_back()
             self.hooks.forget()
             self._bundles.keep_only(())
             self._journal.remember(_ADDED, None)
 
+    @property
+    def _jobs(self) -> list[Ref]:
+        return [ref for ref in map(Ref.parse, self._journal.memo.get(_ADDED, ())) if ref.kind == "Job"]
+
     def _remove_finished_work(self) -> None:
         """A Job cannot be changed, so one that took the place of the release's own would stop Helm's next upgrade."""
         own = self._release.manifests(self._release.live())
         added = [own[ref] for ref in map(Ref.parse, self._journal.memo[_ADDED]) if ref in own]
         found = self._cluster.fetch(filter(is_one_off, added)).values()
-        delete_all([item for item in found if annotation(item, _STAGED) and jobs.succeeded(item)], self._cluster)
+        delete_all(
+            [item for item in found if annotation(item, STAGED) and (jobs.succeeded(item) or early_jobs.is_idle(item))],
+            self._cluster,
+        )
 
     def _take_back(self) -> None:
         """What the stages made, and no revision in place has."""
@@ -157,19 +166,21 @@ class HelmCanaries:
         self._apply_copies({ref: manifest for ref, manifest in made.items() if ref not in pods})
         if model:
             self.hooks.run(model, [ref for ref in self.hooks.config(model) if copy_ref(ref) in made])
-            self._apply_own([manifest for ref, manifest in objects.items() if ref not in made])
+            self._apply_own([manifest for ref, manifest in objects.items() if ref not in made], model)
         self._apply_copies(pods)
 
     def _apply_copies(self, bundle: Bundle) -> None:
         applier = replace(self._applier, bundle=bundle)
         applier.apply(applier.plan())
 
-    def _apply_own(self, manifests: Sequence[Object]) -> None:
+    def _apply_own(self, manifests: Sequence[Object], model: Revision) -> None:
         """As Helm would, so that its upgrade finds them its own. Jobs finish before any canary starts."""
-        found, attempt = self._cluster.fetch(manifests), self._journal.attempt
+        # A Pod cannot be changed either, and nothing can stand in for it, so it waits for the promotion.
+        manifests = [m for m in manifests if not (m["kind"] == "Pod" and is_one_off(m) and reads_copies(m))]
+        found, attempt, final = self._cluster.fetch(manifests), self._journal.attempt, self._release.manifests(model)
         work = list(filter(is_one_off, manifests))
         new = [m for m in manifests if Ref.of(m) not in found and m not in work]
-        due = [m for m in work if annotation(found.get(Ref.of(m)), _STAGED) != attempt]
+        due = [m for m in work if annotation(found.get(Ref.of(m)), STAGED) != attempt]
         ids = [Ref.of(manifest).id for manifest in (*new, *due)]
         self._journal.own(ids)
         self._journal.remember(_ADDED, sorted({*self._journal.memo[_ADDED], *ids}))
@@ -177,11 +188,16 @@ class HelmCanaries:
             if manifest["kind"] in RIGHTS and Ref.of(manifest).id not in self._journal.memo[_ADDED]:
                 self.runner.grant(manifest)
         replace_objects([found[ref] for ref in map(Ref.of, due) if ref in found], self._release)
-        started = [jobs.with_held_ttl(replaced(m, ("metadata", "annotations", _STAGED), attempt)) for m in due]
+        by_copy = [m for m in work if reads_copies(m) and Ref.of(m) in final]
+        started = [early_jobs.staged(m, attempt) for m in due if m not in by_copy]
         for manifest in sorted([*new, *started], key=lambda manifest: tier(Ref.of(manifest))):
             trials.apply_as_helm(manifest, self._release)
-        if work:
-            self._applier.await_healthy(work)
+        running = [m for m in work if m not in by_copy]
+        running += [early_jobs.start(m, self._release) for m in by_copy if m in due]
+        if running:
+            self._applier.await_healthy(running)
+        for manifest in by_copy:
+            early_jobs.take_over(final[Ref.of(manifest)], self._release, self._applier)
 
 
 def _as_helm_makes_it(change: Change, before: Object | None) -> Change:
@@ -192,4 +208,5 @@ def _as_helm_makes_it(change: Change, before: Object | None) -> Change:
 
 
 def _without_hook_marks(manifest: Object) -> Object:
-    return replaced(manifest, ("metadata", "annotations"), None)
+    marks, notes = annotations_of(manifest), dig(manifest, "metadata", "annotations", default={})
+    return replaced(manifest, ("metadata", "annotations"), {k: v for k, v in notes.items() if k not in marks} or None)

@@ -84,10 +84,8 @@ class Deploy:
         live = self._release.live()
         self._monitor.begin(changes, more=bool(live and not self._release.same_content(live, preview.model)))
         diff_lines.Lines.for_upgrade(self._release, preview.model).fields.remember()
-        self.definitions = sorted({*crds.widened_by(changes), *(HelmData.of(noted).definitions if noted else ())})
-        if preview.crds:
-            crds.apply(preview.crds, self._release.cluster, self._monitor)
-            preview = self._look_again()  # only now can Helm and the server judge objects of their kinds
+        if not any(stage.is_hold for stage in self._staging.stages) or (noted and not HelmData.of(noted).stages):
+            preview = self._define(preview, HelmData.of(noted).definitions if noted else ())
         self._preview = None
         for line in preview.restarts.unproven:
             self._monitor.unproven(line)
@@ -110,9 +108,17 @@ class Deploy:
         version = amended(version, stages=data.stages[1:], closing=None if data.stages[1:] else data.stages[0])
         if not self._canaries.advance(version, None):
             return version
-        self.definitions, preview = data.definitions, self._look_again()
+        preview = self._define(self._look_again(), data.definitions)
         self._preview = None
         return self._upgrade(preview)
+
+    def _define(self, preview: Preview, earlier: Sequence[str]) -> Preview:
+        """Apply `crds/`. Only then can Helm and the server judge objects of their kinds."""
+        self.definitions = sorted({*crds.widened_by([*preview.crds, *preview.changes]), *earlier})
+        if not preview.crds:
+            return preview
+        crds.apply(preview.crds, self._release.cluster, self._monitor)
+        return self._look_again()
 
     def _upgrade(self, preview: Preview) -> Version:
         upgrade = Upgrade(self._release, self._helm, self._operator, self._chart)

@@ -21,6 +21,7 @@ from deployer.kube.objects.ownership import APPLIED, captured, was_applied
 from deployer.kube.objects.traits import is_one_off
 from deployer.kube.pruning.leftovers import Inspection
 from deployer.targets.kubernetes import stamping
+from deployer.targets.kubernetes.version_data import VersionData
 from deployer.targets.kubernetes.versions import Versions
 
 
@@ -86,6 +87,7 @@ def kept_definitions(version: Version, versions: Versions, cluster: Cluster) -> 
     return [
         definitions.not_undone(ref)
         for ref, live in cluster.fetch(manifests).items()
+        if not VersionData.of(version).stages or was_applied(versions.bundle(version)[ref], live)
         if ref not in before or not (was_applied(before[ref], live) or dig(before[ref], "spec") == live["spec"])
     ]
 

@@ -64,12 +64,14 @@ class Rollout:
             self._canaries.remove()
         self._canaries.retreat()
         due = [change for change in changes if change.action is not Action.NONE]
+        waiting = [change for change in due if stages and change.ref not in stages[0].objects]
         version = VersionData(
             bundle=bundles.save(id),
             stages=[bundles.save(bundles.know(stage.as_bundle())) for stage in stages],
             stable=deploy.staging.stable,
-            work=[str(change.ref) for change in due if is_one_off(change.manifest)][:_NAMED_WORK],
-            lasting=[text for change in due for text in kind_of(change.ref).irreversible(change)][:_NAMED_WORK],
+            work=_work(due),
+            lasting=_lasting(due),
+            waiting=[*_work(waiting), *_lasting(waiting)],
             install=deploy.event is Event.INSTALL and any(map(order.hook_of, bundle.values())),
         ).version(id, label(bundle, id))
         owned, present = self._journal.owned, [change for change in changes if change.live]
@@ -121,7 +123,8 @@ class Rollout:
 
     def irreversible(self, version: Version) -> list[str]:
         data, bundle = VersionData.of(version), self._versions.readable(version)
-        begun = [ref for ref, m in bundle.items() if str(ref) in data.work and jobs.note_on(m, self._journal)]
+        done = [text for text in (*data.work, *data.lasting) if text not in data.waiting]
+        begun = [ref for ref, m in bundle.items() if str(ref) in done and jobs.note_on(m, self._journal)]
         if (
             (good := self._journal.last_good)
             and good.id != version.id
@@ -130,7 +133,7 @@ class Rollout:
             hooks = Hooks(self.applier(bundle))  # it was never verified, so its later hooks may not have run
             begun = [ref for ref in begun if order.is_resource(bundle[ref]) or hooks.has_started(ref)]
         kept = kept_definitions(version, self._versions, self._cluster)
-        return [*(f"whatever {ref} did" for ref in begun), *data.lasting, *kept]
+        return [*(f"whatever {ref} did" for ref in begun), *(text for text in data.lasting if text in done), *kept]
 
     def destroy(self, items: Sequence[Object]) -> None:
         """Between the hooks for that. The namespace goes last, since they run in it."""
@@ -190,7 +193,7 @@ class Rollout:
         if data.closing:
             self._announce(version, {})
             self._canaries.close(Stage.from_bundle(load(data.closing)))
-            version = amended(version, closing=None)
+            version = amended(version, closing=None, waiting=[])
         self._announce(version, bundle)
         apply(bundle, list(Phase))
         self._canaries.hand_over(bundle.values(), promoted=True)
@@ -225,3 +228,11 @@ class Rollout:
         adopted = set(map(Ref.parse, self._journal.memo.get(_ADOPTED, ())))
         rejected = self._versions.applied_besides(kept)
         return {ref for version in rejected for ref in self._versions.readable(version)} - adopted
+
+
+def _work(changes: Sequence[Change]) -> list[str]:
+    return [str(change.ref) for change in changes if is_one_off(change.manifest)][:_NAMED_WORK]
+
+
+def _lasting(changes: Sequence[Change]) -> list[str]:
+    return [text for change in changes for text in kind_of(change.ref).irreversible(change)][:_NAMED_WORK]

@@ -14,6 +14,7 @@ class VersionData(BaseModel):
     stable: dict[str, str] = {}  # what each workload ran when the stages began
     work: list[str] = []  # the Jobs that it runs
     lasting: list[str] = []  # what else it does that no rollback undoes
+    waiting: list[str] = []  # those of both that its stages leave for the promotion
     install: bool = False  # it has hooks, and is a first install rather than an upgrade
     as_found: bool = False  # someone else deployed or changed it, so its objects are taken as they are
     only: str | None = None  # the one object of it that the command line named

@@ -1,16 +1,33 @@
 """The objects that exist only while there are canaries. Nothing here does I/O."""
 
 import copy
+import re
 from collections.abc import Collection, Mapping
 
 from deployer.contracts.values import digest
 from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template, replaced
 from deployer.kube.objects.order import annotations_of
-from deployer.kube.objects.references import pod_mentions
+from deployer.kube.objects.references import config_of, pod_mentions
 
 LABEL = "deployer/canary"
 SUFFIX = "-deployer-canary"
 DEPLOYMENT, STATEFUL_SET, SERVICE = ("apps", "Deployment"), ("apps", "StatefulSet"), ("", "Service")
+# How a Service is spoken to and watched. Any other annotation might claim an address, a DNS name or a load balancer.
+_ABOUT_BACKENDS = re.compile(
+    r"traefik\.ingress\.kubernetes\.io/service\.|projectcontour\.io/|konghq\.com/|prometheus\.io/"
+    r"|(config|balancer|retry|timeout)\.linkerd\.io/|networking\.istio\.io/(exportTo|traffic-distribution)"
+    r"|service\.kubernetes\.io/topology-|(beta\.)?cloud\.google\.com/(app-protocols|backend-config)"
+    r"|alb\.ingress\.kubernetes\.io/(backend-protocol|healthcheck-|success-codes|target-type)"
+)
+_SERVICE_KEYS = (
+    "sessionAffinity",
+    "sessionAffinityConfig",
+    "internalTrafficPolicy",
+    "trafficDistribution",
+    "ipFamilies",
+    "ipFamilyPolicy",
+    "publishNotReadyAddresses",
+)
 
 
 def canary_name(name: str) -> str:
@@ -44,6 +61,15 @@ def reading_copies(manifest: Object, copied: Collection[Ref]) -> Object:
     return manifest
 
 
+def reads_copies(manifest: Object) -> bool:
+    return any(ref.name.endswith(SUFFIX) for ref in config_of(manifest))
+
+
+def bridge(service: Ref) -> dict[str, str]:
+    """A label by which a Service keeps hold of canaries while their other labels change."""
+    return {f"deployer/behind-{digest(service.name)[:8]}": "true"}
+
+
 def deployment(manifest: Object, count: int, pod_labels: Mapping[str, str]) -> Object:
     """It selects by its own label alone, so that a pod can lose a Service's labels and stay its own."""
     made = copy_of(manifest)
@@ -59,12 +85,15 @@ def service(live: Object, coming: Object, selector: Mapping[str, str], without: 
     for port in entries(live, "spec", "ports"):
         if port not in without:
             later = _successor(port, coming) or port
-            ports.append(
-                {**replaced(port, ("nodePort",), None), "targetPort": later.get("targetPort") or later["port"]}
-            )
-    spec = {"selector": dict(selector), "ports": ports}
+            kept = replaced(replaced(port, ("nodePort",), None), ("appProtocol",), later.get("appProtocol"))
+            ports.append({**kept, "targetPort": later.get("targetPort") or later["port"]})
+    spec = {key: value for key in _SERVICE_KEYS if (value := dig(coming, "spec", key)) is not None}
+    spec |= {"selector": dict(selector), "ports": ports}
     headless = {"clusterIP": "None"} if dig(live, "spec", "clusterIP") == "None" else {}
     made = copy_of({**coming, "spec": spec | headless})
+    for key, value in dig(coming, "metadata", "annotations", default={}).items():
+        if _ABOUT_BACKENDS.match(key):
+            made = replaced(made, ("metadata", "annotations", key), value)
     return replaced(made, ("metadata", "labels"), labels_of(coming) | labels_of(made))
 
 

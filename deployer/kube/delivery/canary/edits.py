@@ -12,12 +12,12 @@ from deployer.contracts.values import digest
 from deployer.errors import Transient
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import Cluster
-from deployer.kube.delivery.canary import weights
+from deployer.kube.delivery.canary import merging, weights
 from deployer.kube.objects import field_sets
 from deployer.kube.objects.model import Object, Ref, annotation, dig, entries, replaced
 from deployer.kube.objects.ownership import CANARY_MANAGER
 
-RULES, TEMPLATE = "spec.rules", "spec.template"
+RULES, TEMPLATE, SELECTOR, PORTS = "spec.rules", "spec.template", "spec.selector", "spec.ports"
 Values = Mapping[str, Any]  # by the dotted path of a field
 
 _EDITED = "canary-edits"  # in the memo: the annotation's key, and the objects that may have it
@@ -60,13 +60,13 @@ class Edits:
             return self._with_notes(live, notes)
 
         def confirm(live: Object) -> Object:
-            notes = {f: {"set": _digest_of(live, f), **note} for f, note in self._notes(live).items()}
+            notes = {f: {"set": _as_set(live, f, note), **note} for f, note in self._notes(live).items()}
             return self._with_notes(replaced(live, _MANAGERS, _returned(live, notes)), notes)
 
         return self._write(ref, change) and self._write(ref, confirm)
 
     def undo(self, ref: Ref, *, only: str | None = None, keep: Collection[str] = ()) -> None:
-        """The fields in `keep` stay as they are now, and so does one that someone else has set since."""
+        """The fields in `keep` stay as they are now, and so does what someone else has set since."""
 
         def restore(live: Object) -> Object:
             for field, note in self._notes(live).items():
@@ -135,13 +135,16 @@ def _before(live: Object, field: str, note: Object) -> Any:
     if split := note.get("split"):
         rules, services = entries(live, *_path(field)), set(map(Ref.parse, split["services"]))
         return weights.joined(rules, note["was"], Ref.of(live).namespace, services, split["percent"])
-    now = _digest_of(live, field)
-    return note["was"] if note.get("set", now) == now else dig(live, *_path(field))
+    now = dig(live, *_path(field))
+    made = note.get("set", now)
+    if now == made or (field == TEMPLATE and now["spec"] == made["spec"]):  # a restart by hand is not passed on
+        return note["was"]
+    return now if field in (SELECTOR, PORTS) else merging.reverted(note["was"], made, now)
 
 
-def _digest_of(live: Object, field: str) -> str:
-    """After `kubectl rollout restart` a template is still the canaries', and must not reach the other pods."""
-    return digest(dig(live, *_path(field), "spec") if field == TEMPLATE else dig(live, *_path(field)))
+def _as_set(live: Object, field: str, note: Object) -> Any:
+    """With the server's defaults. A route's split can be worked out again."""
+    return None if note.get("split") else dig(live, *_path(field))
 
 
 def _manager_of(live: Object, field: str) -> Object | None:

@@ -58,10 +58,13 @@ def _may_have_pods(ref: Ref) -> bool:
     return not is_built_in(ref.group) and not is_stateless(*ref.type)
 
 
-def ahead_of(tried: Sequence[Change], changes: Sequence[Change], *, held: bool) -> tuple[list[Object], set[Ref]]:
+def ahead_of(
+    tried: Sequence[Change], changes: Sequence[Change], needed: Collection[Ref], waiting: Collection[Ref], *, held: bool
+) -> tuple[list[Object], set[Ref]]:
     """What is applied before these get canaries, and the config that is copied for them.
 
-    Earlier waves go first, unless the release is `held` for approval.
+    Earlier waves go first, unless the release is `held` for approval. New objects that are `needed` always do,
+    and those that are `waiting` never.
     """
     due = [change for change in changes if change.action is not Action.NONE]
     copied = {c.ref: c.manifest for c in due if c.live and c.ref.type in CONFIG and _has_other_data(c)}
@@ -69,7 +72,11 @@ def ahead_of(tried: Sequence[Change], changes: Sequence[Change], *, held: bool) 
 
     def comes_first(change: Change) -> bool:
         position = position_of(change.manifest)
-        if change.ref in copied or change in tried or (position > max(positions) and is_active(change.ref)):
+        if change.ref in needed and change.live is None:
+            return True
+        if change.ref in copied or change.ref in waiting or change in tried:
+            return False
+        if position > max(positions) and is_active(change.ref):
             return False
         ordered_first = position < min(positions) and not held and copied.keys().isdisjoint(config_of(change.manifest))
         return bool(change.hook) or ordered_first or _is_unfelt(change)

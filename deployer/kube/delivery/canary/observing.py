@@ -6,7 +6,7 @@ from dataclasses import replace
 from deployer.contracts.values import Instance, Observation, State
 from deployer.kube.client.cluster import Cluster
 from deployer.kube.delivery.canary import weights
-from deployer.kube.delivery.canary.copies import copy_ref
+from deployer.kube.delivery.canary.copies import SUFFIX, copy_ref
 from deployer.kube.delivery.canary.edits import Edits
 from deployer.kube.delivery.canary.holding import pods_digest
 from deployer.kube.delivery.canary.stage import Plan, Stage
@@ -69,8 +69,10 @@ def _as_canary(instance: Instance, stage: Stage, stable: Sequence[Ref], monitor:
             first = dig(monitor.snapshots[ref].item, "spec", "ordinals", "start", default=0)
             tried = int(name_of(pod).rpartition("-")[2]) - first >= stage.plan.partitions[ref.id]
             return replace(instance, canary=tried and instance.current, current=tried and instance.current)
-    original = next((ref for ref in stable if copy_ref(ref).name == instance.group), None)
-    return replace(instance, canary=True, group=original.name) if original else instance
+    if not any(instance.group == name_of(made) for made in stage.deployments):
+        return instance
+    original = next((ref.name for ref in stable if copy_ref(ref).name == instance.group), None)
+    return replace(instance, canary=True, group=original or instance.group.removesuffix(SUFFIX))
 
 
 def _partition(live: Object) -> int:
@@ -80,6 +82,9 @@ def _partition(live: Object) -> int:
 def _lost_share(plan: Plan, cluster: Cluster) -> str | None:
     """Checks of canaries that get no request would prove nothing."""
     services = list(map(Ref.parse, plan.services))
+    for id, keys in plan.widened.items():
+        if not selector_of(cluster.find(Ref.parse(id))).keys().isdisjoint(keys):
+            return f"{Ref.parse(id)} does not lead to the canaries"
     if plan.traffic == 100:
         for ref in services:
             if selector_of(cluster.find(ref)) != selector_of(cluster.find(copy_ref(ref))):

@@ -13,9 +13,9 @@ from deployer.kube.delivery.canary import copies, holding, routing
 from deployer.kube.delivery.canary.copies import DEPLOYMENT, STATEFUL_SET
 from deployer.kube.delivery.canary.stage import Plan, Stage
 from deployer.kube.delivery.canary.surroundings import Surroundings
-from deployer.kube.health import builtin
+from deployer.kube.health import builtin, routes
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template
+from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template, selects
 from deployer.kube.objects.traits import holds_back
 from deployer.kube.settings import Canary
 
@@ -33,7 +33,8 @@ def plan(changes: Sequence[Change], dropped: Collection[Object], applier: Applie
     settings, context = applier.settings.canary, applier.context
     manual = context.policy.manual
     try:
-        found = stages(changes, settings, Surroundings(applier), held=manual or not waves) if settings else []
+        around, held = Surroundings(applier), manual or not waves
+        found = stages(changes, settings, around, dropped, held=held) if settings else []
     except Unreachable:
         raise
     except Refused as error:  # a release under way has its stages already
@@ -47,40 +48,42 @@ def plan(changes: Sequence[Change], dropped: Collection[Object], applier: Applie
     return Staging(found, (), _lines(found, changes, settings.pause if settings else 0, manual=manual), stable)
 
 
-def stages(changes: Sequence[Change], settings: Canary, around: Surroundings, *, held: bool = False) -> list[Stage]:
+def stages(
+    changes: Sequence[Change],
+    settings: Canary,
+    around: Surroundings,
+    dropped: Collection[Object] = (),
+    *,
+    held: bool = False,
+) -> list[Stage]:
     """Empty if no workload that has pods can get canaries. Raises `Refused` for a share that cannot be had."""
-    named = [c for c in changes if c.live and not c.hook and c.ref.name in (settings.deployments or [c.ref.name])]
-    changing = [c for c in named if (c.replaces_pods or c.action is Action.REPLACE) and _has_pods(c)]
+    joining = _joining(changes, dropped, around)
+    named = [c for c in changes if not c.hook and c.ref.name in (settings.deployments or [c.ref.name])]
+    named = [c for c in named if c.live or (c.ref in joining and c.ref.type == DEPLOYMENT)]
+    changing = [c for c in named if (c.replaces_pods or c.action is Action.REPLACE or not c.live) and _has_pods(c)]
     changing = [change for change in changing if settings.deployments or not _must_run_alone(change)]
     shares = settings.shares
-    partial = [share for share in shares if 0 < share < 100]
     deployments = [change for change in changing if change.ref.type == DEPLOYMENT]
     sets = [change for change in changing if _can_partition(change, around.applier) and not shares]
     if shares and changing:
-        deployments = _with_requests(deployments, named, settings, around, by_route=bool(partial))
+        deployments = _with_requests(
+            deployments, named, settings, around, by_route=any(0 < share < 100 for share in shares)
+        )
     if not (deployments or sets):
         return []
-    first, copied = holding.ahead_of([*deployments, *sets], changes, held=held)
     placed = routing.place(deployments, around, by_traffic=bool(shares))
-    switches = bool(shares) and (shares[-1] in (0, 100) or any(_goes_down(c, around.applier) for c in deployments))
-    if switches:
-        routing.require_switchable(placed.services, around)
-    common = Plan(
-        switches=switches,
-        services=[ref.id for ref in placed.services],
-        routes=routing.usable_routes(placed.services, around, partial[0]) if partial else {},
-        budgets=[ref.id for ref in placed.budgets],
-        pod_labels={
-            c.ref.id: labels_of(pod_template(c.manifest)) for c in deployments if shares and c.action is Action.UPDATE
-        },
-    )
+    common = _common_plan(deployments, placed, shares, around)
+    needed = {*placed.services, *placed.widened, *map(Ref.parse, common.routes)}
+    waiting = {*joining, *(_routes_to_new_pods(changes, placed.services) if shares else ())}
+    first, copied = holding.ahead_of([*deployments, *sets], changes, needed, waiting, held=held)
+    pod_labels = {c.ref: placed.pod_labels[c.ref] | _bridges(c, common) for c in deployments}
     manifests = {c.ref: copies.reading_copies(c.manifest, copied) for c in (*deployments, *sets)}
     counts = {c.ref: _count(c, around.applier) for c in (*deployments, *sets)}
     found: list[Stage] = []
     for step in settings.traffic or settings.steps:
         size = "100%" if shares == [0] else step
         wanted = {ref: max(1, builtin.share(size, count, round_up=True)) for ref, count in counts.items()}
-        canaries = [copies.deployment(manifests[c.ref], wanted[c.ref], placed.pod_labels[c.ref]) for c in deployments]
+        canaries = [copies.deployment(manifests[c.ref], wanted[c.ref], pod_labels[c.ref]) for c in deployments]
         partitions = {c.ref.id: max(_replicas(c) - wanted[c.ref], _own_partition(c), 1) for c in sets}
         own = common.model_copy(update={"traffic": int(step[:-1]) if shares else None, "partitions": partitions})
         stage = Stage(bundle_of([*first, *placed.objects, *canaries]), {c.ref: manifests[c.ref] for c in sets}, own)
@@ -88,6 +91,50 @@ def stages(changes: Sequence[Change], settings: Canary, around: Surroundings, *,
             found.append(stage)
     _try_copies(placed.objects, around.applier)
     return found
+
+
+def _joining(changes: Sequence[Change], dropped: Collection[Object], around: Surroundings) -> set[Ref]:
+    """New workloads that would take requests from the stable pods as soon as they ran. A first deploy has none."""
+    if not any(item and holding.keeps_pods(item) for item in (*dropped, *(change.live for change in changes))):
+        return set()
+    new = [c for c in changes if not (c.live or c.hook) and holding.keeps_pods(c.manifest)]
+    return {change.ref for change in new if around.takes_requests(change.manifest)}
+
+
+def _routes_to_new_pods(changes: Sequence[Change], stable: Collection[Ref]) -> set[Ref]:
+    """New routes that would give the new version requests beside its share."""
+    new = [change for change in changes if change.live is None]
+    services = {change.ref for change in new if change.ref not in stable}
+    found = (change for change in new if change.ref.type in routes.TYPES)
+    return {c.ref for c in found if any(backend.service in services for backend in routes.backends(c.manifest))}
+
+
+def _common_plan(
+    deployments: Sequence[Change], placed: routing.Placement, shares: Sequence[int], around: Surroundings
+) -> Plan:
+    partial = [share for share in shares if 0 < share < 100]
+    goes_down = any(_goes_down(change, around.applier) for change in deployments if change.live)
+    switches = bool(shares) and (shares[-1] in (0, 100) or goes_down)
+    stands_in = (switches or placed.widened) and (goes_down or not all(change.live for change in deployments))
+    routing.require_switchable(placed.services if switches else placed.widened, around)
+    routing.require_excludable(placed.budgets, around)
+    own = {change.ref: labels_of(pod_template(change.manifest)) for change in deployments}
+    return Plan(
+        switches=switches,
+        services=[ref.id for ref in placed.services],
+        routes=routing.usable_routes(list(placed.services), around, partial[0]) if partial else {},
+        budgets=[ref.id for ref in placed.budgets],
+        pod_labels={c.ref.id: own[c.ref] for c in deployments if shares and c.action is Action.UPDATE},
+        widened={ref.id: keys for ref, keys in placed.widened.items()},
+        own_labels={ref.id: labels for ref, labels in own.items() if stands_in},
+        selectors={ref.id: selector for ref, selector in placed.services.items() if stands_in},
+    )
+
+
+def _bridges(change: Change, plan: Plan) -> dict[str, str]:
+    own = labels_of(pod_template(change.manifest))
+    services = [Ref.parse(id) for id, selector in plan.selectors.items() if selects(selector, own)]
+    return {key: value for ref in services for key, value in copies.bridge(ref).items()}
 
 
 def _with_requests(
@@ -113,11 +160,12 @@ def _try_copies(manifests: Sequence[Object], applier: Applier) -> None:
 
 
 def _replicas(change: Change) -> int:
-    return builtin.replicas(change.live or {})
+    return builtin.replicas(change.live or change.manifest)
 
 
 def _has_pods(change: Change) -> bool:
-    return change.ref.group == "apps" and bool(_replicas(change) and builtin.replicas(change.result or change.manifest))
+    states = (change.live or change.manifest, change.result or change.manifest)
+    return change.ref.group == "apps" and all(map(builtin.replicas, states))
 
 
 def _must_run_alone(change: Change) -> bool:

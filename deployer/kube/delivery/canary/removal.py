@@ -8,7 +8,7 @@ from deployer.kube.delivery.canary.copies import LABEL, is_canary
 from deployer.kube.delivery.canary.traffic import await_briefly, endpoints
 from deployer.kube.health import pods
 from deployer.kube.health.services import selector_of
-from deployer.kube.objects.model import Object, Ref, is_terminating, labels_of, pod_template, selects, uid_of
+from deployer.kube.objects.model import Object, Ref, is_terminating, labels_of, selects, uid_of
 
 
 def remove(made: Sequence[Object], cluster: Cluster, drain: float) -> None:
@@ -23,11 +23,15 @@ def remove(made: Sequence[Object], cluster: Cluster, drain: float) -> None:
     parallel.each(cluster.delete, [item for item in made if item not in deployments])
 
 
+def pods_of(copy: Ref, cluster: Cluster) -> list[Object]:
+    return [pod for pod in cluster.items(PODS, copy.namespace, f"{LABEL}={copy.name}") if not is_terminating(pod)]
+
+
 def _leave_services(deployment: Object, cluster: Cluster) -> list[Object]:
-    ref, labels = Ref.of(deployment), labels_of(pod_template(deployment))
+    ref = Ref.of(deployment)
     selectors = [selector_of(service) for service in cluster.items(SERVICES, ref.namespace) if not is_canary(service)]
-    keys = {min(selector) for selector in selectors if selects(selector, labels) and LABEL not in selector}
-    serving = [pod for pod in cluster.items(PODS, ref.namespace, f"{LABEL}={ref.name}") if not is_terminating(pod)]
+    serving = pods_of(ref, cluster)
+    keys = {min(s) for s in selectors if LABEL not in s and any(selects(s, labels_of(pod)) for pod in serving)}
     if not keys or not any(map(pods.is_ready, serving)):
         return []
     parallel.each(lambda pod: cluster.patch(pod, {"metadata": {"labels": dict.fromkeys(keys)}}), serving)

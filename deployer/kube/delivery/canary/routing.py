@@ -1,13 +1,13 @@
 """How requests will reach canaries, and why a share of them cannot be had. Nothing here writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from deployer.errors import Refused
 from deployer.kube.client.api import ApiError
-from deployer.kube.delivery.canary import copies, labels, weights
-from deployer.kube.delivery.canary.edits import RULES
+from deployer.kube.delivery.canary import autoscaling, copies, labels, weights
+from deployer.kube.delivery.canary.edits import RULES, SELECTOR, Values
 from deployer.kube.delivery.canary.surroundings import BUDGETS, POLICIES, Surroundings
 from deployer.kube.health import routes
 from deployer.kube.health.services import selector_of
@@ -21,42 +21,54 @@ class Placement:
 
     pod_labels: dict[Ref, dict[str, str]] = field(default_factory=dict)
     objects: list[Object] = field(default_factory=list)  # copies of Services and policies
-    services: list[Ref] = field(default_factory=list)
+    services: dict[Ref, dict[str, str]] = field(default_factory=dict)  # with their selectors in the new version
+    widened: dict[Ref, list[str]] = field(default_factory=dict)
     budgets: list[Ref] = field(default_factory=list)
 
 
 def place(tried: Sequence[Change], around: Surroundings, *, by_traffic: bool) -> Placement:
-    """By traffic, canaries leave every selector. Otherwise they must keep the labels that Services select."""
+    """By traffic, canaries leave every selector. Otherwise the Services must select them."""
     found = Placement()
     for namespace in sorted({change.ref.namespace for change in tried}):
         here = [change for change in tried if change.ref.namespace == namespace]
         pods = [_pod_labels(change.manifest) for change in here]
         budgets, policies = around.coming(BUDGETS, namespace), around.coming(POLICIES, namespace)
-        services = [selector_of(state) for pair in around.services(namespace) for state in pair]
-        services = [selector for selector in services if any(selects(selector, pod) for pod in pods)]
+        leading = {Ref.of(live): (live, coming) for c in here for live, coming in _services_of(c, around)}
+        states = [state for pair in (*around.services(namespace), *leading.values()) for state in pair]
+        selectors = [s for s in map(selector_of, states) if any(selects(s, pod) for pod in pods)]
         counted = [c for c in here if by_traffic or around.applier.is_autoscaled(c.ref)]
         leave = [dig(item, "spec", "selector") for item in (*budgets, *(change.live for change in counted))]
-        leave += [{"matchLabels": selector} for selector in services if by_traffic]
-        kept = {pair for selector in services for pair in selector.items() if not by_traffic}
+        leave += [{"matchLabels": selector} for selector in selectors if by_traffic]
+        kept = {pair for selector in selectors for pair in selector.items() if not by_traffic}
         renames = labels.choose(pods, leave, kept, policies)
+        if counting := autoscaling.counting(counted, pods, renames, around):
+            services = [live for live, _ in leading.values()]
+            needed = {p for p in kept if not all(autoscaling.can_do_without(s, {p}, around) for s in services)}
+            more = labels.choose(pods, leave, needed, policies)
+            spared = all(autoscaling.can_do_without(service, more, around) for service in services)
+            if spared and not autoscaling.counting(counted, pods, more, around):
+                renames = more
+                lost = {Ref.of(s): [pair[0] for pair in selector_of(s).items() if pair in more] for s in services}
+                found.widened |= {ref: keys for ref, keys in lost.items() if keys}
+            elif not around.applier.context.allows(autoscaling.GUARD):
+                raise autoscaling.refusal(*counting[0])
         renamed = [labels.renamed(pod, renames) for pod in pods]
         found.pod_labels |= {change.ref: pod for change, pod in zip(here, renamed, strict=True)}
         found.objects += [made for policy in policies for made in labels.policy_copies(policy, pods, renames)]
         found.budgets += [
             Ref.of(b) for b in budgets if any(labels.matches(dig(b, "spec", "selector"), pod) for pod in renamed)
         ]
-        for live, coming in around.services(namespace) if by_traffic else ():
-            if any(_leads_to(live, coming, change) for change in here):
-                found.services.append(Ref.of(live))
-                selector = labels.renamed(selector_of(coming), renames)
-                found.objects.append(copies.service(live, coming, selector, _unneeded_ports(live, coming, around)))
+        for ref, (live, coming) in leading.items() if by_traffic else ():
+            found.services[ref] = selector_of(coming)
+            selector = labels.renamed(selector_of(coming), renames)
+            found.objects.append(copies.service(live, coming, selector, _unneeded_ports(live, coming, around)))
     return found
 
 
 def reachable(deployments: Sequence[Change], around: Surroundings, *, by_route: bool) -> list[Change]:
     """Those that a Service leads to, and with `by_route` an HTTPRoute too."""
-    found = [(change, _services_of(change, around)) for change in deployments]
-    return [change for change, services in found if (around.routes_to(services) if by_route else services)]
+    found = [(change, [Ref.of(live) for live, _ in _services_of(change, around)]) for change in deployments]
+    return [c for c, refs in found if ((around.routes_to(refs) or around.new_routes_to(refs)) if by_route else refs)]
 
 
 def no_route(names: Sequence[Ref]) -> Refused:
@@ -66,39 +78,60 @@ def no_route(names: Sequence[Ref]) -> Refused:
 
 
 def usable_routes(services: Sequence[Ref], around: Surroundings, percent: int) -> dict[str, list[str]]:
-    """Those that a gateway serves, with its approvals. Raises `Refused` if the share cannot be had."""
-    found, usable = around.routes_to(services), {}
-    for route in found:
-        ref, approvals = Ref.of(route), weights.approvals(route, current=False)
-        if not any(approval.endswith(" Accepted") for approval in approvals):
-            continue  # it carries no request
-        granted = [s for s in weights.services_of(route).intersection(services) if around.may_refer(ref, s)]
-        if not granted:
-            continue  # nor does one that may not send to the stable pods
-        for service in granted:
-            if not around.may_refer(ref, copy := copies.copy_ref(service)):
-                cause = f"no ReferenceGrant lets {ref} of the namespace {ref.namespace} send to {copy}"
-                raise Refused("no-route", f"{cause}. Add that name to the grant for {service}")
-        rules = weights.split(entries(route, "spec", "rules"), ref.namespace, services, percent)
-        _try_out(around, route, RULES, rules, "set the weights")
-        usable[ref.id] = approvals
-    if not usable:
-        causes = "; ".join(_why_unserved(found))
-        raise Refused("not-admitted", f"`canary.traffic` needs a route that a gateway serves. {causes}")
-    return usable
+    """Those that a gateway serves, with its approvals, or else the release's new ones.
+
+    Raises `Refused` if the share cannot be had.
+    """
+
+    def usable(candidates: Sequence[Object]) -> dict[str, list[str]]:
+        chosen = [route for route in candidates if _may_share(route, services, around)]
+        for route in chosen:
+            rules = weights.split(entries(route, "spec", "rules"), Ref.of(route).namespace, services, percent)
+            _try_out(around, route, {RULES: rules}, "`canary.traffic` cannot set the weights")
+        return {Ref.of(route).id: weights.approvals(route, current=False) for route in chosen}
+
+    found = around.routes_to(services)
+    served = [route for route in found if weights.is_served(weights.approvals(route, current=False))]
+    if chosen := usable(served) or usable(around.new_routes_to(services)):
+        return chosen
+    causes = "; ".join(_why_unserved(found or around.new_routes_to(services)))
+    raise Refused("not-admitted", f"`canary.traffic` needs a route that a gateway serves. {causes}")
 
 
-def require_switchable(services: Sequence[Ref], around: Surroundings) -> None:
+def require_switchable(services: Collection[Ref], around: Surroundings) -> None:
     for ref in services:
-        live = next(live for live, _ in around.services(ref.namespace) if Ref.of(live) == ref)
-        _try_out(around, live, "spec.selector", selector_of(live), "switch the selector")
+        found = [live for live, _ in around.services(ref.namespace)] + around.new_services(ref.namespace)
+        service = next(item for item in found if Ref.of(item) == ref)
+        _try_out(around, service, {SELECTOR: selector_of(service)}, "the canaries cannot switch the selector")
 
 
-def _try_out(around: Surroundings, live: Object, path: str, value: object, what: str) -> None:
+def require_excludable(budgets: Sequence[Ref], around: Surroundings) -> None:
+    for ref in budgets if not around.applier.context.allows(autoscaling.GUARD) else ():
+        budget = next(item for item in around.coming(BUDGETS, ref.namespace) if Ref.of(item) == ref)
+        try:
+            _try_out(around, budget, {SELECTOR: budget["spec"]["selector"]}, "the canaries cannot be left out")
+        except Refused as error:
+            raise Refused(autoscaling.GUARD, error.cause) from error
+
+
+def _may_share(route: Object, services: Sequence[Ref], around: Surroundings) -> bool:
+    """One that may not send to the stable pods carries no request."""
+    ref = Ref.of(route)
+    granted = [s for s in weights.services_of(route).intersection(services) if around.may_refer(ref, s)]
+    for service in granted:
+        if not around.may_refer(ref, copy := copies.copy_ref(service)):
+            cause = f"no ReferenceGrant lets {ref} of the namespace {ref.namespace} send to {copy}"
+            raise Refused("no-route", f"{cause}. Add that name to the grant for {service}")
+    return bool(granted)
+
+
+def _try_out(around: Surroundings, item: Object, values: Values, what: str) -> None:
+    """One that the release has yet to make has had its own dry run, which takes the same right."""
     try:
-        around.edits.try_out(around.applier.cluster.find(Ref.of(live)) or live, {path: value})  # which takes `get`
+        if live := around.applier.cluster.find(Ref.of(item)):  # which takes `get`
+            around.edits.try_out(live, values)
     except ApiError as error:
-        raise Refused(error.reason, f"`canary.traffic` cannot {what} of {Ref.of(live)}: {error.cause}") from error
+        raise Refused(error.reason, f"{what} of {Ref.of(item)}: {error.cause}") from error
 
 
 def _why_unserved(found: Sequence[Object]) -> Iterator[str]:
@@ -119,13 +152,15 @@ def _unneeded_ports(live: Object, coming: Object, around: Surroundings) -> list[
     return [port for port in dropped if port["port"] not in routed]
 
 
-def _services_of(change: Change, around: Surroundings) -> list[Ref]:
-    return [Ref.of(live) for live, coming in around.services(change.ref.namespace) if _leads_to(live, coming, change)]
-
-
-def _leads_to(live: Object, coming: Object, change: Change) -> bool:
-    now, later = selector_of(live), selector_of(coming)
-    return selects(now, _pod_labels(change.live)) and selects(later, _pod_labels(change.manifest))
+def _services_of(change: Change, around: Surroundings) -> list[tuple[Object, Object]]:
+    """Those that lead to both versions, each as it is and as it will be. A new workload keeps its own new Service."""
+    namespace, old, new = (
+        change.ref.namespace,
+        _pod_labels(change.live or change.manifest),
+        _pod_labels(change.manifest),
+    )
+    found = [*around.services(namespace), *((m, m) for m in around.new_services(namespace) if change.live)]
+    return [pair for pair in found if selects(selector_of(pair[0]), old) and selects(selector_of(pair[1]), new)]
 
 
 def _pod_labels(workload: Object | None) -> dict[str, str]:

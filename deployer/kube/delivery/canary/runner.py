@@ -10,8 +10,9 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.delivery.bundles import WITHHELD, Bundle
 from deployer.kube.delivery.canary import removal
 from deployer.kube.delivery.canary.copies import DEPLOYMENT, LABEL, STATEFUL_SET, copy_ref, is_canary
-from deployer.kube.delivery.canary.edits import TEMPLATE, Edits, Values
-from deployer.kube.delivery.canary.stage import Stage
+from deployer.kube.delivery.canary.edits import PORTS, SELECTOR, TEMPLATE, Edits, Values
+from deployer.kube.delivery.canary.stage import Plan, Stage
+from deployer.kube.delivery.canary.surroundings import BUDGETS
 from deployer.kube.delivery.canary.traffic import Traffic
 from deployer.kube.health import builtin
 from deployer.kube.health.monitor import Monitor
@@ -24,6 +25,7 @@ RIGHTS = {"Role": "rules", "ClusterRole": "rules", "RoleBinding": "subjects", "C
 
 _COPIES = "canaries"  # in the memo: the objects that exist only for a canary
 _DRAIN = "canary-drain"  # in the memo, for a rollback with no plan
+_RELABELLED = "canaries-relabelled"  # in the memo: they may have the stable pods' labels
 _STRATEGY, _EXPRESSIONS = "spec.updateStrategy", "spec.selector.matchExpressions"
 _NO_CANARY = {"key": LABEL, "operator": "DoesNotExist"}
 
@@ -47,9 +49,11 @@ class Runner:
         if self._settings and self._settings.drain != Canary().drain:
             self._journal.remember(_DRAIN, self._settings.drain)
         later = [id for id in stage.plan.budgets if not self._exclude_from(Ref.parse(id))]
-        apply(stage.objects)
+        edited = self._edits.refs  # such as a new route, which has an earlier stage's weights
+        apply({ref: manifest for ref, manifest in stage.objects.items() if ref not in edited})
         for id in later:
             self._exclude_from(Ref.parse(id))
+        self._traffic.widen(stage.plan)
         if stage.templates:
             self._await(self._cluster.fetch(filter(is_one_off, stage.objects.values())).values())
         for ref, manifest in stage.templates.items():
@@ -62,11 +66,24 @@ class Runner:
         """From the last stage to where the new version can be applied as any other.
 
         After a switch the stable pods are replaced here, since that apply may point the Services back at them.
+        If it may leave them with no pod once more, the canaries take the stable pods' labels, and serve on.
         """
         for ref in stage.templates:
             self._edits.undo(ref, only=_STRATEGY)
-        if not (stage.plan.switches and stage.plan.services):
-            return
+        if stage.plan.switches and stage.plan.services and _RELABELLED not in self._journal.memo:
+            self._replace_stable_pods(stage)
+        if stage.plan.own_labels:
+            self._journal.remember(_RELABELLED, True)
+            self._traffic.merge(stage.plan, partial(self._relabel, stage.plan))
+        if stage.plan.widened:
+            self._traffic.give_back()
+
+    def _relabel(self, plan: Plan) -> None:
+        for id, labels in plan.own_labels.items():
+            for pod in removal.pods_of(copy_ref(Ref.parse(id)), self._cluster):
+                self._cluster.patch(pod, {"metadata": {"labels": labels}})
+
+    def _replace_stable_pods(self, stage: Stage) -> None:
         stable = {Ref.parse(id): labels for id, labels in stage.plan.pod_labels.items()}
         templates = {ref: self._full_sized(ref) for ref in stable}
         self._await(stage.deployments)
@@ -82,6 +99,8 @@ class Runner:
             if ref.group == "apps" or ref.kind in RIGHTS:
                 self._edits.undo(ref, keep=[TEMPLATE, *RIGHTS.values()])
                 self._edits.forget([ref])
+            elif ref.kind == BUDGETS.kind:  # the apply may have set its selector anew
+                self._exclude_from(ref)
         if self._traffic.is_diverted:
             try:
                 self._await(manifest for manifest in manifests if Ref.of(manifest).type == DEPLOYMENT)
@@ -89,7 +108,8 @@ class Runner:
                 if promoted:
                     raise
                 return  # the rollback's own verdict follows
-            self._traffic.give_back(keep_ports=promoted)
+            applied = [PORTS, SELECTOR] if _RELABELLED in self._journal.memo else [PORTS]
+            self._traffic.give_back(applied if promoted else ())
 
     def restore_workloads(self) -> None:
         """Give those that were edited their earlier pods again."""
@@ -104,14 +124,20 @@ class Runner:
         """Undo all but the copies. Requests go back only to workloads that have pods to answer them."""
         self.restore_workloads()
         self._traffic.give_back()
+        if _RELABELLED in self._journal.memo:  # no later stage could keep requests from them
+            self._remove_copies(lambda ref: ref.type == DEPLOYMENT)
+            self._journal.remember(_RELABELLED, None)
+
+    def _remove_copies(self, chosen: Callable[[Ref], bool]) -> None:
+        found = map(self._cluster.find, filter(chosen, map(Ref.parse, self._journal.memo.get(_COPIES, ()))))
+        if made := [item for item in found if item and is_canary(item)]:
+            self._context.say("removing the canaries")
+            removal.remove(made, self._cluster, self._drain)
 
     def remove(self) -> None:
         """Leave nothing of the canaries."""
         self.retreat()
-        found = [self._cluster.find(Ref.parse(id)) for id in self._journal.memo.get(_COPIES, ())]
-        if made := [item for item in found if item and is_canary(item)]:
-            self._context.say("removing the canaries")
-            removal.remove(made, self._cluster, self._drain)
+        self._remove_copies(lambda ref: True)
         for ref in self._edits.refs:
             self._edits.undo(ref)
         self._edits.forget(self._edits.refs)

@@ -20,10 +20,15 @@ class Plan(BaseModel):
     traffic: int | None = None  # the percentage of requests; None where the number of pods decides
     switches: bool = False  # at the promotion the canaries take every request, until the stable pods are replaced
     services: list[str] = []  # those that have a copy for the canaries
-    routes: dict[str, list[str]] = {}  # each with what its gateways say in its favour before any change
+    routes: dict[
+        str, list[str]
+    ] = {}  # each with what its gateways say in its favour beforehand; a new one with nothing
     budgets: list[str] = []  # those that would count the canaries
     partitions: dict[str, int] = {}  # of StatefulSets
     pod_labels: dict[str, dict[str, str]] = {}  # of the Deployments that can roll while the canaries serve alone
+    widened: dict[str, list[str]] = {}  # the labels that Services do without, so as to select the canaries too
+    own_labels: dict[str, dict[str, str]] = {}  # what canaries get back, to serve through a rollout that leaves no pod
+    selectors: dict[str, dict[str, str]] = {}  # by which switched Services then find both them and the stable pods
 
 
 @dataclass(frozen=True)

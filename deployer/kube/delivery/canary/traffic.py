@@ -9,8 +9,8 @@ from deployer.errors import Failed
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import PODS, Cluster, Resource
 from deployer.kube.delivery.canary import weights
-from deployer.kube.delivery.canary.copies import SERVICE, copy_ref
-from deployer.kube.delivery.canary.edits import RULES, Edits, Values
+from deployer.kube.delivery.canary.copies import SERVICE, bridge, copy_ref
+from deployer.kube.delivery.canary.edits import PORTS, RULES, SELECTOR, Edits, Values
 from deployer.kube.delivery.canary.stage import Plan
 from deployer.kube.health import pods, routes
 from deployer.kube.health.monitor import Monitor
@@ -18,7 +18,6 @@ from deployer.kube.health.services import selector_of
 from deployer.kube.objects.model import Object, Ref, dig, entries, is_terminating, selector_text, uid_of
 
 SLICES = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
-PORTS = "spec.ports"
 _PATIENCE_SECONDS = 60.0
 _GATEWAY_SECONDS = 1.0  # a gateway reports on a route just before it obeys it
 
@@ -45,6 +44,9 @@ class Traffic:
             return {RULES: weights.split(entries(route, "spec", "rules"), Ref.of(route).namespace, services, percent)}
 
         for id, approvals in plan.routes.items():
+            if not approvals:  # it is new
+                self._context.wait(partial(self._acceptance, Ref.parse(id), ()), poll=0.5)
+                approvals = weights.approvals(self._cluster.find(Ref.parse(id)) or {}, current=True)
             self._edits.make(Ref.parse(id), rules, {"services": plan.services, "percent": percent})
             self._context.wait(partial(self._acceptance, Ref.parse(id), approvals), poll=0.5)
         self._context.clock.sleep(_GATEWAY_SECONDS)
@@ -60,14 +62,31 @@ class Traffic:
         self._restore_routes()
         self._context.clock.sleep(self._drain)
 
-    def give_back(self, *, keep_ports: bool = False) -> None:
-        """To the stable pods. When this returns, no new request reaches a canary."""
+    def widen(self, plan: Plan) -> None:
+        """The Services do without the labels in which the canaries differ."""
+        for id, keys in plan.widened.items():
+            self._edits.make(Ref.parse(id), partial(_doing_without, keys))
+
+    def merge(self, plan: Plan, relabel: Callable[[], None]) -> None:
+        """After a switch, end with selectors that find the stable pods too. The canaries are selected throughout."""
+        services = {Ref.parse(id): selector for id, selector in plan.selectors.items()}
+        self._select({ref: bridge(ref) for ref in services})
+        relabel()
+        self._select(services)
+
+    def _select(self, selectors: Mapping[Ref, Mapping[str, str]]) -> None:
+        for ref, selector in selectors.items():
+            self._edits.make(ref, partial(_selecting, selector))
+        self._await(lambda: self._lagging(list(selectors)))
+
+    def give_back(self, keep: Collection[str] = ()) -> None:
+        """To the stable pods. The Services' fields in `keep` stay as they are."""
         if not self.is_diverted:
             return
         self._context.say("taking the requests off the canaries")
         services = [ref for ref in self._edits.refs if ref.type == SERVICE]
         for ref in services:
-            self._edits.undo(ref, keep=[PORTS] if keep_ports else ())
+            self._edits.undo(ref, keep=keep)
         self._await(lambda: self._lagging(services))
         self._restore_routes()
         self._context.clock.sleep(self._drain)
@@ -89,7 +108,12 @@ class Traffic:
         route = self._cluster.find(ref)
         if route is None:
             return Observation(State.FAILED, f"{ref} has been deleted", "no-route")
-        if not (lacking := sorted(set(approvals) - set(weights.approvals(route, current=True)))):
+        given = weights.approvals(route, current=True)
+        lacking = sorted(set(approvals) - set(given))
+        if not (lacking or weights.is_served(given)):
+            said = routes.objection(route, "Accepted") or "no gateway has accepted it"
+            return Observation(State.BLOCKED, f"{ref}: {said}", "not-admitted", advice="See the route's parentRefs")
+        if not lacking:
             return Observation(State.HEALTHY, f"the gateways have accepted {ref}")
         gateway, _, kind = lacking[0].rpartition(" ")
         said = routes.objection(route, kind) or f"the gateway {gateway} has not accepted the canaries' share"
@@ -144,10 +168,18 @@ def await_briefly(cluster: Cluster, pending: Callable[[], str | None]) -> None:
             cluster.context.wait(look, poll=0.5)
 
 
+def _selecting(selector: Mapping[str, str], service: Object) -> Values:
+    return {SELECTOR: dict(selector)}
+
+
+def _doing_without(keys: Collection[str], service: Object) -> Values:
+    return {SELECTOR: {key: value for key, value in selector_of(service).items() if key not in keys}}
+
+
 def _leading_like(copy: Object, service: Object) -> Values:
     targets = {(port["port"], port.get("protocol")): port["targetPort"] for port in entries(copy, "spec", "ports")}
     ports = [
         {**port, "targetPort": targets.get((port["port"], port.get("protocol")), port["targetPort"])}
         for port in entries(service, "spec", "ports")
     ]
-    return {"spec.selector": selector_of(copy), PORTS: ports or None}
+    return {SELECTOR: selector_of(copy), PORTS: ports or None}

@@ -42,6 +42,10 @@ def approvals(route: Object, *, current: bool) -> list[str]:
     )
 
 
+def is_served(approvals: Collection[str]) -> bool:
+    return any(approval.endswith(" Accepted") for approval in approvals)
+
+
 def _split(rule: Object, namespace: str, services: Collection[Ref], percent: int) -> Object:
     backends = entries(rule, "backendRefs")
     shared = [backend for backend in backends if _weight(backend) and _service(backend, namespace) in services]
