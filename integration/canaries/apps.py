@@ -58,5 +58,7 @@ class Deploys:
 
 def _is_marked(item):
     metadata = item["metadata"]
+    jobs = [owner["name"] for owner in metadata.get("ownerReferences", ()) if owner["kind"] == "Job"]
+    name = jobs[0] if jobs else metadata["name"]  # a Job's finished pods may have begun as its copy's
     managers = [entry["manager"] for entry in metadata.get("managedFields", ())]
-    return any("canar" in word for word in (metadata["name"], *metadata.get("annotations", ()), *managers))
+    return any("canar" in word for word in (name, *metadata.get("annotations", ()), *managers))
