@@ -1,19 +1,24 @@
 """What every target on a Kubernetes cluster does alike: connect, explain, reach a pod, and replace one."""
 
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from deployer.contracts.protocols import Recreates, Target
-from deployer.contracts.values import Fence, Instance, Observation, State, Version
+from deployer.contracts.values import Fence, Finding, Instance, Observation, State, Version
 from deployer.errors import Evidence, Failed, Refused, Transient
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import NODES, PODS, Cluster
+from deployer.kube.delivery.canary.copies import copy_ref
+from deployer.kube.delivery.canary.stage import Stage
+from deployer.kube.health.builtin import replicas
 from deployer.kube.health.diagnosis import diagnose
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.health.pods import has_ended
 from deployer.kube.health.proof import Proof, key_of
+from deployer.kube.kinds.base import Change
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.model import (
     Object,
@@ -25,6 +30,7 @@ from deployer.kube.objects.model import (
     explain,
     is_terminating,
     name_of,
+    pod_template,
     uid_of,
 )
 from deployer.kube.settings import ClusterSettings
@@ -48,6 +54,27 @@ class ClusterTarget(Target[C], Recreates):
     def _reaches_pods_directly(self) -> bool:
         reach = self.settings.reach
         return reach == "direct" or (reach == "auto" and not self.cluster.connection.context)
+
+    @abstractmethod
+    def planned(self) -> tuple[Sequence[Change], Sequence[Stage]] | None:
+        """By the last preflight: a change for each object and due hook, and the canaries' stages. None once applied."""
+
+    def predict(self, others: Iterable[Target[Any]]) -> Sequence[Finding]:
+        changes, stages = self.planned() or ((), ())
+        if not any(change.action != "none" and pod_template(change.manifest) for change in changes):
+            return ()
+        from deployer.kube.prediction.predictor import Outlook, predict
+
+        theirs: list[Change] = []
+        unknown = False
+        for other in others:
+            if not isinstance(other, ClusterTarget) or (planned := other.planned()) is None:
+                unknown = True
+            else:
+                theirs += planned[0]  # whatever its server is called, it may be this cluster
+        copies = {ref: manifest for stage in stages for ref, manifest in stage.objects.items()}
+        canaries = {c.ref: replicas(copies[copy_ref(c.ref)]) for c in changes if copy_ref(c.ref) in copies}
+        return predict(Outlook(changes, canaries, theirs, unknown, self.settings.health), self.cluster)
 
     def prove(self, version: Version, observation: Observation) -> Sequence[str]:
         canaries = observation.state is State.CANARIES_READY

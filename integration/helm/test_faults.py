@@ -42,7 +42,7 @@ def test_pods_that_cannot_start(helm, kube, faults):
     helm.by_hand(deployment(1))
     helm.await_serving("1")
     for broken, words in faults:
-        step = helm.deploy(broken, wait=HASTY).expect(1, "rolled-back").step
+        step = helm.deploy(broken, wait=HASTY, step={"allow": ["would-fail"]}).expect(1, "rolled-back").step
         assert words in step["cause"] + "".join(found["text"] for found in step["evidence"])
         assert kube.serving() == ["1"]
 

@@ -22,8 +22,12 @@ def test_it_ends_with_the_schedulers_reason_and_leaves_the_old_release_and_no_pi
     eventually(lambda: [pod for pod in kube.pods("worker") if pod["status"].get("conditions")])
     before = {pod["metadata"]["uid"] for app in ("web", "worker") for pod in kube.pods(app)}
 
+    refusal = helm.deploy(*upgrade).expect(3, "refused").result["cause"]
+    assert "Job/shared-secrets-" in refusal and "Insufficient memory" in refusal and "worker" not in refusal
+
     for _ in range(3):
-        step = helm.deploy(*upgrade, wait={"blocked_for": "2s"}).expect(1, "rolled-back").step
+        run = helm.deploy(*upgrade, wait={"blocked_for": "2s"}, args=["--allow", "would-fail"])
+        step = run.expect(1, "rolled-back").step
 
         assert step["reason"] == "no-room" and step["not_undone"] == []
         assert "Job/shared-secrets-" in step["cause"] and "Insufficient memory" in step["cause"]

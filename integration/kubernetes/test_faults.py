@@ -6,7 +6,8 @@ from integration.kubernetes.node import EMPTY_REGISTRY, IMAGE
 from integration.kubernetes.samples import CRASH, CRASH_LOG, SERVE, config_map, deployment, job, manifest, workload
 from testkit.waiting import eventually
 
-SOON = {"wait": {"stable_for": "0s", "blocked_for": "4s"}}
+UNPREDICTED = {"allow": ["would-fail"]}
+SOON = {"wait": {"stable_for": "0s", "blocked_for": "4s"}, **UNPREDICTED}
 NEEDS_SECRET = [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "api-key", "key": "key"}}}]
 NEEDS_VOLUME = {
     "pod": {"volumes": [{"name": "config", "configMap": {"name": "settings"}}]},
@@ -91,9 +92,8 @@ def test_one_crash_a_slow_start_and_late_config_are_borne(kube, project):
         "pod": {"volumes": [{"name": "scratch", "emptyDir": {}}]},
         "volumeMounts": [{"name": "scratch", "mountPath": "/scratch"}],
     }
-    kube.plan(
-        deployment(1, once, **scratch), deployment(name="api", **NEEDS_VOLUME), step={"wait": {"stable_for": "1s"}}
-    )
+    step = {"wait": {"stable_for": "1s"}, **UNPREDICTED}
+    kube.plan(deployment(1, once, **scratch), deployment(name="api", **NEEDS_VOLUME), step=step)
     running = project.start("run", "plan.yaml").await_output("FailedMount")
     kube.apply(config_map())
     running.finish().expect(0, "deployed")

@@ -78,8 +78,11 @@ class Api:
         body: Any = None,
         query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
+        *,
+        quiet: bool = False,
     ) -> Object:
-        answer = self.open(method, path, body, query, headers)
+        """`quiet` drops the server's warnings, for a request about something that the user did not write."""
+        answer = self.open(method, path, body, query, headers, quiet=quiet)
         try:
             parsed: Object = json.loads(answer.data)
         except ValueError:
@@ -94,6 +97,8 @@ class Api:
         query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         stream_for: float | None = None,
+        *,
+        quiet: bool = False,
     ) -> urllib3.BaseHTTPResponse:
         """With `stream_for` the body is left to be read, and may be silent for that long."""
         given = _query_text(tuple((query or {}).items()))
@@ -106,7 +111,8 @@ class Api:
                 answer = send(self.credentials.current(rejected=identity))
             if answer.status >= 300:
                 raise self._error(answer)
-        self._read_headers(answer)
+        if not quiet:
+            self._read_headers(answer)
         return answer
 
     def relay(self, path: str, seconds: float) -> tuple[int, str] | None:

@@ -1,8 +1,8 @@
-"""What the pods of a workload would need, for one that has no pod to show it. Nothing here does I/O."""
+"""What the pods of a workload would need. Nothing here does I/O."""
 
 from typing import NamedTuple
 
-from deployer.kube.objects.model import Object, Ref, containers_of, dig, entries, name_of, pod_template
+from deployer.kube.objects.model import Object, Ref, containers_of, dig, entries, pod_template
 from deployer.kube.objects.references import pod_mentions
 
 
@@ -24,23 +24,24 @@ def of(workload: Object) -> list[Requirement]:
     """Without optional references, pull secrets and volumes that nothing mounts: a pod starts without those."""
     namespace, spec = Ref.of(workload).namespace, pod_template(workload)["spec"]
     mounts = [m for c in containers_of(spec) for key in ("volumeMounts", "volumeDevices") for m in entries(c, key)]
-    mounted = {mount.get("name") for mount in mounts}
-    mounted -= {name_of(claim) for claim in entries(workload, "spec", "volumeClaimTemplates")}
-    used = {**spec, "imagePullSecrets": [], "volumes": [v for v in entries(spec, "volumes") if v["name"] in mounted]}
+    mounted = {str(mount.get("name")) for mount in mounts}
+    mounted -= {str(dig(claim, "metadata", "name")) for claim in entries(workload, "spec", "volumeClaimTemplates")}
+    volumes = [volume for volume in entries(spec, "volumes") if str(volume.get("name")) in mounted]
+    used = {**spec, "imagePullSecrets": [], "volumes": volumes}
     found = [
         Requirement(Ref("", kind, namespace, holder[key]), _keys(holder))
         for kind, holder, key in pod_mentions(used)
         if holder[key] and not holder.get("optional")
     ]
     if name := spec.get("priorityClassName"):
-        found.append(Requirement(Ref("scheduling.k8s.io", "PriorityClass", "", name)))
+        found.append(Requirement(Ref("scheduling.k8s.io", "PriorityClass", "", str(name))))
     if name := spec.get("runtimeClassName"):
-        found.append(Requirement(Ref("node.k8s.io", "RuntimeClass", "", name)))
+        found.append(Requirement(Ref("node.k8s.io", "RuntimeClass", "", str(name))))
     return list(dict.fromkeys(found))
 
 
 def _keys(holder: Object) -> tuple[str, ...]:
-    return tuple(item["key"] for item in (holder, *entries(holder, "items")) if "key" in item)
+    return tuple(str(item["key"]) for item in (holder, *entries(holder, "items")) if "key" in item)
 
 
 def missing(workload: Ref, needed: Requirement, found: Object | None) -> str | None:

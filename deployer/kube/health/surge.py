@@ -3,36 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
 
 from deployer.kube.health.builtin import replicas, rolling_limits
-from deployer.kube.objects.model import Object, dig, entries, name_of, pod_template
+from deployer.kube.objects.model import Object, dig, name_of, pod_template
+from deployer.kube.objects.resources import charge, quantity
 
 
 @dataclass(frozen=True)
 class Shortage:
     text: str
     hopeless: bool  # its own pods fill the quota, so no other workload's leaving can help
-
-
-def _amount(text: Any) -> Decimal:
-    if str(text).isdecimal():
-        return Decimal(text)
-    from kubernetes.utils.quantity import parse_quantity
-
-    return Decimal(parse_quantity(text))  # type: ignore[no-untyped-call]
-
-
-def _cost(workload: Object, resource: str) -> Decimal:
-    """What one pod counts against that line of a quota, at the least."""
-    if resource in ("pods", "count/pods"):
-        return Decimal(1)
-    name, total = resource.removeprefix("requests.").removeprefix("limits."), Decimal(0)
-    for container in entries(pod_template(workload), "spec", "containers"):
-        limit = dig(container, "resources", "limits", name, default=0)
-        request = dig(container, "resources", "requests", name, default=limit)
-        total += _amount(limit if resource.startswith("limits.") else request)
-    return total
 
 
 def shortage(live: Object, wanted: Object, count: int, quotas: Sequence[Object]) -> Shortage | None:
@@ -45,14 +25,14 @@ def shortage(live: Object, wanted: Object, count: int, quotas: Sequence[Object])
         if dig(quota, "spec", "scopes") or dig(quota, "spec", "scopeSelector"):
             continue  # it may not count these pods; the wait will tell
         for resource, limit in dig(quota, "spec", "hard", default={}).items():
-            old, new = _cost(live, resource), _cost(wanted, resource)
+            old, new = (charge(dig(pod_template(item), "spec"), resource) for item in (live, wanted))
             if not new:
                 continue
             used = dig(quota, "status", "used", resource, default=0)
-            others = max(_amount(used) - old * replicas(live), Decimal(0))
-            if (own := old * count + new) + others > _amount(limit):
+            others = max(quantity(used) - old * replicas(live), Decimal(0))
+            if (own := old * count + new) + others > quantity(limit):
                 text = f"the quota {name_of(quota)} limits {resource} to {limit}, with {used} in use"
-                found.append(Shortage(text, hopeless=own > _amount(limit)))
+                found.append(Shortage(text, hopeless=own > quantity(limit)))
     return max(found, key=lambda short: short.hopeless, default=None)
 
 

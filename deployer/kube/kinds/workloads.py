@@ -40,10 +40,10 @@ class Deployment(Workload):
         if not (live and wanted and change.replaces_pods) or self._rolls_first(change, applier):
             return findings
         count = builtin.replicas(wanted)
-        if short := surge.shortage(live, wanted, count, _quotas(change, applier)):
+        if (short := surge.shortage(live, wanted, count, _quotas(change, applier))) and short.hopeless:
             deadlock = builtin.surge_deadlock(count, builtin.rolling_limits(wanted, count)[0])
             message = f"{change.ref} cannot roll: {short.text}. {deadlock}"
-            findings.append(Finding("no-room-to-surge", message, warning=not short.hopeless))
+            findings.append(Finding("no-room-to-surge", message))
         return findings
 
     def apply(self, change: Change, applier: ApplyContext) -> None:

@@ -77,6 +77,12 @@ def entries(value: Any, *path: str) -> list[Object]:
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
 
 
+def mapping(value: Any, *path: str) -> Object:
+    """The mapping at a path; empty if the user gave it another shape."""
+    found = dig(value, *path)
+    return found if isinstance(found, dict) else {}
+
+
 def replaced(item: Object, path: tuple[str, ...], value: Any) -> Object:
     """A copy with another value at the path. None removes the key."""
     key, inner = path[0], item.get(path[0])

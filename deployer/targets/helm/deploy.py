@@ -7,7 +7,9 @@ from deployer import parallel
 from deployer.contracts.values import Diff, Finding, Version
 from deployer.errors import Refused
 from deployer.kube.delivery.canary.planning import Staging
+from deployer.kube.delivery.canary.stage import Stage
 from deployer.kube.health.monitor import Monitor
+from deployer.kube.kinds.base import Action, Change
 from deployer.targets.helm import adoption, crds, diff_lines
 from deployer.targets.helm.binary import Helm
 from deployer.targets.helm.canaries import HelmCanaries
@@ -37,6 +39,7 @@ class Deploy:
         self.definitions: Sequence[str] = ()  # those that were installed or widened
         self._preview: Preview | None = None  # by the last preflight
         self._staging = Staging()  # for that preview
+        self._runs_hooks = False  # by the last diff
         self._canaries = canaries
         self._chart = chart
         self._settings = settings
@@ -70,13 +73,22 @@ class Deploy:
     def diff(self) -> Diff:
         preview, live = self.preview, self._release.live()
         headline = diff_lines.headline(self._release.name, live, preview.model)
-        if not self._is_in_place(preview):
+        self._runs_hooks = not self._is_in_place(preview)
+        if self._runs_hooks:
             return Diff(True, [headline, *preview.lines, *preview.hook_lines, *self._staging.lines])
         if preview.crds:
             return Diff(True, [headline, *preview.lines])
         if live and self._has_this_input(live):
             return Diff(False)
         return Diff(True, [f"~ release {self._release.name} (taken over as it is)"])
+
+    def planned(self) -> tuple[Sequence[Change], Sequence[Stage]] | None:
+        if (preview := self._preview) is None:
+            return None
+        events = [f"{when}-{preview.model.operation}" for when in ("pre", "post") if self._runs_hooks]
+        hooks = self._release.hook_objects(preview.model, *events).values()
+        made = [Change(manifest, None, Action.CREATE) for manifest in hooks]
+        return [*preview.crds, *preview.changes, *made], self._staging.stages
 
     def apply(self) -> Version:
         preview = self._look_again() if self._operator.clear_the_way() or self._preview is None else self._preview

@@ -26,8 +26,10 @@ from deployer.kube.client.store import ClusterStore
 from deployer.kube.delivery import additions, preflight
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.bundles import Bundles, LocalBundles
+from deployer.kube.delivery.canary.stage import Stage
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import definitions
+from deployer.kube.kinds.base import Change
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.model import Object, Ref, pod_template
 from deployer.kube.pruning.removal import delete_all
@@ -135,6 +137,9 @@ class HelmTarget(ClusterTarget[HelmSettings], Canaries, Prunes, Destroys):
     def diff(self) -> Diff:
         with self._release.one_look():
             return self._deploy.diff()
+
+    def planned(self) -> tuple[Sequence[Change], Sequence[Stage]] | None:
+        return self._deploy.planned() if self._chart else None
 
     def apply(self) -> Version:
         self._operator.require_unchanged_since(self._newest_seen)

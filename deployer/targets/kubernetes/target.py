@@ -13,8 +13,10 @@ from deployer.errors import Invalid, Refused
 from deployer.kube.client.store import ClusterStore, state_name
 from deployer.kube.delivery import additions, preflight
 from deployer.kube.delivery.bundles import Bundle, Bundles, LocalBundles, bundle_of
+from deployer.kube.delivery.canary.stage import Stage
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
+from deployer.kube.kinds.base import Change
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.manifests import Manifests, with_generated_name
 from deployer.kube.objects.model import Object, Ref
@@ -123,6 +125,9 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
             self.preflight()
         assert self._deploy
         return self._deploy.diff()
+
+    def planned(self) -> tuple[Sequence[Change], Sequence[Stage]] | None:
+        return (deploy.changes, deploy.staging.stages) if (deploy := self._deploy) else None
 
     def apply(self) -> Version:
         if self._deploy is None:  # again, after a recreate
