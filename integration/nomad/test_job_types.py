@@ -56,7 +56,8 @@ def test_a_running_batch_job_is_never_killed_or_repeated(project, nomad, job_id)
 @pytest.mark.parametrize("version", VERSIONS)
 def test_system_jobs(project, use_nomad, job_id, version):
     nomad = use_nomad(version)
-    run = deploy(project, jobspec(job_id, kind="system", group=NO_NODE), wait=QUICK).expect(1, "failed")
+    nowhere = jobspec(job_id, kind="system", group=NO_NODE)
+    run = deploy(project, nowhere, wait=QUICK, allow=["would-fail"]).expect(1, "failed")
     assert run.step["reason"] == "no-node"
     healthy_soon = {"update": {"min_healthy_time": "1s"}}
     deploy(project, jobspec(job_id, kind="system", **healthy_soon), wait=QUICK).expect(0, "deployed")

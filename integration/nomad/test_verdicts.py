@@ -80,7 +80,8 @@ GOOD = {
 def test_a_bad_version_is_explained_and_a_hand_deployed_one_restored(project, nomad, job_id, case):
     changes, reason, evidence = BAD[case]
     nomad.deploy_by_hand(job_id, jobspec(job_id))
-    run = deploy(project, jobspec(job_id, version="2", **changes), wait={"blocked_for": "3s"}).expect(1, "rolled-back")
+    step = {"wait": {"blocked_for": "3s"}, "allow": ["would-fail"]}
+    run = deploy(project, jobspec(job_id, version="2", **changes), **step).expect(1, "rolled-back")
     assert (run.step["reason"], run.step["verified"]) == (reason, True)
     assert evidence in run.step["cause"] + str(run.step["evidence"])
     assert nomad.serving(job_id) == ["1", "1"]

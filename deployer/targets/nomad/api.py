@@ -72,6 +72,7 @@ class Api:
         self.job = nomad.api.Job(**shared)
         self.jobs = nomad.api.Jobs(**shared)
         self.node = nomad.api.Node(**shared)
+        self.nodes = nomad.api.Nodes(**shared)
         self.variable = nomad.api.Variable(**shared)
         self.variables = nomad.api.Variables(**shared)
 

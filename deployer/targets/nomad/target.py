@@ -1,7 +1,7 @@
 """The `nomad` target."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -32,6 +32,7 @@ from deployer.targets.nomad.connection import address_of
 from deployer.targets.nomad.diff import plan_lines
 from deployer.targets.nomad.evidence import evidence_of, most_telling
 from deployer.targets.nomad.parts import Parts
+from deployer.targets.nomad.prediction.predictor import predict
 from deployer.targets.nomad.rollback import find, last_that_served, require_ours, version_gone
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
 from deployer.targets.nomad.store import list_records
@@ -130,6 +131,10 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         lines = plan_lines(submission.plan, fields.values_in(submission.live), fields.today)
         lines = lines or self._parts.submitter.unseen_changes()
         return Diff(bool(lines), lines)
+
+    def predict(self, others: Iterable[Target[Any]]) -> Sequence[Finding]:
+        jobs = (other._parts.resolution.job if isinstance(other, NomadTarget) else None for other in others)
+        return predict(self._parts.jobs, self._parts.submitter.planned, jobs)
 
     def apply(self) -> Version:
         if self._applied is None:
