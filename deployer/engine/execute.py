@@ -18,6 +18,7 @@ from deployer.report.events import Reporter
 from deployer.report.reminder import Reminder
 from deployer.report.result import EXIT_CODES, Outcome, Result
 from deployer.state.transitions import UNDER_WAY
+from deployer.unset import unset_names
 
 Command = Callable[[Session], Ending]
 
@@ -77,7 +78,8 @@ def _close(step: Step, work_stopped: bool) -> None:
 
 
 def _result(session: Session, ended: Ending | BaseException) -> Result:
-    result = Result(session.command, Outcome.OK, 0, session.plan.name if session.plan else None, commit=session.commit)
+    name = session.plan.name if session.plan and not unset_names(session.plan.name) else None
+    result = Result(session.command, Outcome.OK, 0, name, commit=session.commit)
     result.steps = session.results()
     ending = ended if isinstance(ended, Ending) else _explain(session, ended, result)
     result.outcome = ending.outcome

@@ -55,7 +55,8 @@ def step_lines(step: dict[str, Any], result: Event, with_diff: bool) -> Iterator
     preview = result["command"] == "diff" or result["outcome"] == "would-change"  # it has not tried to verify
     yield f"{step['name']}: {step['outcome']}" + (f" ({step['reason']})" if step["reason"] else "")
     proof = " (verified)" if step["verified"] else "" if preview else " (not verified)"
-    live = [f"  live: {step['live']}{proof}"] if step["live"] else []
+    label = "waiting" if step["outcome"] == "awaiting-promotion" and not live_first else "live"
+    live = [f"  {label}: {step['live']}{proof}"] if step["live"] else []
     if live_first:
         yield from live
     if step["cause"]:

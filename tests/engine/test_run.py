@@ -228,3 +228,14 @@ def test_a_crash_loop_slower_than_stable_for_fails_once_one_crash_was_seen(drive
 def test_only_a_command_that_verifies_says_whether_it_did(driver, command, tag, line):
     driver.run("v1")
     assert f"  live: web v1{line}" in summarise(driver.do(command, tag).as_fields()).splitlines()
+
+
+def test_a_version_that_waits_for_promotion_is_not_called_live(driver):
+    driver.plan(step(canary=True, promote="manual"))
+    driver.run("v1")
+    assert "  waiting: web v2 (verified)" in summarise(driver.run("v2").as_fields()).splitlines()
+
+
+def test_a_name_that_lacks_its_variable_is_left_out_of_the_result(driver):
+    driver.plan(step(), name="shop-{{ tag }}")
+    assert driver.do("status").plan is None
