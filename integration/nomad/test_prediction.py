@@ -69,6 +69,15 @@ def test_a_cluster_that_adds_nodes_is_no_alarm(project, nomad, job_id):
     previews(project, quick(job_id, **HUGE), quick(job_id, top=NO_NODE))
 
 
+def test_a_run_waits_for_the_node_that_an_autoscaler_adds(project, nomad, job_id):
+    nomad.register(quick("nomad-autoscaler"))
+    project.write("job.hcl", quick(job_id, top=f'constraint {{\n attribute = "${{meta.for}}"\n value = "{job_id}"\n}}'))
+    project.plan({"nomad": {"job": "job.hcl"}})
+    running = project.start("run", "plan.yaml").await_output("waiting for the autoscaler")
+    nomad.call("POST", "client/metadata", {"Meta": {"for": job_id}})
+    running.finish().expect(0, "deployed")
+
+
 def test_room_that_is_taken_is_waited_for(project, nomad, job_id):
     nomad.deploy_by_hand("hog", quick("hog", memory=40_000))
     result = deploy(project, quick(job_id, memory=40_000), wait=AT_ONCE).expect(3, "refused").result

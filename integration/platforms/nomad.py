@@ -83,7 +83,7 @@ class Nomad(Platform):
         self.project.env |= {"NOMAD_ADDR": url, "NOMAD_CACERT": str(ca_file)}
 
     def is_write(self, method, path):
-        return method != "GET" and not path.partition("?")[0].endswith(("/parse", "/plan"))
+        return method != "GET" and not path.partition("?")[0].endswith(("/parse", "/plan", "/evaluate"))
 
     def _jobspec(self, release):
         # However slowly a broken task gets to its end, Nomad must not call it healthy meanwhile.

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from deployer.targets.nomad.prediction import fit, predictor, templates
+from deployer.targets.nomad import autoscaling
+from deployer.targets.nomad.prediction import fit, templates
 from deployer.targets.nomad.prediction.fit import Lack
 
 
@@ -150,4 +151,4 @@ def test_an_autoscaler_or_a_cloud_may_add_nodes(attribute, status, may):
     listed = SimpleNamespace(get_jobs=lambda: [{"ID": "autoscaler", "Status": status}])
     api = SimpleNamespace(region=None, read_briefly=lambda call: call(), within=lambda *_: SimpleNamespace(jobs=listed))
     api.node = SimpleNamespace(get_node=lambda _: {"Attributes": {attribute: "x"}})
-    assert predictor._may_add_nodes(api, [node()]) == may
+    assert autoscaling.may_add_nodes(api, [node()]) == may

@@ -103,9 +103,16 @@ class Api:
 
     def read_briefly(self, call: Callable[[], T]) -> T:
         """With the fewest retries, for what a run can do without."""
+        return self._impatient().read(lambda: self.once(call))
+
+    def write_briefly(self, call: Callable[[], T]) -> T:
+        """The same, for a change that may be sent twice."""
+        return self._impatient().write(lambda: self.once(call))
+
+    def _impatient(self) -> Retry:
         retry = copy.copy(self.retry)
         retry.patience = 0
-        return retry.read(lambda: self.once(call))
+        return retry
 
     def write(self, call: Callable[[], Any], landed: Callable[[], Any] | None = None) -> Any:
         """Make a change once. `landed` looks it up after a lost answer."""

@@ -6,7 +6,7 @@ The server holds a query until it times out, even once its wait is over and the 
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from deployer.targets.nomad.api import Api, segment
@@ -27,7 +27,9 @@ class BlockingQuery:
     The index that comes with an answer is its whole table's, so on a busy cluster it moves when the answer has not.
     """
 
-    def __init__(self, api: Api, job_id: str, what: str) -> None:
+    def __init__(self, api: Api, job_id: str, what: str, on_change: Callable[..., None] | None = None) -> None:
+        """`on_change` gets the items of each new answer."""
+        self._on_change = on_change
         self._api = api
         self._path = (segment(job_id), what)
         self._index = 0
@@ -54,6 +56,8 @@ class BlockingQuery:
         response = self._api.once(
             lambda: self._api.job.request(*self._path, method="get", params=query, timeout=timeout)
         )
+        if self._on_change and hash(response.content) != self._answer:
+            self._on_change(*(response.json() or []))
         self._index, self._answer = max(1, int(response.headers["X-Nomad-Index"])), hash(response.content)
 
 

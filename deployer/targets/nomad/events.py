@@ -4,7 +4,7 @@ import json
 import math
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from weakref import WeakSet
 
@@ -13,6 +13,7 @@ import requests
 from deployer.contracts.values import Signal
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json
+from deployer.targets.nomad.finishing import awaits_only_an_evaluation
 from deployer.web import TIMEOUT
 
 _SMALLEST_FLEET = 4
@@ -68,6 +69,7 @@ class EventStream:
         self._due: dict[str, float] = {}  # when each watched job is next worth a look
         self._deploying: dict[str, int] = {}  # the index of the job that each new version replaces
         self._woken: set[str] = set()
+        self._all_healthy: dict[str, Json] = {}  # deployments that wait for their last evaluation
         self._last_wanted = 0.0
         self._first_opened: float | None = None
         self._reading = False
@@ -78,10 +80,10 @@ class EventStream:
         """For a few jobs, blocking queries are cheaper than the events of a whole namespace."""
         return len(self.members) >= _SMALLEST_FLEET
 
-    def signal(self, api: Api, job_id: str) -> Signal:
+    def signal(self, api: Api, job_id: str, on_all_healthy: Callable[[Json], None]) -> Signal:
         with self._changed:
             self._due.setdefault(job_id, math.inf)
-        return partial(self._wait, api, job_id)
+        return partial(self._wait, api, job_id, on_all_healthy)
 
     def expect_deployment(self, api: Api, job_id: str, replaces: int) -> None:
         """Call it before the change that starts one."""
@@ -103,17 +105,21 @@ class EventStream:
             self._reading = True
             threading.Thread(target=self._read, args=(api,), daemon=True).start()
 
-    def _wait(self, api: Api, job_id: str) -> bool:
+    def _wait(self, api: Api, job_id: str, on_all_healthy: Callable[[Json], None]) -> bool:
         started = time.monotonic()
         with self._changed:
             self._open(api)
-            while (now := time.monotonic()) < started + _LONGEST_WAIT:
+        while (now := time.monotonic()) < started + _LONGEST_WAIT:
+            if deployment := self._all_healthy.pop(job_id, None):
+                on_all_healthy(deployment)
+            with self._changed:
                 due = self._due[job_id] if self._flowing else min(self._due[job_id], started + _POLL)
                 if due <= now:
                     self._due[job_id] = math.inf
                     self._woken.add(job_id)
                     return True
-                self._changed.wait(min(due, started + _LONGEST_WAIT) - now)
+                if job_id not in self._all_healthy:
+                    self._changed.wait(min(due, started + _LONGEST_WAIT) - now)
         return False
 
     def _read(self, api: Api) -> None:
@@ -148,6 +154,9 @@ class EventStream:
                     continue  # an earlier version's, since a new stream starts with the past
                 if topic == "Deployment" and subject["Status"] != "running":
                     self._deploying.pop(job_id, None)
+                if topic == "Deployment" and awaits_only_an_evaluation(subject):
+                    self._all_healthy[job_id] = subject
+                    self._changed.notify_all()
                 gather = _GATHER_IN_A_DEPLOYMENT if job_id in self._deploying else _GATHER
                 if (due := now if may_end_a_wait(topic, subject) else now + gather) < self._due[job_id]:
                     self._due[job_id] = due

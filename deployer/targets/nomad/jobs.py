@@ -10,6 +10,7 @@ from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json, Rejected, segment
 from deployer.targets.nomad.blocking import BlockingQuery
 from deployer.targets.nomad.events import stream_for
+from deployer.targets.nomad.finishing import Finisher
 from deployer.targets.nomad.job import Job, counts, gets_a_deployment, groups, images, same_spec
 from deployer.targets.nomad.snapshot import Snapshot, is_at_rest, was_auto_reverted
 
@@ -38,6 +39,7 @@ class Jobs:
         self.api = api
         self._signals: dict[str, list[Signal]] = {}
         self._events = stream_for(api)
+        self._finisher = Finisher(api)
         self._versions: dict[str, list[Job]] = {}
         self.last_read: dict[str, Job | None] = {}
         self._just_registered: set[str] = set()
@@ -116,9 +118,9 @@ class Jobs:
     def signals(self, job_id: str) -> list[Signal]:
         """A new version always brings an evaluation, so the job itself needs no query."""
         if job_id not in self._signals and self._events.serves_a_fleet:
-            self._signals[job_id] = [self._events.signal(self.api, job_id)]
-        lists = ("allocations", "deployments", "evaluations")
-        return self._signals.setdefault(job_id, [BlockingQuery(self.api, job_id, what) for what in lists])
+            self._signals[job_id] = [self._events.signal(self.api, job_id, self._finisher.saw)]
+        lists = {"allocations": None, "deployments": self._finisher.saw, "evaluations": None}
+        return self._signals.setdefault(job_id, [BlockingQuery(self.api, job_id, *one) for one in lists.items()])
 
     def skips_a_look(self, job_id: str) -> bool:
         """The first after registering, if the stream has yet to say that there is something to see."""
@@ -140,7 +142,7 @@ class Jobs:
         body: Json = {"Job": job, "EnforceIndex": True, "JobModifyIndex": index}
         body |= {"Submission": {"Source": source, "Format": "hcl2"}} if source else {}
         if streamed := self._events.serves_a_fleet and gets_a_deployment(job):
-            self._signals[job["ID"]] = [self._events.signal(self.api, job["ID"])]
+            self._signals[job["ID"]] = [self._events.signal(self.api, job["ID"], self._finisher.saw)]
             self._events.expect_deployment(self.api, job["ID"], index)
         made = self._written(job["ID"], lambda: self.api.jobs.register_job(body), landed)
         if streamed and made["JobModifyIndex"] != index:
@@ -174,6 +176,8 @@ class Jobs:
         made = next((job for job in self.versions(job_id) if job["JobModifyIndex"] <= index), None)
         if made is None:
             raise NeedsAttention("superseded", f"someone purged the job {job_id} just after it was registered")
+        if gets_a_deployment(made):
+            self._finisher.made(made)
         return made
 
     def stop(self, job_id: str, *, purge: bool = False) -> None:

@@ -1,11 +1,14 @@
 """One look at a version of a job: its health, and what the step's settings and record add to that."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, Signal, State
-from deployer.targets.nomad import health, scaling
+from deployer.errors import Refused
+from deployer.targets.nomad import autoscaling, health, scaling
 from deployer.targets.nomad.history import History
 from deployer.targets.nomad.job import counts, fingerprint, is_batch
 from deployer.targets.nomad.jobs import Jobs
@@ -48,10 +51,21 @@ class Observer:
             if not changing and (cause := scaling.scaled_to_nothing(job, declared)):
                 advice = "Scale it up with `nomad job scale`"
                 seen = replace(seen, state=State.BLOCKED, reason="scaled-to-zero", summary=cause, advice=advice)
+        if changing and seen.state is State.BLOCKED and seen.reason in ("no-room", "no-node") and self._awaits_nodes:
+            summary = f"{seen.summary}; waiting for the autoscaler to add a node"
+            seen = replace(seen, summary=summary, blocked_for=autoscaling.NODE_ARRIVES_WITHIN)
         if version.held:
             seen = _with_held_change(seen, version, changing)
         self.last_state = seen.state
         return seen
+
+    @cached_property
+    def _awaits_nodes(self) -> bool:
+        """A `wait.blocked_for` in the plan wins."""
+        with suppress(Refused):
+            given = "blocked_for" in self._context.policy.wait.model_fields_set
+            return not given and autoscaling.runs_an_autoscaler(self._jobs.api)
+        return False
 
     def last_snapshot(self, job_id: str) -> Snapshot:
         return self._snapshots.get(job_id) or self._jobs.snapshot(job_id)

@@ -1,15 +1,14 @@
 """Asking Nomad what a prediction needs. A good job with no `nomadVar` costs no request."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import tee
 
 from deployer.contracts.values import Finding
 from deployer.errors import Refused
-from deployer.targets.nomad.api import Api, Json
-from deployer.targets.nomad.job import Job, groups, images, is_batch, is_parent, on_every_node
+from deployer.targets.nomad import autoscaling
+from deployer.targets.nomad.api import Api
+from deployer.targets.nomad.job import Job, is_batch, is_parent, on_every_node
 from deployer.targets.nomad.jobs import Jobs
 from deployer.targets.nomad.prediction import fit, templates
 from deployer.targets.nomad.prediction.fit import Lack
@@ -19,8 +18,6 @@ from deployer.targets.nomad.submission import Submission
 Others = Iterable[Job | None]
 
 _GUARD = "would-fail"
-_AUTOSCALER = re.compile(r"auto[-_]?scal", re.IGNORECASE)
-_MOST_NODES_READ = 10
 
 
 def predict(jobs: Jobs, submission: Submission, others: Others) -> list[Finding]:
@@ -39,14 +36,14 @@ def _placement(jobs: Jobs, submission: Submission, others: Others) -> Iterator[F
         return
     beside = []
     for other in others:
-        if other is None or _is_autoscaler(other):
+        if other is None or autoscaling.is_autoscaler(other):
             return
         beside.append(other)
     # The nodes first: one that joins in between must not look like one that the scheduler has ruled out.
     nodes = api.read_briefly(lambda: api.nodes.request(method="get", params={"resources": "true"}).json()) or []
     failures = fit.unplaced(job, jobs.plan(job))
     misfits = [found for name, metric in sorted(failures.items()) if (found := fit.misfit(job, name, metric, nodes))]
-    if not misfits or _may_add_nodes(api, nodes):
+    if not misfits or autoscaling.may_add_nodes(api, nodes):
         return
     # One-off work and a node's agent may install a driver, make a volume or set a node's meta.
     changes_nodes = any(is_batch(other) or on_every_node(other) for other in beside)
@@ -55,24 +52,6 @@ def _placement(jobs: Jobs, submission: Submission, others: Others) -> Iterator[F
             continue
         if misfit.lack is Lack.SIZE or not changes_nodes:
             yield Finding(_GUARD, misfit.message, pending=misfit.lack in (Lack.NODE, Lack.ROOM))
-
-
-def _is_autoscaler(job: Job) -> bool:
-    return any(map(_AUTOSCALER.search, (job["ID"], *groups(job), *map(images, groups(job).values()))))
-
-
-def _may_add_nodes(api: Api, nodes: Iterable[Json]) -> bool:
-    """There a blocked evaluation is what brings a node. Nomad's API does not show the autoscaler's cluster policies."""
-    everywhere = api.within("*", api.region)
-    for job in api.read_briefly(everywhere.jobs.get_jobs) or []:
-        names = [job["ID"], *((job.get("JobSummary") or {}).get("Summary") or {})]
-        if job["Status"] != "dead" and any(map(_AUTOSCALER.search, names)):
-            return True
-    kinds = {(node["Datacenter"], node.get("NodePool"), node["NodeClass"]): node["ID"] for node in nodes}
-    if len(kinds) > _MOST_NODES_READ:
-        return True
-    samples = (api.read_briefly(partial(api.node.get_node, node_id)) for node_id in kinds.values())
-    return any("platform." in name for node in samples for name in node["Attributes"])  # a cloud's fingerprint
 
 
 def _frees_room(jobs: Jobs, submission: Submission) -> bool:
