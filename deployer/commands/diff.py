@@ -1,5 +1,7 @@
 """`diff`: a run's preflight, and what it would change and prune."""
 
+from dataclasses import replace
+
 from deployer.engine.conclusion import Ending
 from deployer.engine.live import version_of
 from deployer.engine.load import load
@@ -16,6 +18,7 @@ from deployer.report.result import Outcome
 
 
 def diff(session: Session, exit_code: bool = False) -> Ending:
+    session.request = replace(session.request, previews=True)
     loaded = locate(session, load(session, render=True))
     read_records(session)
     session.each(claim)

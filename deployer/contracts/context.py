@@ -43,6 +43,7 @@ class Policy:
     local_state: bool = False  # the record is kept in the state directory, on request
     follows: bool = False  # other steps run first, and may bring what this one needs
     has_plan: bool = True  # False for a target that is named on the command line
+    previews: bool = False  # the command is `diff`, whose account may have no right to write
     prunes: bool = True
     keep: int | None = None  # `prune.keep`, if the plan sets it
 

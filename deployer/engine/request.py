@@ -31,6 +31,7 @@ class Request:
     remote: str | None = None  # the repository that a poller fetched it from
     context: str | None = None
     polled: bool = False  # by `deployer watch`
+    previews: bool = False  # by `deployer diff`
     local_state: bool = False
     yes: bool = False
     own_flags: Sequence[str] = ()  # as typed, of those that only this command has

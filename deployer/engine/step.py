@@ -133,6 +133,7 @@ def build_step(
         local_state=plan.options.state == "local" or request.local_state,
         follows=bool(spec.needs),
         has_plan=request.has_plan,
+        previews=request.previews,
         prunes=options.prune is not None,
         keep=options.prune.keep if options.prune and "keep" in options.prune.model_fields_set else None,
     )

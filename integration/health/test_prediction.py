@@ -7,6 +7,7 @@ import pytest
 from integration.helm.releases import as_hook
 from integration.kubernetes.relay import relay
 from integration.kubernetes.samples import config_map, deployment, job, manifest, service, workload
+from integration.rights.accounts import kubernetes_account
 from testkit.waiting import eventually
 
 HUGE = {"requests": {"memory": "900Gi"}}
@@ -30,6 +31,7 @@ def set_quota(kube, **hard):
 
 
 def test_what_is_sure_to_fail_is_refused_and_nothing_is_touched(target, kube, project):
+    kubernetes_account(kube, "deploy", "prediction")
     reader = {"env": reads("configMapKeyRef", "settings")}
     target.deploy(deployment(**reader), config_map(url="a")).expect(0)
     limits = [{"type": "Container", "max": {"cpu": "1"}, "defaultRequest": {"cpu": "1m"}}]
@@ -62,6 +64,7 @@ def test_what_is_sure_to_fail_is_refused_and_nothing_is_touched(target, kube, pr
 
 
 def test_what_may_arrive_is_waited_for_before_the_first_change(target, kube, project):
+    kubernetes_account(kube, "deploy")
     needy = deployment(env=reads("secretKeyRef", "db"), pod={"serviceAccountName": "robot"})
     refusal = target.deploy(needy, step={"wait": {"blocked_for": "0s"}}).expect(3, "refused").result
     assert 'Secret "db" not found' in refusal["cause"] and 'ServiceAccount "robot" not found' in refusal["cause"]

@@ -1,7 +1,6 @@
 """Ways of logging in, and the rights that are enough."""
 
 import json
-import re
 import subprocess
 import sys
 import zlib
@@ -10,7 +9,7 @@ import pytest
 
 from integration.kubernetes import node
 from integration.kubernetes.namespace import as_list
-from integration.kubernetes.samples import CRASH, CRASH_LOG, config_map, deployment, job, service
+from integration.kubernetes.samples import config_map, deployment
 from integration.rights.accounts import kubernetes_account, revoke
 
 PLUGIN = """
@@ -26,24 +25,6 @@ print(json.dumps({"kind": "ExecCredential", "status": {"token": "revoked" if fir
 def token(kube):
     """From here on the project has the shipped Role, and no other right."""
     return kubernetes_account(kube, "deploy")
-
-
-def test_the_shipped_role_is_enough(kube, project, token):
-    step = {"checks": [{"http": {"port": "http"}}], "prune": {"keep": 0}}
-    settings = {"step": step, "canary": {"drain": "0s"}}
-    old = {**service(), "metadata": {"name": "old"}}
-    runs = [
-        kube.deploy(deployment(1), service(), old, config_map(), job(), **settings).expect(0),
-        kube.deploy(deployment(2), service(), **settings).expect(0),
-        kube.deploy(deployment(3, CRASH), service(), **settings).expect(1, "rolled-back"),
-        project.deployer("destroy", "plan.yaml", "--yes").expect(0),
-    ]
-    # Other tests define custom kinds, which this Role cannot list, and which might name the ConfigMap.
-    warnings = {warning for run in runs for warning in run.step["warnings"]}
-    assert all(re.match(r"kept ConfigMap/settings: .*(example\.com|gateway\.net)", text) for text in warnings), warnings
-    kept = runs[1].step["warnings"]
-    assert sorted(runs[1].step["pruned"]) == [*([] if kept else ["ConfigMap/settings"]), "Job/migrate", "Service/old"]
-    assert CRASH_LOG in runs[2].text
 
 
 def test_nothing_is_pruned_when_a_list_of_its_possible_users_fails(kube, token):

@@ -201,10 +201,6 @@ class Agent:
     def counts(self, job):
         return [group["Count"] for group in self.get(f"job/{job}")["TaskGroups"]]
 
-    def token_for(self, name, rules):
-        self.call("POST", f"acl/policy/{name}", {"Name": name, "Rules": rules})
-        return self.call("POST", "acl/token", {"Type": "client", "Policies": [name]})["SecretID"]
-
     def running(self, job, **query):
         allocations = self.get(f"job/{job}/allocations", **query) or []
         return [a for a in allocations if a["ClientStatus"] == "running" and a["DesiredStatus"] == "run"]

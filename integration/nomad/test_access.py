@@ -14,7 +14,7 @@ def test_the_shipped_policy_is_enough_and_the_jobspecs_namespace_is_used_for_eve
     nomad.deploy_by_hand(job_id, jobspec(job_id, version="bystander", count=1))
     token = nomad_token(nomad, "deploy", namespace="apps")
     project.env.update(NOMAD_TOKEN=token, NOMAD_NAMESPACE="default")
-    project.plan({"nomad": {"job": "job.hcl"}})
+    project.plan({"nomad": {"job": "job.hcl"}, "checks": [{"command": ["true"]}]})
     said = ""
     for version, script, code in (("1", "exec sleep 3600", 0), ("2", "exec sleep 3600", 0), ("3", CRASH, 1)):
         spec = jobspec(job_id, top='namespace = "apps"', update={"canary": 1}, version=version, script=script, count=1)
@@ -25,6 +25,9 @@ def test_the_shipped_policy_is_enough_and_the_jobspecs_namespace_is_used_for_eve
     assert "no DATABASE_URL" in said
     assert token not in said
     assert nomad.serving(job_id, namespace="apps") == ["2"]
+
+    for command in ("status", "history"):
+        assert not project.deployer(command, "plan.yaml").expect(0).step["warnings"]
 
     assert project.deployer("destroy", "plan.yaml").expect(3).result["reason"] == "needs-consent"
     project.deployer("destroy", "plan.yaml", "--yes").expect(0, "destroyed")

@@ -140,3 +140,7 @@ def test_a_token_that_may_not_look_goes_on_in_silence(project, use_nomad, job_id
     assert not deploy(project, quick(job_id, extra=variable_of(job_id))).expect(0, "deployed").step["warnings"]
     project.env["NOMAD_TOKEN"] = nomad_token(nomad, "deploy", "prediction")
     assert deploy(project, quick(job_id, **HUGE)).expect(3, "refused").result["reason"] == "would-fail"
+
+    project.env["NOMAD_TOKEN"] = nomad_token(nomad, "deploy", "template-variables")
+    missing = quick(job_id, extra=variable_of(f"{job_id}/app"))
+    assert deploy(project, missing, wait=AT_ONCE).expect(3, "refused").result["reason"] == "would-fail"

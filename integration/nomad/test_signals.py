@@ -17,8 +17,6 @@ from integration.nomad.relay import Relay
 from integration.rights.accounts import nomad_token
 from testkit.waiting import eventually
 
-READ_AND_SUBMIT = 'namespace "default" {\n capabilities = ["read-job", "submit-job"]\n}'
-
 
 def test_only_a_change_of_the_job_itself_wakes_its_wait(nomad, job_id, monkeypatch):
     monkeypatch.setattr(blocking, "_LONGEST", 0.2)
@@ -45,7 +43,7 @@ def test_one_stream_wakes_a_whole_fleet_with_no_more_rights(use_nomad, job_id, m
     monkeypatch.setattr(events, "TIMEOUT", (3600.0, 3600.0))
     monkeypatch.setattr(events, "_streams", {})
     nomad, session = use_nomad(version, acl=True), Session()
-    session.headers["X-Nomad-Token"] = nomad.token_for(job_id, READ_AND_SUBMIT)
+    session.headers["X-Nomad-Token"] = nomad_token(nomad, "deploy")
     with closing(Tap("127.0.0.1", nomad.port)) as tap:
         fleet = {f"{job_id}-{n}": Jobs(Api(session, tap.url, Retry(Clock()), "default", None)) for n in range(4)}
         for name, jobs in fleet.items():

@@ -33,7 +33,7 @@ def kubernetes_account(kube, *names, server=None):
         # Tests that share a ClusterRole must not both create it.
         kube.kubectl("apply", "--server-side", "-f", RIGHTS / f"kubernetes/{name}.yaml")
         for role in (document for document in documents(name) if "rules" in document):
-            expected += role["rules"]
+            expected += [rule for rule in role["rules"] if "resourceNames" not in rule]
             if role["kind"] == "ClusterRole":
                 binding = f"{kube.name}-{account}-{name}"
                 words = "--clusterrole", role["metadata"]["name"], "--serviceaccount", f"{kube.name}:{account}"

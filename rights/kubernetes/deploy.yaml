@@ -28,13 +28,15 @@ rules:
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update, delete] }
   # Following a rollout. `patch` takes a canary out of its Service, and `delete` recreates a stuck pod.
   - { apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete] }
-  - { apiGroups: [apps], resources: [replicasets], verbs: [list, watch] }
+  - { apiGroups: [apps], resources: [replicasets], verbs: [list] }
   # Explaining a failure.
   - { apiGroups: [""], resources: [events], verbs: [list, watch] }
   - { apiGroups: [""], resources: [pods/log], verbs: [get] }
   # Seeing that what a pod needs is there, and that a quota leaves room for it.
-  - { apiGroups: [""], resources: [configmaps, persistentvolumeclaims], verbs: [get] }
-  - { apiGroups: [""], resources: [resourcequotas], verbs: [list] }
+  - { apiGroups: [""], resources: [configmaps, persistentvolumeclaims, serviceaccounts], verbs: [get] }
+  - { apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list] }
+  # A dry run of one pod, which shows whether admission would refuse it.
+  - { apiGroups: [""], resources: [pods], verbs: [create] }
   # Seeing that the pods behind a Service accept connections.
   - { apiGroups: [""], resources: [pods/proxy], verbs: [get] }
   # Checks on a pod's port, from outside the pod network.

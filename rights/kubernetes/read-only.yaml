@@ -20,11 +20,14 @@ rules:
   # Seeing who holds the lock.
   - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get] }
   # Explaining a failure, and foreseeing one.
-  - { apiGroups: [""], resources: [events, resourcequotas], verbs: [list] }
+  - { apiGroups: [""], resources: [events, limitranges, resourcequotas], verbs: [list] }
   - { apiGroups: [""], resources: [pods/log], verbs: [get] }
   - { apiGroups: [apps], resources: [controllerrevisions], verbs: [get] }
+  # Showing the stages of `canary.traffic`.
+  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: *read }
+  - { apiGroups: [gateway.networking.k8s.io], resources: [referencegrants], verbs: [list] }
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list] }
   # Finding what still uses an object that would be pruned.
-  - { apiGroups: [gateway.networking.k8s.io], resources: [httproutes], verbs: [list] }
   - { apiGroups: [route.openshift.io], resources: [routes], verbs: [list] }
   - { apiGroups: [apps.openshift.io], resources: [deploymentconfigs], verbs: [list] }
 ---

@@ -1,5 +1,6 @@
 """Reading and writing objects of any kind, with retries."""
 
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -206,6 +207,14 @@ class Cluster:
         headers = {"Content-Type": "application/apply-patch+yaml"}
         retry = self.context.retry.read if dry_run else self.context.retry.write
         return retry(lambda: self.api.call("PATCH", self.path_of(manifest), manifest, query, headers))
+
+    def skips_dry_run(self, error: ApiError) -> bool:
+        """Whether `diff` goes on without this dry run, which the server denies to an account that may only read."""
+        denied = re.search(r'cannot (?:create|patch|update) resource "(.+?)"', error.cause)
+        if not (denied and error.code == 403 and self.context.policy.previews):
+            return False
+        self.context.warn(f"this account may not change {denied[1]}, so the server has not validated those changes")
+        return True
 
     def patch(self, item: Object, changes: Object) -> Object | None:
         """A merge patch of that very object; None if it is gone. `changes` must be safe to send twice."""

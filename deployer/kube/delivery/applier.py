@@ -113,6 +113,8 @@ class Applier:
             else:
                 change.result = self.send(change.manifest, change.live, dry_run=True)
         except ApiError as error:
+            if self.cluster.skips_dry_run(error):
+                return
             guard, message = refusals.explain(change.ref, error)
             if guard == "immutable-field" and change.live and change.action is Action.UPDATE:
                 change.action, change.remark = Action.REPLACE, "an immutable field changed"

@@ -51,7 +51,7 @@ def attempt(manifest: Object, live: Object | None, release: Release) -> Trial:
             trial.conflicts = dict(conflicts)
             trial.result = send("PATCH", body, force=True)
     except ApiError as error:
-        trial.error = error
+        trial.error = None if cluster.skips_dry_run(error) else error
     if live and trial.error and trial.error.code == 422 and not trial.is_immutable:
         # Something may be merged in that Helm would drop, such as the other handler of a probe.
         blocking = takeover.blocking(body, live, trial.error.causes)

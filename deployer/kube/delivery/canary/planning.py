@@ -156,7 +156,8 @@ def _try_copies(manifests: Sequence[Object], applier: Applier) -> None:
         try:
             applier.cluster.apply(manifest, force=True, dry_run=True)
         except ApiError as error:
-            raise Refused(error.reason, f"the canaries need {Ref.of(manifest)}: {error.cause}") from error
+            if not applier.cluster.skips_dry_run(error):
+                raise Refused(error.reason, f"the canaries need {Ref.of(manifest)}: {error.cause}") from error
 
 
 def _replicas(change: Change) -> int:

@@ -131,7 +131,8 @@ def _try_out(around: Surroundings, item: Object, values: Values, what: str) -> N
         if live := around.applier.cluster.find(Ref.of(item)):  # which takes `get`
             around.edits.try_out(live, values)
     except ApiError as error:
-        raise Refused(error.reason, f"{what} of {Ref.of(item)}: {error.cause}") from error
+        if not around.applier.cluster.skips_dry_run(error):
+            raise Refused(error.reason, f"{what} of {Ref.of(item)}: {error.cause}") from error
 
 
 def _why_unserved(found: Sequence[Object]) -> Iterator[str]:
