@@ -62,15 +62,18 @@ runs:
         python-version: "3.12"
         update-environment: false
 
-    - name: Install deployer
+    # Each version of this action gets an environment of its own, which later steps of the job use again.
+    - id: install
+      name: Install deployer
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        if [ ! -x "$RUNNER_TEMP/deployer/bin/deployer" ]; then
-          "$PYTHON" -m venv "$RUNNER_TEMP/deployer"
-          "$RUNNER_TEMP/deployer/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+        folder="$RUNNER_TEMP/deployer-$(cksum <<< "$GITHUB_ACTION_PATH" | cut -d ' ' -f 1)"
+        if [ ! -x "$folder/bin/deployer" ]; then
+          bash "$GITHUB_ACTION_PATH/install.sh" "$folder"
         fi
+        echo "python=$folder/bin/python" >> "$GITHUB_OUTPUT"
 
     # Inputs arrive through the environment, so that none is ever read as shell.
     - id: deployer
@@ -78,6 +81,7 @@ runs:
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
+        INSTALLED_PYTHON: ${{ steps.install.outputs.python }}
         INPUT_PLAN: ${{ inputs.plan }}
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_VARS: ${{ inputs.vars }}
@@ -99,4 +103,5 @@ runs:
         set -o noglob
         for word in $INPUT_ARGS; do words+=("$word"); done
         # With exec, the signal that cancels a job reaches deployer, which then lets go of its locks.
-        exec "$RUNNER_TEMP/deployer/bin/deployer" "${words[@]}" -- "$INPUT_PLAN"
+        # With -I, neither the job's PYTHONPATH nor its files can stand in for a module.
+        exec "$INSTALLED_PYTHON" -I -m deployer "${words[@]}" -- "$INPUT_PLAN"

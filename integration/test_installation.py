@@ -9,13 +9,15 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import zipfile
 
 import psutil
 import pytest
 
 from integration.nomad import binary
-from testkit.harness import ROOT, clean_environment
+from testkit.harness import clean_environment
+from testkit.source import committed, working_tree
 from testkit.tools import CACHE, Unavailable
 
 PLAN = {"name": "outside", "steps": [{"command": {"run": ["true"]}}]}
@@ -29,13 +31,7 @@ def sh(*argv, **options):
 
 @pytest.fixture
 def clone(tmp_path):
-    """What a fresh clone of the working tree would hold."""
-    folder = tmp_path / "clone"
-    for name in sh("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).split("\0"):
-        if (ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
-    return folder
+    return working_tree(tmp_path / "clone")
 
 
 def test_the_demo_sets_itself_up_and_leaves_nothing_behind(clone, tmp_path_factory):
@@ -48,16 +44,24 @@ def test_the_demo_sets_itself_up_and_leaves_nothing_behind(clone, tmp_path_facto
     assert [p for p in psutil.process_iter(["cmdline"]) if str(scratch) in str(p.info["cmdline"])] == []
 
 
+def assert_the_packages_hold_what_they_must(clone, wheel, sdist):
+    package = {str(file.relative_to(clone)) for file in clone.glob("deployer/**/*") if file.is_file()}
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == package
+    with tarfile.open(sdist) as archive:
+        names = {member.name.partition("/")[2] for member in archive if member.isfile()}
+    beside = "CHANGELOG.md MANIFEST.in PKG-INFO README.md install.sh pyproject.toml requirements/run.txt setup.cfg"
+    assert {name for name in names if ".egg-info/" not in name} == package | {*beside.split()}
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_runs_outside_the_checkout(clone, tmp_path, source):
     if source == "wheel":
-        sh(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path / "dist", clone)
+        sh(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", clone)  # the wheel is made from the sdist
         (requirement,) = (tmp_path / "dist").glob("deployer_plans-*.whl")
+        assert_the_packages_hold_what_they_must(clone, requirement, *(tmp_path / "dist").glob("*.tar.gz"))
     else:
-        commit = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "all"]
-        for words in (["init"], ["add", "."], commit):
-            sh("git", *words, cwd=clone, env=clean_environment(tmp_path))
-        requirement = f"git+{clone.as_uri()}"
+        requirement = f"git+{committed(clone).as_uri()}"
     venv, work = tmp_path / "venv", tmp_path / "work"
     sh(sys.executable, "-m", "venv", "--without-pip", venv)
     sh(sys.executable, "-m", "pip", "--python", venv / "bin/python", "install", "--no-deps", requirement)

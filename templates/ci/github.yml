@@ -1,4 +1,5 @@
-# Copy to .github/workflows/deploy.yml, and point `uses: OWNER/deployer@main` at your copy of deployer.
+# Copy to .github/workflows/deploy.yml, and point `uses: OWNER/deployer@main` at a tag or commit of your copy of deployer.
+# NOMAD_PREVIEW_TOKEN needs only deployer's rights/nomad/read-only.hcl and diff.hcl.
 name: deploy
 
 on:

@@ -1,11 +1,15 @@
-# Copy to .gitlab-ci.yml. Set the CI variable DEPLOYER_SOURCE to git+https://YOUR-HOST/deployer.git@TAG,
+# Copy to .gitlab-ci.yml. Set the CI variables DEPLOYER_REPO and DEPLOYER_TAG to your copy of deployer,
 # and the platform's own, such as NOMAD_ADDR and NOMAD_TOKEN.
+# With an image built from deployer's Containerfile, name that and drop `before_script`.
 stages: [preview, deploy]
 
 default:
   image: python:3.12
   before_script:
-    - pip install --quiet "$DEPLOYER_SOURCE"
+    - tools=$(mktemp -d)
+    - git clone --quiet --depth 1 --branch "$DEPLOYER_TAG" -- "$DEPLOYER_REPO" "$tools/source"
+    - bash "$tools/source/install.sh" "$tools/deployer"
+    - export PATH="$PATH:$tools/deployer/bin"
 
 preview:
   stage: preview
