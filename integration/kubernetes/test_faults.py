@@ -150,3 +150,9 @@ def test_a_log_does_not_give_away_a_secret_that_the_plan_never_saw(kube):
     running = kube.project.start("run", "plan.yaml").await_output("failed: wrong key")
     running.process.terminate()
     assert "hunter2" not in running.finish().text
+
+
+def test_a_rollback_does_not_watch_old_pods_that_served_throughout(kube):
+    kube.deploy(deployment(1)).expect(0)
+    run = kube.deploy(deployment(2, image="Web::2"), step={"wait": {"stable_for": "1h"}}).expect(1, "rolled-back")
+    assert run.step["verified"] and kube.serving() == ["1"]

@@ -4,11 +4,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from deployer.contracts.values import InstanceState, State
+from deployer.contracts.values import Instance, InstanceState, State
 from deployer.kube.health import builtin, evicted_pods, pods
 from deployer.kube.health.custom import rules
 from deployer.kube.health.facts import Facts
-from deployer.kube.health.verdicts import Snapshot, Verdict, combine
+from deployer.kube.health.verdicts import Snapshot, Verdict, combine, served_throughout
 from deployer.kube.objects.model import Ref
 from deployer.kube.settings import HealthRule
 
@@ -333,3 +333,12 @@ def test_a_rule_in_the_plan(phase, state):
 @pytest.mark.parametrize(("seconds", "stable_for"), [(1, 10), (25, 25)])
 def test_min_ready_seconds_only_lengthens_the_watch(seconds, stable_for):
     assert rollout(NEW, spec={"minReadySeconds": seconds}, **DONE).stable_for == stable_for
+
+
+@pytest.mark.parametrize(
+    ("healthy_for", "crashes", "spared"), [(8.5, 0, True), (3, 0, False), (None, 0, False), (9, 1, False)]
+)
+def test_only_a_pod_that_served_through_the_release_is_spared_the_watch(healthy_for, crashes, spared):
+    pod = Instance("1", "pod web", InstanceState.HEALTHY, crashes=crashes, healthy_for=healthy_for)
+    (after,) = served_throughout([pod], 10)
+    assert after.healthy_for == (float("inf") if spared else healthy_for)

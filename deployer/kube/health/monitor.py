@@ -15,7 +15,7 @@ from deployer.kube.health.custom.rules import by_rule, rule_for
 from deployer.kube.health.interfaces import KindHealth, PlannedChange
 from deployer.kube.health.logs import log_evidence
 from deployer.kube.health.proof import GUARD, Proof
-from deployer.kube.health.verdicts import Snapshot, Verdict, combine, excused
+from deployer.kube.health.verdicts import Snapshot, Verdict, combine, excused, served_throughout
 from deployer.kube.objects.model import (
     Object,
     Ref,
@@ -271,4 +271,6 @@ class Monitor:
             self._settled = {(i.id, i.crashes) for i in seen.instances if i.state is InstanceState.HEALTHY}
         self._settled -= {(i.id, i.crashes) for i in seen.instances if i.state is not InstanceState.HEALTHY}
         instances = [i if (i.id, i.crashes) in self._settled else replace(i, healthy_for=None) for i in seen.instances]
+        if (baseline := self._changes.baseline) and baseline.backwards:
+            instances = served_throughout(instances, self.cluster.api.now() - baseline.started)
         return replace(seen, instances=instances)

@@ -1,5 +1,6 @@
 """What was seen of one object, the verdict on it, and how verdicts add up. Nothing here does I/O."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,6 +13,7 @@ from deployer.kube.objects.model import Object, Ref, dig, explain, is_terminatin
 _WORST_FIRST = (State.SUPERSEDED, State.FAILED, State.BLOCKED, State.PROGRESSING, State.HEALTHY)
 _DEFAULT_STABLE_FOR = 10.0
 _LISTED = 3
+_ROUNDING_SECONDS = 2.0  # the server gives times in whole seconds
 _LATELY_SECONDS = 600.0  # the kubelet, too, forgets a crash after this long
 _MAY_AWAIT_A_WORKLOAD = ("no-status", "condition")  # a custom resource's operator may still be starting
 _ADVICE = {
@@ -151,6 +153,16 @@ def _as_progressing(verdict: Verdict, reasons: Sequence[str]) -> Verdict:
 
 def crashed_lately(instance: Instance, times: int = 1) -> bool:
     return instance.crashes >= times and (instance.healthy_for or 0) < _LATELY_SECONDS
+
+
+def served_throughout(instances: Sequence[Instance], seconds: float) -> list[Instance]:
+    """For a rollback: a pod that has been ready since before the release, `seconds` ago, has nothing more to show."""
+
+    def has_served(instance: Instance) -> bool:
+        healthy_for = instance.healthy_for
+        return healthy_for is not None and not instance.crashes and healthy_for + _ROUNDING_SECONDS >= seconds
+
+    return [replace(instance, healthy_for=math.inf) if has_served(instance) else instance for instance in instances]
 
 
 def excused(verdict: Verdict) -> Verdict:
