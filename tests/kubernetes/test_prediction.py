@@ -291,6 +291,10 @@ QUOTAS = {
     "scaling down under a lowered quota": case(
         roll(hostname="old", replicas=1), has=[quota(2, cpu="500m"), *running()]
     ),
+    "scaling up beside cheaper pods": case(roll(hostname="old", replicas=3), has=[quota(1, cpu=2), *running(cpu=0.5)]),
+    "a line that no pod counts against": case(
+        GPU, has=[quota(0, **{"limits.example.com/gpu": 0})], nodes=[node(allocatable={"example.com/gpu": 1})]
+    ),
     "no room to surge": case(roll(), has=FULL, says="no room to surge"),
     "that is allowed": case(roll(), has=FULL, allow=["no-room-to-surge"]),
     "one may go down": case(roll(strategy=ONE_DOWN), has=FULL),

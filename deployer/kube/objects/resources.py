@@ -11,6 +11,7 @@ from deployer.kube.objects.model import Object, dig, entries, mapping
 Amounts = dict[str, Decimal]
 
 POD_COUNTS = ("pods", "count/pods")  # lines of a quota
+_POD_LINE = re.compile(r"(limits\.)?(cpu|memory|ephemeral-storage)|hugepages-.+|requests\..+")
 _QUANTITY = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2}|[KMGTPE]i|[numkMGTPE])?")
 _BINARY = {f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)}
 _DECIMAL = {unit: Decimal(1000) ** power for power, unit in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)}
@@ -66,6 +67,8 @@ def charge(spec: Object, line: str) -> Decimal:
     """What one pod counts against a line of a quota, such as `limits.cpu`."""
     if line in POD_COUNTS:
         return Decimal(1)
+    if not _POD_LINE.fullmatch(line):
+        return Decimal(0)
     side = "limits" if line.startswith("limits.") else "requests"
     return total(spec, side).get(line.removeprefix(f"{side}."), Decimal(0))
 

@@ -59,7 +59,13 @@ class _Demand:
 
     @property
     def final(self) -> Decimal:
-        return _ZERO if is_one_off(self.rollout.workload) else self.rollout.count * self.new
+        """Pods that are not replaced may cost less than a new one, as when they are older than a LimitRange."""
+        rollout = self.rollout
+        if is_one_off(rollout.workload):
+            return _ZERO
+        is_partitioned = dig(rollout.workload, "spec", "updateStrategy", "rollingUpdate", "partition")
+        staying = min(self.serving, rollout.count) if is_partitioned or not rollout.has_new_pods else 0
+        return staying * min(self.old, self.new) + (rollout.count - staying) * self.new
 
     def peaks(self, *, surge: bool) -> Iterator[tuple[Decimal, str]]:
         """Moments that it must pass through, each with what to do about it."""
@@ -93,7 +99,7 @@ def exceeded(
 ) -> Obstacle | None:
     """`new` has every workload of the namespace that the step changes. `running` has the namespace's pods."""
     counted = [pod for pod in running if not pods.has_ended(pod) and _covers(_scopes(quota), pod["spec"])]
-    others = [pod for pod in counted if not any(belongs_to(pod, rollout) for rollout in new)]
+    others = [pod for pod in counted if not any(_belongs_to(pod, rollout) for rollout in new)]
     staying = _staying(others)
     found = []
     for line, hard in resources.amounts(quota, "spec", "hard").items():
@@ -121,7 +127,9 @@ def _moments(demands: Sequence[_Demand], *, surge: bool) -> Iterator[tuple[Rollo
 
 
 def _demand(rollout: Rollout, new: Decimal, line: str, counted: Sequence[Object]) -> _Demand:
-    own = [pod for pod in counted if _workload_of(pod) == ("ReplicaSet", rollout.ref.name)]
+    own = [pod for pod in counted if _belongs_to(pod, rollout)]
+    if rollout.ref.type == DEPLOYMENT:
+        own = [pod for pod in own if _workload_of(pod) == ("ReplicaSet", rollout.ref.name)]
     old = [resources.charge(pod["spec"], line) for pod in own if pods.is_ready(pod) and not is_terminating(pod)]
     return _Demand(rollout, new, min(old, default=_ZERO), len(old))
 
@@ -132,7 +140,7 @@ def _workload_of(pod: Object) -> tuple[str, str]:
     return owner["kind"], owner["name"].rpartition("-")[0]
 
 
-def belongs_to(pod: Object, rollout: Rollout) -> bool:
+def _belongs_to(pod: Object, rollout: Rollout) -> bool:
     """Generously: a pod that is taken for the rollout's is expected to make room."""
     name, (kind, stem) = rollout.ref.name, _workload_of(pod)
     may_be_replaced = rollout.ref.type == CONTROLLER and kind == CONTROLLER[1]
