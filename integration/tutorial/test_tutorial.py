@@ -15,8 +15,7 @@ import pytest
 
 from testkit import pages
 from testkit.harness import ROOT, clean_environment
-
-_AUTHOR = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+from testkit.source import committed, working_tree
 
 
 def sources(usual):
@@ -26,16 +25,9 @@ def sources(usual):
 @pytest.fixture
 def source(request, tmp_path):
     """What pip is given: the working tree as a wheel, or as a git URL."""
-    clone = tmp_path / "clone"
-    listed = subprocess.check_output(["git", "ls-files", "-z", "-c", "-o", "--exclude-standard"], cwd=ROOT, text=True)
-    for name in listed.split("\0"):
-        if (ROOT / name).is_file():
-            (clone / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, clone / name)
+    clone = working_tree(tmp_path / "clone")
     if request.param == "git":
-        for words in (["init"], ["add", "."], [*_AUTHOR, "commit", "-m", "all"]):
-            subprocess.run(["git", *words], cwd=clone, env=clean_environment(tmp_path), check=True, capture_output=True)
-        return f"git+{clone.as_uri()}"
+        return f"git+{committed(clone).as_uri()}"
     build = [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path / "dist", clone]
     built = subprocess.run(build, capture_output=True, text=True)
     assert built.returncode == 0, built.stdout + built.stderr
