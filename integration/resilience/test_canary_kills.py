@@ -25,8 +25,9 @@ from integration.resilience.proxy import Exchange, put_proxy_before
 
 TARGETS = ("kubernetes", "helm")
 SHARES = {"promotion": ["0%", "50%"], "blue-green": ["0%"], "rejection": ["50%"], "rollback": ["100%"]}
-_MOST_KILLS = 250
-_INCIDENTAL = re.compile(r"[0-9a-f]{6,}|\d+(, \d+)*")  # digests, times, and the numbers of versions and revisions
+_MOST_KILLS, _MOST_RELEASES = 250, 8
+# UIDs, digests, times, and the numbers of versions and revisions.
+_INCIDENTAL = re.compile(r"[0-9a-f]{8}-[-0-9a-f]{27}|[0-9a-f]{6,}|\d+(, \d+)*")
 
 
 class Writes:
@@ -145,11 +146,12 @@ def every_write(sweep, key):
         tried.add(name)
         return new
 
-    while killed := sweep.release(is_new):
+    for _ in range(_MOST_RELEASES):
+        if not (killed := sweep.release(is_new)) and len(tried) < _MOST_KILLS:
+            return {"outcome": "ran to the end"}
         for write in killed:
             ledger.record((*key, f"after {next(numbers)}"), True, outcome="killed", write=[write])
-    assert len(tried) < _MOST_KILLS, "the same write gets a new name each time"
-    return {"outcome": "ran to the end"}
+    raise AssertionError("the same write gets a new name each time")
 
 
 def sample():
