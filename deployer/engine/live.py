@@ -1,7 +1,8 @@
 """What runs now and how well, as a command finds it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from deployer.contracts.values import Instance, InstanceState, Observation, State, Version
 from deployer.engine.conclusion import Conclusion
@@ -11,8 +12,7 @@ from deployer.state.release import Release
 from deployer.state.transitions import Status
 
 
-@dataclass(frozen=True)
-class Live:
+class Live(NamedTuple):
     version: Version
     seen: Observation
 

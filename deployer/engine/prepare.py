@@ -1,7 +1,7 @@
 """Before the first change: what runs today, whether the new version may go on, and what differs. Writes nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deployer.contracts.values import InstanceState, State
 from deployer.engine import guards
@@ -15,8 +15,7 @@ from deployer.state.release import Release, RestorePoint
 from deployer.state.transitions import GOOD, UNDER_WAY, UNSETTLED, Status
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(NamedTuple):
     live: Live | None
     changes: bool = False  # the step has something to apply
     diff: Sequence[str] = ()

@@ -1,7 +1,7 @@
 """The only prune rule: what the plan owns, that nothing kept needs, and that a fresh look shows unused."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deployer.contracts.protocols import Prunes
 from deployer.contracts.values import Leftover, State, Version
@@ -12,8 +12,7 @@ from deployer.state.record import Record
 _MOST_PASSES = 5
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(NamedTuple):
     to_delete: list[str]
     spared: list[str]
 

@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from deployer.plan.variables import Inputs
 
 _WORK_BY_NAME = ("status", "history", "recover", "unlock", "rollback", "destroy", "pause", "resume")
 
 
-@dataclass(frozen=True)
-class Named:
+class Named(NamedTuple):
     """A target named on the command line, with no plan."""
 
     kind: str

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from deployer.checks.base import Check
 from deployer.clock import describe
@@ -22,8 +23,7 @@ _MOST_REPEATED_CHECKS = 3
 _SECONDS_BETWEEN_CHECKS = 30.0  # of canaries that are paused
 
 
-@dataclass(frozen=True)
-class Verified:
+class Verified(NamedTuple):
     version: Version
     seen: Observation
     proven: bool  # something ran every change

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from deployer import sops
 from deployer.documents import (
@@ -44,8 +44,7 @@ class Inputs:
     stand_ins: bool = False  # every secret is replaced by a fixed stand-in, for a digest that no secret moves
 
 
-@dataclass(frozen=True)
-class VarFile:
+class VarFile(NamedTuple):
     path: Path
     document: Document  # decrypted, or with stand-ins where there was no key
     encrypted: sops.Encrypted | None = None
@@ -57,8 +56,7 @@ class VarFile:
         return not self.encrypted.documents or bool(sops.CIPHERTEXT.search(str(self.encrypted.documents[0].get(name))))
 
 
-@dataclass(frozen=True)
-class Variables:
+class Variables(NamedTuple):
     values: dict[str, Any]
     files: Sequence[VarFile]
     origins: Mapping[str, VarFile]  # for those whose value came from a var file

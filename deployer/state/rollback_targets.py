@@ -1,7 +1,7 @@
 """Where a rollback leads, from the records alone."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deployer.errors import Refused
 from deployer.state.record import Record
@@ -9,8 +9,7 @@ from deployer.state.release import Release, RestorePoint
 from deployer.state.transitions import ONCE_GOOD, UNSETTLED, Status
 
 
-@dataclass(frozen=True)
-class RollbackTarget:
+class RollbackTarget(NamedTuple):
     """What one step leaves, newest first, and where it goes."""
 
     undone: list[Release]

@@ -11,8 +11,8 @@ import ssl
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from deployer import process
@@ -29,8 +29,7 @@ _REREAD_SECONDS = 60.0  # the kubelet replaces a pod's token well before it expi
 _EXPIRY_MARGIN = 10.0
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     headers: tuple[tuple[str, str], ...]
     tls: ssl.SSLContext
     expires: float

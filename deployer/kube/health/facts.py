@@ -1,13 +1,12 @@
 """What a health rule may know beside the object that it judges."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from deployer.kube.objects.model import Object
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """The functions are called only when their answer matters."""
 
     now: float

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from deployer.contracts.context import Wait
 from deployer.contracts.values import Observation, State
@@ -36,8 +37,7 @@ _SLOW_START_SECONDS = 120.0
 _FIRST_STATUS_SECONDS = 5.0  # for a gateway to report on a new route
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """It fails the step, unless it clears within `wait.blocked_for`."""
 
     reason: str

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from deployer.kube.objects.model import Object, Ref, containers_of, dig, entries
 
@@ -29,8 +30,7 @@ class Answer:
     optional: bool = False  # the pod declares the port, and serves another through some Service
 
 
-@dataclass(frozen=True)
-class Port:
+class Port(NamedTuple):
     """One entry of a Service's `ports`."""
 
     number: int

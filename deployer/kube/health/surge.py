@@ -1,16 +1,15 @@
 """Whether a quota leaves a Deployment room to roll. Nothing here does I/O."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 from deployer.kube.health.builtin import replicas, rolling_limits
 from deployer.kube.objects.model import Object, dig, name_of, pod_template
 from deployer.kube.objects.resources import charge, quantity
 
 
-@dataclass(frozen=True)
-class Shortage:
+class Shortage(NamedTuple):
     text: str
     hopeless: bool  # its own pods fill the quota, so no other workload's leaving can help
 

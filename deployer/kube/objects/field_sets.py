@@ -5,9 +5,8 @@ A set is a tree. Its keys are `f:NAME` for a field, and `k:{...}` for the item o
 
 import json
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from deployer.kube.objects.model import Object, dig, entries
 
@@ -55,8 +54,7 @@ def describe(path: Path) -> str:
     return "".join(f".{key[2:]}" if key.startswith("f:") else key for key in items).removeprefix(".")
 
 
-@dataclass(frozen=True)
-class Extra:
+class Extra(NamedTuple):
     """A field or an item that the live object has, and the manifest lacks."""
 
     path: Path

@@ -1,7 +1,6 @@
 """When an object is applied, by its annotations: ours, Argo CD's and Helm's. Nothing here does I/O."""
 
 import re
-from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
@@ -61,8 +60,7 @@ _MOMENTS: dict[str, dict[str, _Moments]] = {
 }
 
 
-@dataclass(frozen=True)
-class Hook:
+class Hook(NamedTuple):
     name: str  # as it is written, such as `pre-install,pre-upgrade`
     moments: _Moments  # empty for a test, and for what is to be skipped
     by_helm: bool

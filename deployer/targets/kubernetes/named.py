@@ -1,7 +1,8 @@
 """Finding the record, or the one object, that a command with no plan names."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from deployer.contracts.store import unpack
 from deployer.contracts.values import Recorded
@@ -15,8 +16,7 @@ from deployer.kube.objects.ownership import Owner
 _GROUPS = ("apps", "", "batch", "apps.openshift.io")
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(NamedTuple):
     """An object that is named alone shares the record and the lock of the step that deployed it."""
 
     owner: Owner
