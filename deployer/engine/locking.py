@@ -17,7 +17,7 @@ def lock(session: Session) -> None:
 
     def acquire(step: Step) -> None:
         session.locked.append(step)
-        step.lock.acquire(session.command, until, step.context.say)
+        step.lock.acquire(session.command, until, step.context.say, among=len(session.steps))
 
     # One order for all who wait, so that two plans with the same targets cannot deadlock. A run that does not wait
     # takes only the first alone, which decides between two runs of one plan.

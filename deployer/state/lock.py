@@ -15,6 +15,8 @@ from deployer.state import slots
 from deployer.state.holder import Holder, ci_link, this_machine, this_user
 
 _QUEUE_POLL_SECONDS = 1.0
+_LOCKS_FOR_A_SECOND_OF_LEASE = 3  # so that a whole fleet renews nine locks a second
+_LONGEST_FLEET_LEASE = 300.0
 
 
 def holder_of(stored: Stored | None) -> Holder | None:
@@ -49,7 +51,9 @@ class Lock:
         holder = holder_of(slots.read(self._store, self._retry, "lock"))
         return holder is not None and holder.expired(self._store.now())
 
-    def acquire(self, command: str, until: float, say: Callable[[str], None]) -> None:
+    def acquire(self, command: str, until: float, say: Callable[[str], None], among: int = 1) -> None:
+        """`among` is how many locks the run takes."""
+        self._lease = max(self._store.lease_seconds, min(among / _LOCKS_FOR_A_SECOND_OF_LEASE, _LONGEST_FLEET_LEASE))
         announced = None
         if self._store.knows_the_time:
             with suppress(Conflict):  # most locks are free
@@ -79,7 +83,7 @@ class Lock:
     def confirm(self) -> None:
         """Before a write: a lock that may have run out must be renewed first."""
         self.check()
-        if self._held and self._clock.monotonic() - self._renewed > self._store.lease_seconds * 2 / 3:
+        if self._held and self._clock.monotonic() - self._renewed > self._lease * 2 / 3:
             self._renew()
             self.check()
 
@@ -115,20 +119,20 @@ class Lock:
             pid=os.getpid(),
             since=now,
             renewed=now,
-            seconds=self._store.lease_seconds,
+            seconds=self._lease,
         )
         self._tried, self._renewed = True, self._clock.monotonic()
         self._held = slots.write(self._store, self._retry, "lock", self._holder.model_dump_json(), replaces)
         Task(self._keep)
 
     def _keep(self) -> None:
-        pause = self._store.lease_seconds / 3
+        pause = self._lease / 3
         while not self._released.wait(pause) and not self._lost:
             try:
                 self._renew()
-                pause = self._store.lease_seconds / 3
+                pause = self._lease / 3
             except (Transient, DeployerError):
-                pause = self._store.lease_seconds / 15
+                pause = self._lease / 15
 
     def _renew(self) -> None:
         """One attempt. A lock that ran out but that nobody took is still ours."""

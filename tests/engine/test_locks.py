@@ -1,6 +1,8 @@
 import json
 import signal
 
+import pytest
+
 from deployer.contracts.store import Stored
 from tests.engine.driver import step
 
@@ -61,3 +63,12 @@ def test_one_held_lock_of_a_fleet_refuses_it_and_frees_the_others(driver, world)
     driver.plan(*(step(name, needs=[]) for name in "abcde"))
     result = driver.run("v1")
     assert (result.exit_code, result.reason, world.locks()) == (3, "locked", [("c", "lock")])
+
+
+@pytest.mark.parametrize(("steps", "seconds"), [(10, 45), (180, 60)])
+def test_a_large_fleet_holds_its_locks_for_longer(driver, world, steps, seconds):
+    driver.plan({**step("{{ item }}"), "name": "web", "for_each": [f"r{n}" for n in range(steps)]}, parallel=1)
+    die_holding_the_lock(driver)
+    assert {json.loads(world.slots[key].text)["seconds"] for key in world.locks()} == {seconds}
+    world.now += seconds - 5
+    assert driver.run("v2").reason == "locked"
