@@ -57,6 +57,23 @@ def test_a_route_and_a_service_that_come_with_the_release_carry_its_share(kube, 
     assert (traffic.lost, backend["weight"], kube.names(ROUTES), deploys.leftovers()) == ([], 1, ["api", "web"], [])
 
 
+@on("kubernetes", "helm3")
+def test_a_deployment_that_is_replaced_for_new_labels_loses_no_request(kube, target):
+    deploys = Deploys(kube, target)
+    deploys.run(app(1), service()).expect(0, "deployed")
+    web, front = app(2, name="shop"), service("shop")
+    web["metadata"]["name"] = front["metadata"]["name"] = "web"
+    deploys.plan(web, front, canary={"traffic": ["0%"], "drain": "4s"})
+    with service_traffic(kube) as traffic:
+        kube.project.run("--allow", "immutable-field").expect(0, "deployed")
+        assert traffic.sample(10) == {"2": 10}
+    assert (traffic.lost, deploys.leftovers(), kube.get("services", "web")["spec"]["selector"]) == (
+        [],
+        [],
+        {"app": "shop"},
+    )
+
+
 @on("kubernetes", "helm", "helm3")
 def test_recreate_with_new_config_loses_no_request_and_runs_each_job_once(kube, target):
     deploys = Deploys(kube, target)

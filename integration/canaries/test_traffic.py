@@ -121,4 +121,9 @@ def test_a_missing_right_is_named_before_anything_changes(kube, gateway, project
     revoke(kube, "httproutes", "patch")
     refused = deploys.run(app(2), service(), canary={"traffic": ["10%"]}).expect(3, "refused").result
     assert refused["reason"] == "forbidden" and "cannot set the weights of HTTPRoute/web" in refused["cause"]
+
+    kube.apply(budget())
+    revoke(kube, "poddisruptionbudgets", "patch")
+    refused = deploys.run(app(2), service(), canary={}).expect(3, "refused").result
+    assert refused["reason"] == "counts-canaries" and "PodDisruptionBudget/web" in refused["cause"]
     assert (kube.serving(), deploys.leftovers()) == (["1"], [])

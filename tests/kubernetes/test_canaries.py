@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from deployer.checks import pod_patterns
 from deployer.contracts.values import Instance, InstanceState
 from deployer.errors import Refused
-from deployer.kube.delivery.canary import edits, holding, labels, merging, planning, weights
+from deployer.kube.delivery.canary import copies, edits, holding, labels, merging, planning, weights
 from deployer.kube.delivery.canary.stage import Stage
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import references
@@ -244,6 +244,15 @@ def test_a_restart_by_hand_does_not_keep_a_rejected_template_in_a_stateful_set(b
     template["spec"]["containers"][0]["image"] = by_hand
     editor.undo(ref)
     assert pod_template(cluster.live)["spec"]["containers"][0]["image"] == left
+
+
+def test_a_selector_that_was_merged_into_loses_the_label_that_only_canaries_have():
+    cluster = OneObject(service())
+    editor = edits.Edits(cluster)
+    editor.make(WEB, lambda live: {edits.SELECTOR: copies.bridge(WEB)})
+    cluster.live["spec"]["selector"] |= {"app": "shop"}
+    editor.undo(WEB)
+    assert cluster.live["spec"]["selector"] == {"app": "shop"}
 
 
 def env(**values):

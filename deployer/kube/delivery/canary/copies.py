@@ -10,6 +10,7 @@ from deployer.kube.objects.order import annotations_of
 from deployer.kube.objects.references import config_of, pod_mentions
 
 LABEL = "deployer/canary"
+BRIDGE = "deployer/behind-"
 SUFFIX = "-deployer-canary"
 DEPLOYMENT, STATEFUL_SET, SERVICE = ("apps", "Deployment"), ("apps", "StatefulSet"), ("", "Service")
 # How a Service is spoken to and watched. Any other annotation might claim an address, a DNS name or a load balancer.
@@ -67,7 +68,7 @@ def reads_copies(manifest: Object) -> bool:
 
 def bridge(service: Ref) -> dict[str, str]:
     """A label by which a Service keeps hold of canaries while their other labels change."""
-    return {f"deployer/behind-{digest(service.name)[:8]}": "true"}
+    return {f"{BRIDGE}{digest(service.name)[:8]}": "true"}
 
 
 def deployment(manifest: Object, count: int, pod_labels: Mapping[str, str]) -> Object:

@@ -13,6 +13,7 @@ from deployer.errors import Transient
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import Cluster
 from deployer.kube.delivery.canary import merging, weights
+from deployer.kube.delivery.canary.copies import BRIDGE
 from deployer.kube.objects import field_sets
 from deployer.kube.objects.model import Object, Ref, annotation, dig, entries, replaced
 from deployer.kube.objects.ownership import CANARY_MANAGER
@@ -139,6 +140,8 @@ def _before(live: Object, field: str, note: Object) -> Any:
     made = note.get("set", now)
     if now == made or (field == TEMPLATE and now["spec"] == made["spec"]):  # a restart by hand is not passed on
         return note["was"]
+    if field == SELECTOR and now:  # a merge, such as Helm's, may have left a label that only canaries have
+        return {key: value for key, value in now.items() if not key.startswith(BRIDGE)}
     return now if field in (SELECTOR, PORTS) else merging.reverted(note["was"], made, now)
 
 
