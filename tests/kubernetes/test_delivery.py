@@ -130,7 +130,7 @@ def test_canaries_follow_earlier_waves_and_precede_later_ones(held, first):
         return Change(new, old, Action.UPDATE, new)
 
     changes = [changed("StatefulSet", "db", "1"), changed("Job", "migrate", "2"), changed("Deployment", "web", "3")]
-    ahead, _ = holding.ahead_of(changes[-1:], [*changes, changed("Job", "smoke", "4")], held=held)
+    ahead, _ = holding.ahead_of(changes[-1:], [*changes, changed("Job", "smoke", "4")], (), (), held=held)
     assert [manifest["metadata"]["name"] for manifest in ahead] == first
     assert order.position_of(copies.copy_of(changes[-1].manifest))[:2] == (Phase.MAIN, 3)
 
