@@ -109,6 +109,7 @@ NODES = {
     "too large": case(
         HUGE, says="Insufficient memory: a pod requests 9Gi, and the largest node that it may use has 8Gi"
     ),
+    "an odd size": case(HUGE, nodes=[node(allocatable={"memory": "8000001Ki"})], says="8000001Ki (7.6Gi)"),
     "as large as the node": case(app(main=asks(memory="8Gi", cpu="4000m"))),
     "a limit stands for the request": case(app(main=asks({"cpu": 4.5})), says="requests 4500m"),
     "a high limit over a low request": case(app(main=asks({"cpu": 64}, cpu=1))),

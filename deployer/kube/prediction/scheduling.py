@@ -48,7 +48,10 @@ def _too_large(requests: resources.Amounts, nodes: Sequence[Object]) -> Misfit |
         return Misfit(f"{short}: a pod requests {asked}, and no one node that it may use has that", needs_hardware)
     parts = []
     for name in everywhere:
-        most = resources.show(name, max(size.get(name, Decimal(0)) for size in sizes))
+        largest = max(size.get(name, Decimal(0)) for size in sizes)
+        most = resources.show(name, largest)
+        if most.endswith("Ki"):  # as nodes report their memory
+            most += f" ({largest / 2**30:.1f}Gi)"
         asked = resources.show(name, requests[name])
         parts.append(f"Insufficient {name}: a pod requests {asked}, and the largest node that it may use has {most}")
     return Misfit("; ".join(parts), needs_hardware)
