@@ -6,7 +6,7 @@ from integration.nomad.agent import Agent, free_ports
 from integration.nomad.binary import nomad_version
 from integration.nomad.consul import consul_agent, consul_token, service_checks
 from integration.nomad.jobs import PORT, SERVE, deploy, jobspec
-from integration.rights.accounts import RIGHTS
+from integration.rights.accounts import TEMPLATES
 from testkit.waiting import eventually
 
 WAIT = {"stable_for": "0s"}
@@ -48,7 +48,7 @@ def test_a_system_job_that_runs_but_fails_its_check_is_rolled_back(project, clus
     assert deploy(project, system_job(job_id, "1"), wait=WAIT).expect(0, "deployed").step["verified"]
 
     broken = system_job(job_id, "2", SERVE.replace("index.html", "other.html"), "2s")
-    policy = (RIGHTS / "consul/checks.hcl").read_text()
+    policy = (TEMPLATES / "consul/checks.policy.hcl").read_text()
     token, *halves = (consul_token(cluster.consul, rules) for rules in (policy, *policy.split("\n\n")))
     eventually(lambda: service_checks(cluster.consul, token))
     assert [service_checks(cluster.consul, half) for half in halves] == [[], []]  # it takes both rules

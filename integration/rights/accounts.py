@@ -1,4 +1,4 @@
-"""Accounts and tokens that have the rights of the files in rights/, and no others."""
+"""Accounts and tokens that have the rights of the files in templates/, and no others."""
 
 import secrets
 
@@ -7,12 +7,17 @@ import yaml
 from testkit.harness import ROOT
 from testkit.waiting import eventually
 
-RIGHTS = ROOT / "rights"
+TEMPLATES = ROOT / "templates"
+_ROLES = {"deploy": "kubernetes/role.yaml", "openshift": "openshift/role.yaml"}
 _RBAC = "rbac.authorization.k8s.io/v1"
 
 
+def role_file(name):
+    return TEMPLATES / _ROLES.get(name, f"kubernetes/{name}.role.yaml")
+
+
 def documents(name):
-    return list(yaml.safe_load_all((RIGHTS / f"kubernetes/{name}.yaml").read_text()))
+    return list(yaml.safe_load_all(role_file(name).read_text()))
 
 
 def granted(rules):
@@ -31,7 +36,7 @@ def kubernetes_account(kube, *names, server=None):
     account, expected = documents(names[0])[0]["metadata"]["name"], []
     for name in names:
         # Tests that share a ClusterRole must not both create it.
-        kube.kubectl("apply", "--server-side", "-f", RIGHTS / f"kubernetes/{name}.yaml")
+        kube.kubectl("apply", "--server-side", "-f", role_file(name))
         for role in (document for document in documents(name) if "rules" in document):
             expected += [rule for rule in role["rules"] if "resourceNames" not in rule]
             if role["kind"] == "ClusterRole":
@@ -70,7 +75,8 @@ def nomad_token(nomad, *names, namespace="default", without=()):
     """A token with these policies, for that namespace, less the capabilities in `without`."""
     policies = []
     for name in names:
-        rules = (RIGHTS / f"nomad/{name}.hcl").read_text().replace('"apps"', f'"{namespace}"')
+        file = TEMPLATES / f"nomad/{'deployer' if name == 'deploy' else name}.policy.hcl"
+        rules = file.read_text().replace('"apps"', f'"{namespace}"')
         for capability in without:
             rules = rules.replace(f'"{capability}",', "").replace(f', "{capability}"', "")
         policies.append(f"{name}-{secrets.token_hex(4)}")

@@ -1,4 +1,4 @@
-"""The Roles in rights/kubernetes are enough, and deployer uses what they give."""
+"""The Roles in templates/kubernetes are enough, and deployer uses what they give."""
 
 import json
 

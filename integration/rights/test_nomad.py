@@ -1,4 +1,4 @@
-"""The policies in rights/nomad are enough, and something is lost with each capability."""
+"""The policies in templates/nomad are enough, and something is lost with each capability."""
 
 import pytest
 

@@ -8,7 +8,7 @@ import yaml
 from integration.bosh import shop as bosh_shop
 from integration.bosh.simulator import READER, TEAM
 from integration.cloudify.simulator.state import ApiError
-from integration.rights.accounts import RIGHTS
+from integration.rights.accounts import TEMPLATES
 
 pytestmark = pytest.mark.usefixtures("in_process")
 # The simulated director's login that has each scope.
@@ -33,7 +33,7 @@ RARE = {
 
 
 def test_a_bosh_team_deploys_and_a_reader_looks(project, bosh):
-    operations = yaml.safe_load((RIGHTS / "bosh/clients.yml").read_text())
+    operations = yaml.safe_load((TEMPLATES / "bosh/clients.yml").read_text())
     deployer, reader = (LOGINS[one["value"]["authorities"]] for one in operations if "/clients/" in one["path"])
     bosh.auth, project.env["BOSH_CLIENT"] = "uaa", deployer
     bosh_shop.write_plan(project, checks=[{"errand": "smoke-tests"}], prune={"keep": 0})
@@ -61,7 +61,7 @@ def permission_for(request):
 
 
 def test_a_cloudify_user_deploys_and_a_viewer_looks(cloudify_shop):
-    shop, roles = cloudify_shop(), yaml.safe_load((RIGHTS / "cloudify/permissions.yaml").read_text())
+    shop, roles = cloudify_shop(), yaml.safe_load((TEMPLATES / "cloudify/permissions.yaml").read_text())
     everything, used, denied = {*roles["read"], *roles["deploy"]}, set(), set()
 
     def allow(permissions):

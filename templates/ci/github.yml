@@ -1,5 +1,5 @@
 # Copy to .github/workflows/deploy.yml, and point `uses: OWNER/deployer@main` at a tag or commit of your copy of deployer.
-# NOMAD_PREVIEW_TOKEN needs only deployer's rights/nomad/read-only.hcl and diff.hcl.
+# NOMAD_PREVIEW_TOKEN needs only deployer's templates/nomad/read-only.policy.hcl and diff.policy.hcl.
 name: deploy
 
 on:

@@ -1,4 +1,4 @@
-# `status`, `history`, `list` and `diff` in one namespace:  kubectl apply -n NAMESPACE -f read-only.yaml
+# `status`, `history`, `list` and `diff` in one namespace:  kubectl apply -n NAMESPACE -f read-only.role.yaml
 # The record is a Secret, so this account can read every Secret there.
 apiVersion: v1
 kind: ServiceAccount

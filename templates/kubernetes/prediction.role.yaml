@@ -1,5 +1,5 @@
 # Refusing a pod that cannot start in this cluster, before anything changes. It only reads.
-#   kubectl apply -f prediction.yaml
+#   kubectl apply -f prediction.role.yaml
 #   kubectl create clusterrolebinding deployer-prediction --clusterrole deployer-prediction --serviceaccount NAMESPACE:deployer
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

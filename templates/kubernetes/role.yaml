@@ -1,4 +1,4 @@
-# Deploying manifests or Helm charts to one namespace:  kubectl apply -n NAMESPACE -f deploy.yaml
+# Deploying manifests or Helm charts to one namespace:  kubectl apply -n NAMESPACE -f role.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata: { name: deployer }

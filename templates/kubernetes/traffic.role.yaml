@@ -1,4 +1,4 @@
-# `canary.traffic` through an HTTPRoute, beside deploy.yaml:  kubectl apply -n NAMESPACE -f traffic.yaml
+# `canary.traffic` through an HTTPRoute, beside role.yaml:  kubectl apply -n NAMESPACE -f traffic.role.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: { name: deployer-traffic }

@@ -1,4 +1,4 @@
-# OpenShift's kinds, beside deploy.yaml:  oc apply -n PROJECT -f openshift.yaml
+# OpenShift's kinds, beside ../kubernetes/role.yaml:  oc apply -n PROJECT -f role.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: { name: deployer-openshift }

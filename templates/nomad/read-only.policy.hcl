@@ -1,4 +1,4 @@
-# `status`, `history` and `list` in one namespace:  nomad acl policy apply deployer-reader read-only.hcl
+# `status`, `history` and `list` in one namespace:  nomad acl policy apply deployer-reader read-only.policy.hcl
 namespace "apps" {
   capabilities = ["read-job", "read-logs"]
 

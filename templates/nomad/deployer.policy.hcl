@@ -1,4 +1,4 @@
-# Deploying to one namespace. Put in its name, then:  nomad acl policy apply deployer deploy.hcl
+# Deploying to one namespace. Put in its name, then:  nomad acl policy apply deployer deployer.policy.hcl
 namespace "apps" {
   capabilities = [
     "read-job",        # following jobs, deployments and allocations

@@ -1,5 +1,5 @@
 # Installing and upgrading the definitions in a chart's `crds/` folder.
-#   kubectl apply -f helm-crds.yaml
+#   kubectl apply -f helm-crds.role.yaml
 #   kubectl create clusterrolebinding deployer-helm-crds --clusterrole deployer-helm-crds --serviceaccount NAMESPACE:deployer
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
