@@ -26,7 +26,7 @@ def test_an_example_plan_is_valid(deployer, monkeypatch, plan):
 
 def test_every_example_is_used():
     """By its own path, by that of a folder that a target reads whole, or by a template beside it."""
-    users = [*PLANS, *ROOT.glob("integration/**/*.py"), *ROOT.glob("tests/**/*.py")]
+    users = [*PLANS, ROOT / "docs/rights.md", *ROOT.glob("integration/**/*.py"), *ROOT.glob("tests/**/*.py")]
     named = {path for file in users for path in re.findall(r"\b(?:templates|plans)/[\w./-]+\w", file.read_text())}
     for template in ROOT.glob("templates/**/*.j2"):
         included = re.findall(r'include "(.+?)"', template.read_text())
