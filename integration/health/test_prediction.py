@@ -129,6 +129,5 @@ def test_no_alarm_where_nodes_may_be_added_or_cannot_be_seen(kube, project):
 def test_what_an_earlier_step_brings_counts_as_there(kube, project):
     project.write("secret.json", manifest("v1", "Secret", "db", stringData={"url": "a"}))
     project.write("app.json", deployment(env=reads("secretKeyRef", "db")))
-    hasty = {"stable_for": "0s", "blocked_for": "0s"}
-    project.plan(*({"name": n, "kubernetes": {"manifests": [f"{n}.json"]}, "wait": hasty} for n in ("secret", "app")))
-    project.run().expect(0, "deployed")
+    project.plan(*({"name": n, "kubernetes": {"manifests": [f"{n}.json"]}, **PATIENT} for n in ("secret", "app")))
+    assert "waiting up to" not in project.run().expect(0, "deployed").text
