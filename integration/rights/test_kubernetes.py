@@ -16,6 +16,7 @@ from integration.kubernetes.samples import (
     service,
 )
 from integration.rights.accounts import documents, granted, kubernetes_account, revoke
+from testkit.waiting import eventually
 
 ROLES = "rbac.authorization.k8s.io/v1/roles"
 CHECKED = {"checks": [{"http": {"port": "http"}}], "prune": {"keep": 0}}
@@ -124,6 +125,31 @@ def test_a_read_only_account_sees_everything_and_changes_nothing(kube, project, 
     assert {verb for verb, _, _ in requests_of(kube, "deployer-reader")[0]} == {"get", "list"}
 
 
+@on("kubernetes", "helm")
+def test_a_read_only_diff_sees_an_edit_by_hand_and_shows_no_secret(kube, project, target):
+    def objects(password):
+        idle = deployment(replicas=0, resources={"requests": {"cpu": "0.001"}})  # the server spells it 1m
+        return idle, config_map(level="info"), manifest("v1", "Secret", "db", stringData={"password": password})
+
+    def diff(outcome):
+        return project.deployer("diff", "plan.yaml").expect(0, outcome)
+
+    deploys = Deploys(kube, target)
+    deploys.run(*objects("first-horse")).expect(0)
+    kubernetes_account(kube, "read-only")
+    kube.kubectl("annotate", "deployment/web", "note=harmless")
+    diff("unchanged")
+
+    kube.kubectl("patch", "configmap/settings", "--patch", json.dumps({"data": {"level": "debug"}}))
+    assert "ConfigMap/settings" in str(diff("would-change").step["diff"])
+
+    deploys.plan(*objects("second-horse"))
+    text = diff("would-change").text
+    assert (
+        "Secret/db" in text and "horse" not in text and "Zmlyc3QtaG9yc2" not in text and "c2Vjb25kLWhvcnNl" not in text
+    )
+
+
 def test_a_missing_right_to_one_kind_stops_a_run_before_any_change(kube):
     kubernetes_account(kube, "deploy")
     revoke(kube, "services", "patch")
@@ -144,3 +170,22 @@ def test_a_charts_definitions_need_their_own_file(helm, kube, project):
     kubernetes_account(kube, "deploy", "helm-crds")
     for fields in (["width"], ["depth", "width"]):
         assert deploy(*fields).step["warnings"] == [] and kinds.fields("Pond") == fields
+
+    kubernetes_account(kube, "read-only")
+    reader, words = f"{kube.name}-reader", ("--verb=get,list", "--resource=customresourcedefinitions")
+    kube.kubectl("create", "clusterrole", reader, *words)
+    kube.kubectl(
+        "create",
+        "clusterrolebinding",
+        reader,
+        "--clusterrole",
+        reader,
+        "--serviceaccount",
+        f"{kube.name}:deployer-reader",
+    )
+    for kind in ("clusterroles", "clusterrolebindings"):
+        kube.delete_afterwards(f"/apis/rbac.authorization.k8s.io/v1/{kind}/{reader}")
+    project.write("chart/crds/pond.yaml", kinds.definition("Pond", "depth", "length", "width"))
+    eventually(
+        lambda: "CustomResourceDefinition/ponds" in str(project.deployer("diff", "plan.yaml").expect(0).step["diff"])
+    )

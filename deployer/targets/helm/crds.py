@@ -58,7 +58,7 @@ def _examine(change: Change, applier: Applier) -> None:
     except ApiError as error:
         if live and error.code == 403 and not any(d[2] for d in diffs.differences(live, manifest)):
             change.action = Action.NONE
-        else:
+        elif not applier.cluster.skips_dry_run(error):
             guard, message = refusals.explain(change.ref, error)
             advice = "To leave the chart's crds/ alone: `skip_crds: true`"
             change.findings.append(Finding("rejected" if guard == "immutable-field" else guard, f"{message}\n{advice}"))

@@ -15,7 +15,7 @@ from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects import order
 from deployer.kube.objects.field_sets import Path
 from deployer.kube.objects.manifests import hide_secret
-from deployer.kube.objects.model import Object, Ref, annotation, is_built_in
+from deployer.kube.objects.model import Object, Ref, annotation, entries, is_built_in
 from deployer.kube.objects.ownership import HELM_RELEASE, Owner, is_by_hand
 from deployer.kube.objects.references import CONFIG
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_one_off
@@ -166,8 +166,11 @@ class Examiner:
     def _was_edited(self, change: Change, trial: trials.Trial) -> bool:
         """What a controller sets, it would set again. Client-side, Helm does not mend a custom resource."""
         mendable = is_built_in(change.ref.group) or (self._live and self._live.is_server_side)
-        if not (mendable and change.live and trial.result) or not all(map(is_by_hand, trial.conflicts)):
+        if not (mendable and change.live) or trial.error or not all(map(is_by_hand, trial.conflicts)):
             return False
+        if trial.result is None:  # with no dry run, the values decide
+            managers = (entry.get("manager", "") for entry in entries(change.live, "metadata", "managedFields"))
+            return any(map(is_by_hand, managers)) and not baselines.has(change.live, change.manifest)
         ignored = ("spec.replicas",) * self._applier.is_autoscaled(change.ref)
         return any(path not in ignored for path, *_ in diffs.differences(change.live, trial.result))
 
