@@ -23,10 +23,13 @@ def await_needs(session: Session, steps: Sequence[Step], changing: Sequence[Step
     """
     clock, started = session.clock, session.clock.monotonic()
     pauses, said = backoff(0.2, 2), set[tuple[str, str]]()
+    # What an earlier step has set going may show only a little later, as a new node or a device does.
+    anything_may_arrive = any(step.touched for step in session.steps)
 
     def is_waiting(step: Step) -> bool:
         step.context.checkpoint()
         findings, patience = _predict(session, step, changing), step.spec.options.wait.blocked_for
+        findings = [replace(finding, pending=finding.pending or anything_may_arrive) for finding in findings]
         objections = [finding for finding in findings if not finding.warning]
         if objections and all(finding.pending for finding in objections):
             if clock.monotonic() - started < patience:

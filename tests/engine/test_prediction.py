@@ -65,8 +65,21 @@ def test_an_earlier_step_counts_until_it_has_run_and_a_later_one_never(driver, w
     world.service("web").lacks = lambda others: asked.append(("web", others)) or ([] if others else [TOO_LARGE])
     result = driver.run("v2")
     assert sorted(asked[:2]) == [("api", []), ("web", ["api"])]
-    assert asked[2:] == [("web", [])]
+    assert all(later == ("web", []) for later in asked[2:]) and asked[2:]
     assert (result.exit_code, world.serving("api"), "apply web" in world.log) == (1, ["v1", "v1"], False)
+
+
+def test_a_node_that_an_earlier_step_has_ordered_is_waited_for(driver, world):
+    asked = []
+
+    def lacks(others):
+        if others:
+            return []
+        asked.append(world.now)
+        return [TOO_LARGE] if world.now < asked[0] + 15 else []
+
+    world.service("web").lacks = lacks
+    assert (driver.run("v2").exit_code, world.serving()) == (0, ["v2", "v2"])
 
 
 def test_only_a_new_change_is_predicted(driver, world):
