@@ -57,6 +57,16 @@ def test_a_job_that_places_nothing_now_is_no_alarm(project, nomad, job_id):
     previews(project, periodic, parameterized, quick(job_id, count=0, extra=variable_of(job_id), **HUGE))
 
 
+def test_a_gateway_needs_no_task_of_its_own(project, nomad, job_id):
+    service = 'service {\n name = "in"\n port = "wan"\n connect {\n gateway {\n mesh {}\n}\n}\n}'
+    network = 'network {\n mode = "bridge"\n port "wan" {}\n}'
+    spec = f'job "{job_id}" {{\n group "in" {{\n count = 0\n{network}\n{service}\n}}\n}}'
+    deploy(project, spec).expect(0, "deployed")
+    deploy(project, spec).expect(0, "unchanged")
+    result = deploy(project, spec.replace("count = 0", "count = 1"), wait=AT_ONCE).expect(3, "refused").result
+    assert "cannot place group in" in result["cause"]
+
+
 def test_a_system_job_may_have_a_group_for_other_nodes(project, nomad, job_id):
     previews(project, quick(job_id, kind="system", top=other_group("rare", extra=NO_NODE)))
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from deployer.targets.nomad import autoscaling
+from deployer.targets.nomad.job import task_digest
 from deployer.targets.nomad.prediction import fit, templates
 from deployer.targets.nomad.prediction.fit import Lack
 
@@ -20,6 +21,8 @@ from deployer.targets.nomad.prediction.fit import Lack
         ('{{ if false }}{{ print "{{ end }}" }}{{ nomadVar "a" }}{{ else if nomadVar "b" }}{{ end }}', []),
         ('{{ with and (nomadVarExists "a") (nomadVar "a") }}{{ end }}', []),
         ('{{ range nomadVarList "a" }}{{ with nomadVar .Path }}{{ end }}{{ end }}', []),
+        ('{{-\n if false -}}{{ nomadVar "a" }}{{-\tend\n-}}{{-\n/* nomadVar "c" */\n-}}{{ nomadVar "b" }}', ["b"]),
+        ("""{{ if eq $c '"' }}{{ nomadVar "a" }}{{ print '"' }}{{ end }}{{ nomadVar "b" }}""", ["b"]),
         ('{{ define "unused" }}{{ nomadVar "a" }}{{ end }}', []),
         ('{{/* {{ nomadVar "a" }} */}}{{- /* it"s nomadVar "b" */ -}} nomadVar "c"', []),
         ('{{ nomadVar (env "NOMAD_META_path") }}{{ nomadVar $path }}{{ "a" | nomadVar }}{{ nomadVar "a@other" }}', []),
@@ -123,6 +126,15 @@ WITH_VOLUME = {"TaskGroups": [job()["TaskGroups"][0] | {"Volumes": {"v": {"Type"
 def test_what_a_group_lacks(spec, metric, nodes, lack):
     found = fit.misfit(spec, "app", metric, nodes)
     assert (found and found.lack) == lack
+
+
+@pytest.mark.parametrize("tasks", [{}, {"Tasks": None}, {"Tasks": []}])
+def test_a_gateways_group_has_no_task_until_nomad_adds_one(tasks):
+    gateway = job(TaskGroups=[{"Name": "app", **tasks}])
+    assert templates.needs_of(gateway, ["app"]) == []
+    assert fit.misfit(gateway, "app", filtered("missing drivers"), [node()]).message.endswith("rules out 1 node")
+    assert fit.demand(gateway["TaskGroups"][0])["memory"] == 0
+    assert task_digest(gateway) == task_digest(job(task("connect-ingress-web")))
 
 
 @pytest.mark.parametrize(

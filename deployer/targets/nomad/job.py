@@ -20,6 +20,11 @@ def groups(job: Job) -> dict[str, Job]:
     return {group["Name"]: group for group in job.get("TaskGroups") or []}
 
 
+def tasks_of(group: Job) -> list[Job]:
+    """The group of a Consul gateway has none until Nomad adds its own."""
+    return group.get("Tasks") or []
+
+
 def count_of(group: Job) -> int:
     """With the default that Nomad gives a jobspec that has none."""
     return int(next(n for n in (group.get("Count"), (group.get("Scaling") or {}).get("Min"), 1) if n is not None))
@@ -38,7 +43,7 @@ def count_range(group: Job) -> tuple[int, int]:
 
 
 def images(group: Job) -> str:
-    found = [(task.get("Config") or {}).get("image") for task in group.get("Tasks") or []]
+    found = [(task.get("Config") or {}).get("image") for task in tasks_of(group)]
     return ",".join(dict.fromkeys(str(image) for image in found if image))
 
 
@@ -72,23 +77,23 @@ def kind(job: Job) -> str:
 
 
 def poststop_tasks(group: Job) -> list[Job]:
-    return [task for task in group.get("Tasks") or [] if (task.get("Lifecycle") or {}).get("Hook") == "poststop"]
+    return [task for task in tasks_of(group) if (task.get("Lifecycle") or {}).get("Hook") == "poststop"]
 
 
 def lasting_tasks(group: Job) -> list[str]:
     """The tasks that run for as long as a healthy allocation does."""
-    return [task["Name"] for task in group["Tasks"] if not task.get("Lifecycle") or task["Lifecycle"].get("Sidecar")]
+    return [task["Name"] for task in tasks_of(group) if not task.get("Lifecycle") or task["Lifecycle"].get("Sidecar")]
 
 
 def sidecars(group: Job) -> list[str]:
-    return [task["Name"] for task in group["Tasks"] if (task.get("Lifecycle") or {}).get("Sidecar")]
+    return [task["Name"] for task in tasks_of(group) if (task.get("Lifecycle") or {}).get("Sidecar")]
 
 
 def service_checks(group: Job, provider: str) -> list[Job]:
     """The checks that decide the group's health, and that `nomad` or `consul` runs."""
     if (group.get("Update") or {}).get("HealthCheck", "checks") != "checks":
         return []
-    services = [s for holder in (group, *group["Tasks"]) for s in holder.get("Services") or []]
+    services = [s for holder in (group, *tasks_of(group)) for s in holder.get("Services") or []]
     return [c for s in services if (s.get("Provider") or "consul") == provider for c in s.get("Checks") or []]
 
 
@@ -144,7 +149,7 @@ def task_digest(job: Job) -> str:
         return [task["Name"], *(task.get(key) or None for key in ("Driver", "Config", "Env")), templates, artifacts]
 
     tasks = {  # without the sidecars and gateways that Nomad adds for Consul Connect
-        name: [written(task) for task in group["Tasks"] if not task["Name"].startswith("connect-")]
+        name: [written(task) for task in tasks_of(group) if not task["Name"].startswith("connect-")]
         for name, group in groups(job).items()
     }
     return digest([job.get("Meta") or None, tasks])

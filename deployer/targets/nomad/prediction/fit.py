@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from deployer.targets.nomad import placement
 from deployer.targets.nomad.api import Json
-from deployer.targets.nomad.job import Job, count_of, groups, lasting_tasks, on_every_node
+from deployer.targets.nomad.job import Job, count_of, groups, lasting_tasks, on_every_node, tasks_of
 
 _UNITS = {"memory": "MB of memory", "cpu": "MHz of CPU", "cores": "reserved cores", "disk": "MB of disk"}
 # What the scheduler filters by although it depends on other allocations, or on a service that comes and goes.
@@ -70,8 +70,8 @@ def misfit(job: Job, name: str, metric: Json, nodes: Sequence[Json]) -> Misfit |
         return Misfit(Lack.NODE, said) if len(absent) == len(large) else None
     may_pass = bool(absent) or any(part in reason for reason in filters for part in _PASSING)
     if "missing drivers" in filters:
-        drivers = sorted({task["Driver"] for task in group["Tasks"] if task.get("Driver")})
-        said += f"; it needs the driver {', '.join(drivers)}"
+        drivers = sorted({task["Driver"] for task in tasks_of(group) if task.get("Driver")})
+        said += f"; it needs the driver {', '.join(drivers)}" if drivers else ""
         may_pass |= any(all(_has_driver(node, driver) for driver in drivers) for node in near)
     if any("host volumes" in reason for reason in filters):
         sources = sorted(v["Source"] for v in (group.get("Volumes") or {}).values() if v.get("Type") == "host")
@@ -89,9 +89,9 @@ def demand(group: Job) -> dict[str, int]:
         cores = given.get("Cores") or 0
         return {"memory": given.get("MemoryMB") or 300, "cpu": 0 if cores else given.get("CPU") or 100, "cores": cores}
 
-    each, lasting = {task["Name"]: of(task) for task in group["Tasks"]}, lasting_tasks(group)
+    each, lasting = {task["Name"]: of(task) for task in tasks_of(group)}, lasting_tasks(group)
     found = {
-        key: max(sum(each[name][key] for name in lasting), *(one[key] for one in each.values()))
+        key: max([sum(each[name][key] for name in lasting), *(one[key] for one in each.values())])
         for key in ("memory", "cpu", "cores")
     }
     disk = (group.get("EphemeralDisk") or {}).get("SizeMB")

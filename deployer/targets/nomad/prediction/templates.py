@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from deployer.targets.nomad.job import Job, count_of, groups
+from deployer.targets.nomad.job import Job, count_of, groups, tasks_of
 
-_STRING = r'"(?:[^"\\]|\\.)*"|`[^`]*`'
+_STRING = r'"(?:[^"\\]|\\.)*"|`[^`]*`' + r"|'(?:[^'\\]|\\.)*'"  # or a character
 _TOKEN = re.compile(rf"{_STRING}|[()|]|[^\s()|\"`]+")
 _OPENERS = ("if", "with", "range", "define", "block")
 _PATH = re.compile(r"[\w~/-]{1,128}", re.ASCII)
@@ -50,7 +50,7 @@ def may_write_them(job: Job, missing: Collection[Need]) -> bool:
 
 def _tasks(job: Job) -> Iterator[tuple[str, Job]]:
     for name, group in groups(job).items():
-        yield from ((name, task) for task in group["Tasks"] if count_of(group) and _hook(task) != "poststop")
+        yield from ((name, task) for task in tasks_of(group) if count_of(group) and _hook(task) != "poststop")
 
 
 def _hook(task: Job) -> str:
@@ -64,7 +64,7 @@ def _stage(task: Job) -> int:
 def paths_read(template: Job, environment: Mapping[str, str]) -> Iterator[str]:
     """The paths that it gives to `nomadVar` outside every condition and loop, as far as they can be worked out."""
     left, right = re.escape(template.get("LeftDelim") or "{{"), re.escape(template.get("RightDelim") or "}}")
-    actions = rf"{left}(?:- )?\s*(?:/\*.*?\*/\s*|((?:{_STRING}|[^\"`])*?))(?: -)?{right}"
+    actions = rf"{left}(?:-\s)?\s*(?:/\*.*?\*/\s*|((?:{_STRING}|[^\"'`])*?))(?:\s-)?{right}"
     depth = 0
     for action in re.findall(actions, template.get("EmbeddedTmpl") or "", re.DOTALL):
         words = _TOKEN.findall(action)
