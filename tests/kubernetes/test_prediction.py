@@ -39,8 +39,8 @@ def app(kind="Deployment", name="web", main=None, spec=None, meta=None, **pod):
     return thing(kind, name, meta, spec={"replicas": 2, "template": template, **(spec or {})})
 
 
-def node(name="one", labels=None, allocatable=None, **spec):
-    status = {"allocatable": allocatable or {"cpu": "4", "memory": "8Gi"}}
+def node(name="one", labels=None, allocatable=None, capacity=None, **spec):
+    status = {"allocatable": allocatable or {"cpu": "4", "memory": "8Gi"}, "capacity": capacity}
     return thing("Node", name, {"labels": {"zone": "a", "cores": "4", **(labels or {})}}, spec=spec, status=status)
 
 
@@ -103,6 +103,7 @@ def affinity(*terms):
 HUGE, FIVE, GPU = app(main=asks(memory="9Gi")), asks(memory="5Gi"), app(main=asks({"example.com/gpu": 1}))
 SIDECAR, SSD = {**FIVE, "restartPolicy": "Always"}, app(nodeSelector={"disk": "ssd"})
 TAINTED = [node(taints=[{"key": "team", "value": "db", "effect": "NoSchedule"}])]
+GPU_NODE = node(allocatable={"example.com/gpu": 1}, taints=[{"key": "example.com/gpu", "effect": "NoSchedule"}])
 DEFAULTS = thing("LimitRange", "defaults", spec={"limits": [{"type": "Container", "default": {"memory": "9Gi"}}]})
 WEBHOOK = thing("MutatingWebhookConfiguration", "sizes", webhooks=[{"rules": [{"resources": ["pods"]}]}])
 NODES = {
@@ -141,6 +142,11 @@ NODES = {
     "a taint": case(app(), nodes=TAINTED, says="untolerated taint team=db:NoSchedule"),
     "another value": case(app(tolerations=[{"key": "team", "value": "ui"}]), nodes=TAINTED, says="taint"),
     "tolerated": case(app(tolerations=[{"operator": "Exists"}]), nodes=TAINTED),
+    "admission may tolerate a device's taint": case(GPU, nodes=[GPU_NODE], hidden=["dry run"]),
+    "but only for a pod that asks for it": case(app(), nodes=[GPU_NODE], hidden=["dry run"], says="taint"),
+    "a device whose plugin restarts": case(
+        GPU, nodes=[node(allocatable={"example.com/gpu": "0"}, capacity={"example.com/gpu": "2"})]
+    ),
     "a cordon": case(app(), nodes=[node(taints=[{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}])]),
     "a cloud's node": case(HUGE, nodes=[node(providerID="aws:///eu-west-1a/i-0")]),
     "kind's node": case(HUGE, nodes=[node(providerID="kind://docker/kind/one")], says="9Gi"),
@@ -210,6 +216,9 @@ REFERENCES = {
     "a migration fills no key": case(READER, secret("uri"), app("Job", "migrate"), says="key url"),
     "a Job with rights may": case(
         READER, secret("uri"), app("Job", "fill", serviceAccountName="admin"), has=[thing("ServiceAccount", "admin")]
+    ),
+    "also by the field's old name": case(
+        READER, secret("uri"), app("Job", "fill", serviceAccount="admin"), has=[thing("ServiceAccount", "admin")]
     ),
     "no Secret": case(READER, **NO_SECRET),
     "it exists": case(READER, has=[secret("url")]),

@@ -15,7 +15,7 @@ from deployer.kube.objects.model import Object, Ref, entries, is_built_in, label
 from deployer.kube.objects.traits import is_stateless
 from deployer.kube.prediction import admission, autoscalers, quotas, references, scheduling
 from deployer.kube.prediction.lookups import LIMIT_RANGES, Lookups
-from deployer.kube.prediction.rollouts import DAEMON_SET, Obstacle, Rollout, is_due, is_workload, rollout_of
+from deployer.kube.prediction.rollouts import DAEMON_SET, Obstacle, Rollout, account_of, is_due, is_workload, rollout_of
 from deployer.kube.settings import HealthRule
 
 _FEW = 3  # with more rollouts than this, a dry-run pod needs a reason
@@ -128,7 +128,7 @@ class _Predictor:
     def _answer(self, rollout: Rollout) -> admission.Answer:
         """Empty where today's admission is not the one that the pods will meet."""
         if rollout not in self._answers:
-            namespace, account = rollout.ref.namespace, rollout.spec.get("serviceAccountName")
+            namespace, account = rollout.ref.namespace, account_of(rollout.spec)
             is_new = any(c.ref == ("", "ServiceAccount", namespace, account) and not c.live for c in self._due)
             if self._brings_mutation or any(self._changes(kind, namespace) for kind in ("LimitRange", "RuntimeClass")):
                 self._answers[rollout] = admission.Answer()

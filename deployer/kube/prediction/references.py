@@ -10,7 +10,7 @@ from deployer.kube.kinds.base import Change
 from deployer.kube.objects.model import Object, Ref, dig, entries, is_built_in, mapping, name_of, pod_template
 from deployer.kube.objects.references import CONFIG, needs, pod_mentions
 from deployer.kube.objects.traits import is_one_off, is_stateless
-from deployer.kube.prediction.rollouts import Obstacle, Rollout, is_due
+from deployer.kube.prediction.rollouts import Obstacle, Rollout, account_of, is_due
 
 # Labels and annotations that ask no controller for anything.
 _INERT = re.compile(r"[^./]*(/|$)|((app|kubectl)\.kubernetes\.io|(meta\.)?helm\.sh|argocd\.argoproj\.io)/")
@@ -127,7 +127,7 @@ def _may_write(ref: Ref, user: Rollout, plan: Sequence[Change]) -> bool:
             said += [name_of(item), item.get("spec")]
         if ref.name in _WORD.findall(str(said)):
             return True
-        account = Ref("", "ServiceAccount", change.ref.namespace, str(spec.get("serviceAccountName") or "default"))
+        account = Ref("", "ServiceAccount", change.ref.namespace, account_of(spec))
         has_unknown_rights = account.name != "default" and account not in declared and account != ref
         runs_first = change.ref != user.ref or bool(spec.get("initContainers"))
         if has_unknown_rights and is_due(change) and runs_first:

@@ -47,6 +47,11 @@ class Rollout:
         return self.has_new_pods or self.count > _replicas(self.change.live or {})
 
 
+def account_of(spec: Object) -> str:
+    """Of a pod, by the field's present name or its old one."""
+    return str(spec.get("serviceAccountName") or spec.get("serviceAccount") or "default")
+
+
 def is_due(change: Change) -> bool:
     return change.action is not Action.NONE
 

@@ -36,8 +36,14 @@ def has_a_node(daemon_spec: Object, nodes: Sequence[Object]) -> bool:
     return any(_is_selected(daemon_spec, node) and not any(_untolerated(daemon_spec, node)) for node in nodes)
 
 
+def _size(node: Object) -> resources.Amounts:
+    """Devices are not allocatable while their plugin restarts, but stay in the capacity."""
+    devices = {name: amount for name, amount in resources.amounts(node, "status", "capacity").items() if "/" in name}
+    return resources.amounts(node, "status", "allocatable") | devices
+
+
 def _too_large(requests: resources.Amounts, nodes: Sequence[Object]) -> Misfit | None:
-    sizes = [resources.amounts(node, "status", "allocatable") for node in nodes]
+    sizes = list(map(_size, nodes))
     lacking = [{name for name, amount in requests.items() if amount > size.get(name, 0)} for size in sizes]
     if not all(sizes) or not all(lacking):
         return None
@@ -102,8 +108,10 @@ def _describe_selection(spec: Object) -> str:
 
 
 def _untolerated(spec: Object, node: Object) -> Iterator[Object]:
+    # The ExtendedResourceToleration plugin lets a pod onto nodes that are tainted with a device that it asks for.
+    devices = [{"key": name, "operator": "Exists"} for name in resources.total(spec, "requests") if "/" in str(name)]
     for taint in entries(node, "spec", "taints"):
-        tolerated = any(_tolerates(toleration, taint) for toleration in entries(spec, "tolerations"))
+        tolerated = any(_tolerates(toleration, taint) for toleration in (*entries(spec, "tolerations"), *devices))
         if taint["effect"] != "PreferNoSchedule" and not tolerated:
             yield taint
 
