@@ -212,6 +212,10 @@ REFERENCES = {
     "another manager's key stays": case(READER, update(written_by("vault"), secret("uri"), BOTH_KEYS)),
     "it is marked to be filled": case(READER, secret("uri", annotations={"generator.example.com/fill": "url"})),
     "a chart's labels": case(READER, secret("uri", labels={"helm.sh/chart": "a", "app": "b"}), says="key url"),
+    "a command may add the key": case(
+        READER, update(secret("uri"), secret("uri")), outlook={"has_unknown_steps": True}
+    ),
+    "not to a new Secret": case(READER, secret("uri"), outlook={"has_unknown_steps": True}, says="key url"),
     "a token": case(READER, thing("Secret", "db", type="kubernetes.io/service-account-token")),
     "a migration fills no key": case(READER, secret("uri"), app("Job", "migrate"), says="key url"),
     "a Job with rights may": case(

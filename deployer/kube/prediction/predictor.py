@@ -108,7 +108,8 @@ class _Predictor:
     def _missing_own_keys(self, rollout: Rollout) -> Iterator[Obstacle]:
         for needed in references.needed_by(rollout):
             config = self._own.get(needed.ref)
-            is_shared = needed.ref in self._elsewhere
+            may_be_patched = self._outlook.has_unknown_steps and config is not None and bool(config.live)
+            is_shared = needed.ref in self._elsewhere or may_be_patched
             if config and not is_shared and (found := references.in_own_config(rollout, needed, config, self._plan)):
                 yield found
 
