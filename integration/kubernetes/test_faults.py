@@ -156,3 +156,14 @@ def test_a_rollback_does_not_watch_old_pods_that_served_throughout(kube):
     kube.deploy(deployment(1)).expect(0)
     run = kube.deploy(deployment(2, image="Web::2"), step={"wait": {"stable_for": "1h"}}).expect(1, "rolled-back")
     assert run.step["verified"] and kube.serving() == ["1"]
+
+
+def test_a_rollback_by_a_person_watches_pods_that_someone_has_just_started(kube):
+    kube.deploy(deployment(1)).expect(0)
+    kube.deploy(deployment(2)).expect(0)
+    kube.kubectl("rollout", "undo", "deployment/web")
+    kube.kubectl("rollout", "status", "deployment/web")
+    kube.plan(deployment(2), step={"wait": {"stable_for": "1h"}})
+    running = kube.project.start("rollback", "plan.yaml", "--yes", "--allow", "newer-change")
+    running.await_output("watching that it lasts").process.terminate()
+    assert running.finish().code == 143

@@ -29,6 +29,7 @@ class Baseline(BaseModel):
     last_good: str | None  # the ID of the last good version when it was taken
     started: float  # by the server's clock
     backwards: bool = False
+    began_forwards: bool = False  # so a rollback is of a failed run, and not one that a person asked for
     changed: set[str] = set()
     affected: set[str] = set()  # the changed objects, and those whose inputs changed
     outsiders: set[str] = set()  # affected Services and routes that are not among the manifests

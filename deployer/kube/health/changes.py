@@ -65,6 +65,7 @@ class ChangeTracker:
         now = int(self._cluster.api.now())
         baseline = carried or Baseline(release=journal.release, last_good=baselines.last_good_id(journal), started=now)
         baseline.backwards = backwards
+        baseline.began_forwards |= not backwards
         if backwards:
             baseline.unproven = []
         if not (backwards and self.baseline):  # else it only undoes what the baseline has already

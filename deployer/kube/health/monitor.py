@@ -271,6 +271,6 @@ class Monitor:
             self._settled = {(i.id, i.crashes) for i in seen.instances if i.state is InstanceState.HEALTHY}
         self._settled -= {(i.id, i.crashes) for i in seen.instances if i.state is not InstanceState.HEALTHY}
         instances = [i if (i.id, i.crashes) in self._settled else replace(i, healthy_for=None) for i in seen.instances]
-        if (baseline := self._changes.baseline) and baseline.backwards:
+        if (baseline := self._changes.baseline) and baseline.backwards and baseline.began_forwards:
             instances = served_throughout(instances, self.cluster.api.now() - baseline.started)
         return replace(seen, instances=instances)
