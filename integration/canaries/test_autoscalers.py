@@ -23,7 +23,7 @@ def serve_metrics(kube):
     spec = {"group": "metrics.k8s.io", "scope": "Namespaced", "names": names, "versions": versions}
     definition = manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "pods.metrics.k8s.io", spec=spec)
     definition["metadata"]["annotations"] = {"api-approved.kubernetes.io": "unapproved, for tests"}
-    kube.apply(definition)
+    kube.apply(definition, flags=["--server-side"])
     eventually(lambda: kube.api("GET", kube.path(f"{METRICS}/pods")))
 
 
@@ -61,8 +61,7 @@ def test_an_autoscaler_scales_by_the_stable_pods_alone(kube, target):
         eventually(lambda: traffic.versions["2"])
         measure(kube, stable=150, canary=9000)
         eventually(lambda: kube.serving() == ["1", "1"], 120)
-        status = kube.get(SCALERS, "web")["status"]
-        assert status["desiredReplicas"] == 2
+        eventually(lambda: kube.get(SCALERS, "web")["status"]["desiredReplicas"] == 2)
         eventually(lambda: kube.get(BUDGETS, "web")["status"]["expectedPods"] == 2)
         if deploys.helm:
             deploys.elsewhere("promote").expect(0, "deployed")

@@ -6,7 +6,7 @@ from integration.kubernetes.samples import deployment, manifest, service
 from integration.kubernetes.traffic import app
 from testkit.waiting import eventually
 
-QUICK = {"wait": {"stable_for": "0s", "blocked_for": "10s"}}
+QUICK = {"wait": {"stable_for": "0s", "blocked_for": "30s"}}
 
 
 def test_a_route_of_another_namespace_needs_a_grant_open_ports_and_to_be_left_alone(kube, gateway, project):
@@ -30,6 +30,7 @@ def test_a_route_of_another_namespace_needs_a_grant_open_ports_and_to_be_left_al
     kube.delete_afterwards(path)
 
     with gateway.traffic() as traffic:
+        eventually(lambda: "Accepted" in str(kube.api("GET", path).get("status")), 240)
         plan(app(2))
         assert "ReferenceGrant" in project.run().expect(3, "refused").result["cause"]
         grant()

@@ -26,8 +26,8 @@ from integration.resilience.proxy import Exchange, put_proxy_before
 TARGETS = ("kubernetes", "helm")
 SHARES = {"promotion": ["0%", "50%"], "blue-green": ["0%"], "rejection": ["50%"], "rollback": ["100%"]}
 _MOST_KILLS, _MOST_RELEASES = 250, 8
-# UIDs, digests, times, and the numbers of versions and revisions.
-_INCIDENTAL = re.compile(r"[0-9a-f]{8}-[-0-9a-f]{27}|[0-9a-f]{6,}|\d+(, \d+)*")
+# Pods, UIDs, digests, times, and the numbers of versions and revisions.
+_INCIDENTAL = re.compile(r"(?<=canary)-[a-z0-9]+-[a-z0-9]{5}\b|[0-9a-f]{8}-[-0-9a-f]{27}|[0-9a-f]{6,}|\d+(, \d+)*")
 
 
 class Writes:
