@@ -28,6 +28,7 @@ from deployer.targets.helm.upgrade import replace_objects
 from deployer.targets.helm.versions import HelmData, amended
 
 _ADDED = "canary-additions"  # in the memo while there are stages: the chart's new objects that they made
+_SPENT = "spent-stages"  # in the memo: their stored manifests have yet to be deleted
 
 
 class HelmCanaries:
@@ -130,8 +131,11 @@ class HelmCanaries:
             self.runner.remove()
             self._take_back()
             self.hooks.forget()
+            self._journal.remember(_SPENT, True)
+            self._journal.remember(_ADDED, None)  # first, or a run after a kill would look for the stages
+        if _SPENT in self._journal.memo:
             self._bundles.keep_only(())
-            self._journal.remember(_ADDED, None)
+            self._journal.remember(_SPENT, None)
 
     @property
     def _jobs(self) -> list[Ref]:
