@@ -71,7 +71,7 @@ def test_an_autoscaler_scales_by_the_stable_pods_alone(kube, target):
     assert kube.get("services", "web")["spec"]["selector"] == {"app": "web", **RELEASE}
 
 
-def test_canaries_that_an_autoscaler_would_count_are_refused(kube, project):
+def test_a_service_that_cannot_be_widened_keeps_its_selector(kube, project):
     deploys = Deploys(kube, "kubernetes")
     web, front, _, scaler = as_helm_create_writes_it(1)
     worker = app(1, name="worker")
@@ -79,8 +79,6 @@ def test_canaries_that_an_autoscaler_would_count_are_refused(kube, project):
     deploys.run(web, front, scaler, worker).expect(0, "deployed")
 
     deploys.plan(as_helm_create_writes_it(2)[0], front, scaler, worker, canary={}, step=MANUAL)
-    refused = project.run().expect(3, "refused").result
-    assert refused["reason"] == "counts-canaries" and "HorizontalPodAutoscaler/web" in refused["cause"]
-    assert deploys.leftovers() == []
-    project.run("--allow", "counts-canaries").expect(0, "awaiting-promotion")
+    assert "HorizontalPodAutoscaler/web measures the canaries" in project.run().expect(0, "awaiting-promotion").text
+    assert kube.get("services", "web")["spec"]["selector"] == {"app": "web", **RELEASE}
     assert kube.serving() == ["1", "2"]

@@ -20,7 +20,7 @@ GUARDS = {
     "not-rolled-out": "reports success while the pods still run the earlier version",
     "selects-nothing": "leaves a Service or a DaemonSet that has pods with none",
     "adopts-pods": "lets a ReplicationController adopt and replace pods that no rollback can bring back",
-    "counts-canaries": "starts canaries that an autoscaler or a disruption budget takes for stable pods",
+    "counts-canaries": "starts canaries that a disruption budget takes for stable pods",
     "cordon": "cordons the node of a pod while it is recreated, as `cordon: true` in a plan does",
 }
 _SHOWN = 20

@@ -6,14 +6,12 @@ it has to do without one of them for a while.
 
 from collections.abc import Sequence
 
-from deployer.errors import Refused
 from deployer.kube.delivery.canary import labels
 from deployer.kube.delivery.canary.surroundings import Surroundings, is_endpoint
 from deployer.kube.health.services import selector_of
 from deployer.kube.kinds.base import Change
 from deployer.kube.objects.model import Object, Ref, dig, labels_of, selects
 
-GUARD = "counts-canaries"
 # While a selector has one of these, no pod that another release starts later can come to match it.
 _RELEASE_LABELS = ("app.kubernetes.io/instance", "release")
 
@@ -42,6 +40,9 @@ def can_do_without(service: Object, renames: labels.Renames, around: Surrounding
     )
 
 
-def refusal(scaler: Ref, deployment: Ref) -> Refused:
-    cause = f"{scaler} would count the canaries: a Service needs every label by which {deployment} selects its pods"
-    return Refused(GUARD, f"{cause}. Use `canary.traffic`, which keeps them apart")
+def measured_together(scaler: Ref, deployment: Ref) -> str:
+    """No reason to refuse: these canaries share the Service's load, so the stable pods get sized for all of it."""
+    return (
+        f"{scaler} measures the canaries with the stable pods, since a Service needs every label by which"
+        f" {deployment} selects its pods. `canary.traffic` keeps them apart"
+    )

@@ -14,6 +14,8 @@ from deployer.kube.health.services import selector_of
 from deployer.kube.kinds.base import Change
 from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template, selects
 
+_GUARD = "counts-canaries"
+
 
 @dataclass
 class Placement:
@@ -50,8 +52,8 @@ def place(tried: Sequence[Change], around: Surroundings, *, by_traffic: bool) ->
                 renames = more
                 lost = {Ref.of(s): [pair[0] for pair in selector_of(s).items() if pair in more] for s in services}
                 found.widened |= {ref: keys for ref, keys in lost.items() if keys}
-            elif not around.applier.context.allows(autoscaling.GUARD):
-                raise autoscaling.refusal(*counting[0])
+            else:
+                around.applier.context.warn(autoscaling.measured_together(*counting[0]))
         renamed = [labels.renamed(pod, renames) for pod in pods]
         found.pod_labels |= {change.ref: pod for change, pod in zip(here, renamed, strict=True)}
         found.objects += [made for policy in policies for made in labels.policy_copies(policy, pods, renames)]
@@ -106,12 +108,12 @@ def require_switchable(services: Collection[Ref], around: Surroundings) -> None:
 
 
 def require_excludable(budgets: Sequence[Ref], around: Surroundings) -> None:
-    for ref in budgets if not around.applier.context.allows(autoscaling.GUARD) else ():
+    for ref in budgets if not around.applier.context.allows(_GUARD) else ():
         budget = next(item for item in around.coming(BUDGETS, ref.namespace) if Ref.of(item) == ref)
         try:
             _try_out(around, budget, {SELECTOR: budget["spec"]["selector"]}, "the canaries cannot be left out")
         except Refused as error:
-            raise Refused(autoscaling.GUARD, error.cause) from error
+            raise Refused(_GUARD, error.cause) from error
 
 
 def _may_share(route: Object, services: Sequence[Ref], around: Surroundings) -> bool:
