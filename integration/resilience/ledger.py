@@ -45,7 +45,7 @@ def summary():
         totals[test, target, "(all)"] += counts
         totals[test, "(all)", ""] += counts
     lines = [
-        f"{test:8}{target:12}{case:28}" + ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
+        f"{test:10}{target:12}{case:28}" + ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
         for (test, target, case), counts in sorted((rows | totals).items())
     ]
     return "\n".join([*lines, *failures])
