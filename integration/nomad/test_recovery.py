@@ -77,7 +77,8 @@ def test_a_nodes_fence_is_lifted_on_every_way_out(project, use_nomad, job_id, en
     if ending == "failure":
         assert "setting the ineligible flag" in running.finish().expect(4).text
     else:
-        eventually(lambda: eligibility(nomad) == "ineligible")
+        running.await_output("cannot place group")  # any sooner, the next `recover` would set the fence again
+        assert eligibility(nomad) == "ineligible"
         running.process.send_signal(ending)
         assert running.finish().code == (143 if ending == signal.SIGTERM else -9)
     if ending == signal.SIGKILL:
