@@ -34,7 +34,7 @@ class Notifier:
         session = self._session
         # A poller looks often, and mostly finds nothing to do or tries again later.
         news = result.outcome in (Outcome.INVALID, Outcome.REFUSED) and not result.retryable
-        if session.request.polled and not self._started and not news:
+        if not self._webhooks() or (session.request.polled and not self._started and not news):
             return
         self._send({"result", "failure" if result.exit_code else "success"}, {"event": "result", **result.as_fields()})
         began = session.clock.monotonic()

@@ -15,7 +15,7 @@ Event = dict[str, Any]
 Sink = Callable[[Event], None]
 
 # Scripts match on these, so a secret that happens to be the same word must not change them.
-_STABLE_WORDS = frozenset({"event", "time", "reason", "phase", "command", "state", "plan", "step", "name", "target"})
+_STABLE_WORDS = frozenset({"event", "reason", "phase", "command", "state", "plan", "step", "name", "target"})
 
 
 class Reporter:
@@ -30,7 +30,7 @@ class Reporter:
         self._sinks.append(sink)
 
     def emit(self, kind: str, step: str | None, message: str, **fields: Any) -> None:
-        self._send(kind, {"step": step, "message": message, **fields})
+        self._send(kind, self.masked({"step": step, "message": message, **fields}))
 
     def finish(self, result: Result) -> Result:
         """Emit the result, and nothing after it: an abandoned thread may still be talking."""
@@ -40,9 +40,9 @@ class Reporter:
             self._finished = True
         return Result.from_fields(fields)
 
-    def _send(self, kind: str, fields: dict[str, Any]) -> None:
+    def _send(self, kind: str, masked: dict[str, Any]) -> None:
         time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        event = self.masked({"event": kind, "time": time, **fields})
+        event = {"event": kind, "time": time, **masked}
         with self._lock:
             if not self._finished:
                 for sink in self._sinks:

@@ -78,7 +78,9 @@ class Result:
     steps: list[StepResult] = field(default_factory=list)
 
     def as_fields(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, **asdict(self)}
+        """The lists and details are the result's own, not copies: `asdict` is slow on a long diff."""
+        steps = [{**vars(step), "evidence": list(map(asdict, step.evidence))} for step in self.steps]
+        return {"schema": SCHEMA, **vars(self), "problems": list(map(asdict, self.problems)), "steps": steps}
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> "Result":
