@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+WOULD_FAIL = "would-fail"  # the guard of every finding from `Target.predict`
 _CANONICAL = json.JSONEncoder(sort_keys=True, default=str)
 
 

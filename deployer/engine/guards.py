@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from deployer.contracts.values import Finding, Version
+from deployer.contracts.values import WOULD_FAIL, Finding, Version
 from deployer.engine.step import Step
 from deployer.errors import Refused
 from deployer.state.git import is_behind
@@ -15,7 +15,7 @@ GUARDS = {
     "other-owner": "takes over a target that another plan owns",
     "other-plan": "replaces everything that another plan file of the same name deployed",
     "older-commit": "deploys a commit that the live release's commit descends from",
-    "would-fail": "starts a deploy that preflight expects to fail, such as one that fits on no node",
+    WOULD_FAIL: "starts a deploy that preflight expects to fail, such as one that fits on no node",
     "retired-secret": "rolls back to a release that holds a secret which has been rotated since",
     "other-variables": "runs a `rollback` command with the variables that you give, not those of the release",
     "secret-in-arguments": "puts a secret in an argument list, where other users of the machine can read it",

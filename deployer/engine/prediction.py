@@ -6,14 +6,12 @@ from typing import Any
 
 from deployer.clock import describe
 from deployer.contracts.protocols import Target
-from deployer.contracts.values import Finding
+from deployer.contracts.values import WOULD_FAIL, Finding
 from deployer.engine.guards import enforce
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.report.result import Outcome
 from deployer.retry import backoff
-
-GUARD = "would-fail"
 
 
 def await_needs(session: Session, steps: Sequence[Step], changing: Sequence[Step]) -> bool:
@@ -23,13 +21,13 @@ def await_needs(session: Session, steps: Sequence[Step], changing: Sequence[Step
     """
     clock, started = session.clock, session.clock.monotonic()
     pauses, said = backoff(0.2, 2), set[tuple[str, str]]()
-    # What an earlier step has set going may show only a little later, as a new node or a device does.
-    anything_may_arrive = any(step.touched for step in session.steps)
 
     def is_waiting(step: Step) -> bool:
         step.context.checkpoint()
         findings, patience = _predict(session, step, changing), step.spec.options.wait.blocked_for
-        findings = [replace(finding, pending=finding.pending or anything_may_arrive) for finding in findings]
+        if findings and any(other.touched for other in session.steps):
+            # What an earlier step has set going may show only a little later, as a new node or a device does.
+            findings = [replace(finding, pending=True) for finding in findings]
         objections = [finding for finding in findings if not finding.warning]
         if objections and all(finding.pending for finding in objections):
             if clock.monotonic() - started < patience:
@@ -65,7 +63,7 @@ def preview_needs(session: Session, changing: Sequence[Step]) -> None:
 
 def _predict(session: Session, step: Step, changing: Sequence[Step]) -> list[Finding]:
     """A release that has begun to change the step must be seen through, to success or to a rollback."""
-    if step.journal.entry or step.context.allows(GUARD):
+    if step.journal.entry or step.context.allows(WOULD_FAIL):
         return []
 
     def others() -> Iterator[Target[Any]]:

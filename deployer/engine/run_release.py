@@ -1,5 +1,6 @@
 """Carrying a release through all of a plan's steps, for `run`, `promote` and the poller."""
 
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
@@ -47,9 +48,10 @@ def run_release(
     changing = {step.name for step in loaded.steps if prepared[step.name].changes or step.journal.entry}
     release = new_run(session, loaded, number, changing, watched or {})
     sick = _not_ours_to_answer_for(loaded, prepared, changing)
+    by_name, failed = {step.name: step for step in loaded.steps}, threading.Event()
 
     def deploy_step(step: Step) -> None:
-        needed = [other for other in loaded.steps if other.name in step.spec.needs]
+        needed = [by_name[name] for name in step.spec.needs if name in by_name]
         if any(session.concluded(o).outcome in (Outcome.AWAITING_PROMOTION, Outcome.SKIPPED) for o in needed):
             return
         before, stale = prepared[step.name], waited or any(other.touched for other in needed)
@@ -61,12 +63,14 @@ def run_release(
             conclusion = deploy(step, before, release, predict, approved=step.name in approved, stale=stale)
             if before.live and conclusion.earlier_faults:  # the target's own words stand for its instances
                 session.amend(step, earlier_faults=before.live.faults(but=conclusion.earlier_faults))
+            if conclusion.outcome in _BAD:
+                failed.set()
             session.conclude(step, conclusion)
 
-    session.in_order(deploy_step, loaded.steps, stop=lambda: bool(session.having(*_BAD)))
+    session.in_order(deploy_step, loaded.steps, stop=failed.is_set)
     if _changed(loaded):
         leave_forwarding(session, loaded, removed)
-    if session.having(*_BAD):
+    if failed.is_set():
         return _fail(session, loaded, release)
     if session.having(Outcome.AWAITING_PROMOTION):
         promote = session.request.command_line("promote", "--release", str(number))
