@@ -5,7 +5,7 @@ import pytest
 from integration.nomad.agent import Agent, free_ports
 from integration.nomad.binary import nomad_version
 from integration.nomad.consul import consul_agent, consul_token, service_checks
-from integration.nomad.jobs import PORT, SERVE, deploy, jobspec
+from integration.nomad.jobs import PORT, SERVE, deploy, jobspec, quick
 from integration.rights.accounts import TEMPLATES
 from testkit.waiting import eventually
 
@@ -67,3 +67,16 @@ def test_a_consul_that_cannot_be_asked_leaves_the_step_unverified(project, clust
     run = deploy(project, system_job(job_id, "1"), wait=WAIT).expect(0, "deployed")
     assert not run.step["verified"]
     assert "could not be read from Consul" in str(run.step["warnings"])
+
+
+def test_a_gateway_is_refused_while_nomad_cannot_reach_consul(project, nomad, job_id):
+    """This agent has no Consul."""
+    ingress = 'ingress {\n listener {\n port = 8080\n protocol = "tcp"\n service {\n name = "web"\n}\n}\n}'
+    service = f'service {{\n name = "in"\n port = "in"\n connect {{\n gateway {{\n{ingress}\n}}\n}}\n}}'
+    network = 'network {\n mode = "bridge"\n port "in" {}\n}'
+    spec = f'job "{job_id}" {{\n group "in" {{\n count = 0\n{network}\n{service}\n}}\n}}'
+    result = deploy(project, spec).expect(3, "refused").result
+    assert (result["reason"], result["retryable"]) == ("dependency-down", True)
+    assert "its call to Consul failed" in result["cause"]
+    assert (nomad.get(f"job/{job_id}"), nomad.locks()) == (None, [])
+    deploy(project, quick(job_id)).expect(0, "deployed")

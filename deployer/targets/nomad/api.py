@@ -25,6 +25,11 @@ _PASSING = re.compile(
     re.IGNORECASE,
 )
 _LASTING = re.compile(r"No path to region|ACL token|Permission denied|namespace")
+# Before it stores a job, Nomad writes its gateways to Consul, and older servers look up its Consul and Vault tokens.
+_DEPENDENCY = re.compile(
+    r'(?P<Consul>"http[^"]*/v1/(?:config|acl/token/self)\b|Unexpected response code: 5)'
+    r'|(?P<Vault>"http[^"]*/v1/auth/token/lookup)'
+)
 _RIGHTS = {
     "var": 'read, write and destroy on the variables "deployer/*" (or put `state: local` in the plan)',
     "vars": 'list on the variables "deployer/*"',
@@ -41,6 +46,16 @@ class Rejected(Refused):
         super().__init__("permission" if status in (401, 403) else "rejected", cause)
         self.status = status
         self.text = text
+
+
+class DependencyDown(Rejected):
+    """Nomad did not take a job, because a service that it must call first has failed."""
+
+    def __init__(self, service: str, text: str) -> None:
+        super().__init__(
+            500, text, f"Nomad did not register the job, because its call to {service} failed: {text[:300]}"
+        )
+        self.reason, self.retryable = "dependency-down", True
 
 
 def is_about_the_job(text: str) -> bool:
@@ -127,6 +142,9 @@ class Api:
     def _translate(self, response: requests.Response) -> Exception:
         status, text = response.status_code, response.text.strip().replace("rpc error: ", "")
         method, path = response.request.method, response.request.path_url.partition("?")[0].partition("/v1/")[2]
+        registers = method == "POST" and (path == "jobs" or path.endswith("/revert"))
+        if status == 500 and registers and (dependency := _DEPENDENCY.search(text)):
+            return DependencyDown(str(dependency.lastgroup), text)
         unexplained = status > 500 or (_PASSING.search(text) and not is_about_the_job(text))
         if status >= 500 and (unexplained or (method == "GET" and not _LASTING.search(text))):
             return Transient(f"Nomad answered {status} to {method} /v1/{path}: {text[:300]}")

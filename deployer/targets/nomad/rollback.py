@@ -9,6 +9,7 @@ from deployer.contracts.values import Version
 from deployer.errors import NeedsAttention, Transient
 from deployer.secret_fields import SecretFields
 from deployer.targets.nomad import allocations, scaling
+from deployer.targets.nomad.api import DependencyDown
 from deployer.targets.nomad.archive import Archive
 from deployer.targets.nomad.diff import plan_lines
 from deployer.targets.nomad.health import unplaced
@@ -105,8 +106,8 @@ class Rollback:
             if current and old in versions and not old["Stop"] and counts(old) == counts(wanted):
                 return self._jobs.revert(current, old)
             return self._jobs.register(wanted, current["JobModifyIndex"] if current else 0)
-        except Moved as moved:  # `auto_revert` or an autoscaler got there first
-            raise Transient(moved.cause) from moved
+        except (Moved, DependencyDown) as error:  # `auto_revert` or an autoscaler may have got there first
+            raise Transient(error.cause) from error
 
     def _at_scale(self, old: Job, to: JobVersion, snapshot: Snapshot, failed: JobVersion | None) -> Job:
         live = self._last_scaled(snapshot, failed)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from deployer.contracts.context import Context
 from deployer.errors import Invalid, NeedsAttention, Problem, Refused, Transient, Unreachable
+from deployer.retry import PATIENCE_BEFORE_CHANGE
 from deployer.targets.nomad import approval, scaling
-from deployer.targets.nomad.api import Json, Rejected, is_about_the_job
+from deployer.targets.nomad.api import DependencyDown, Json, Rejected, is_about_the_job
 from deployer.targets.nomad.history import History
 from deployer.targets.nomad.job import (
     Job,
@@ -136,6 +137,8 @@ class Submitter:
 
     def submit(self, *, approved: bool) -> JobVersion:
         """Register the job, or as much of it as needs no approval. Scaling since the plan only means planning again."""
+        clock = self._context.clock
+        give_up_at = clock.monotonic() + PATIENCE_BEFORE_CHANGE
 
         def attempt() -> JobVersion:
             before = self.planned
@@ -147,6 +150,10 @@ class Submitter:
                 if after.differs and not (only_scaled and bool(before.serving) == bool(after.serving)):
                     raise
                 raise Transient(moved.cause) from moved
+            except DependencyDown as error:
+                if self._context.journal.noted is None and clock.monotonic() >= give_up_at:  # nothing has changed yet
+                    raise
+                raise Transient(error.cause) from error
 
         return self._context.retry.read(attempt)
 
