@@ -24,7 +24,7 @@ def nomad_agents():
 
 @pytest.fixture
 def use_nomad(nomad_agents, project):
-    """Points the project at an agent, and purges the test's jobs and Variables afterwards."""
+    """Points the project at an agent, and afterwards purges the test's jobs and Variables and lifts its fences."""
     used = []
 
     def use(version=NEWEST, acl=False):
@@ -38,6 +38,9 @@ def use_nomad(nomad_agents, project):
             agent.call("DELETE", f"job/{quote(job['ID'], safe='')}", purge="true", namespace=job["Namespace"])
         for variable in agent.get("vars", namespace="*") or []:
             agent.call("DELETE", f"var/{variable['Path']}", namespace=variable["Namespace"])
+        for node in agent.get("nodes"):
+            if node["SchedulingEligibility"] != "eligible":
+                agent.call("POST", f"node/{node['ID']}/eligibility", {"Eligibility": "eligible"})
 
 
 @pytest.fixture
