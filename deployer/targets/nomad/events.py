@@ -5,12 +5,10 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from weakref import WeakSet
 
 import requests
 
-from deployer.contracts.values import Signal
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json
 from deployer.targets.nomad.finishing import awaits_only_an_evaluation
@@ -68,7 +66,6 @@ class EventStream:
         self._changed = threading.Condition()
         self._due: dict[str, float] = {}  # when each watched job is next worth a look
         self._deploying: dict[str, int] = {}  # the index of the job that each new version replaces
-        self._woken: set[str] = set()
         self._all_healthy: dict[str, Json] = {}  # deployments that wait for their last evaluation
         self._last_wanted = 0.0
         self._first_opened: float | None = None
@@ -80,10 +77,9 @@ class EventStream:
         """For a few jobs, blocking queries are cheaper than the events of a whole namespace."""
         return len(self.members) >= _SMALLEST_FLEET
 
-    def signal(self, api: Api, job_id: str, on_all_healthy: Callable[[Json], None]) -> Signal:
+    def watch(self, job_id: str) -> None:
         with self._changed:
             self._due.setdefault(job_id, math.inf)
-        return partial(self._wait, api, job_id, on_all_healthy)
 
     def expect_deployment(self, api: Api, job_id: str, replaces: int) -> None:
         """Call it before the change that starts one."""
@@ -93,19 +89,9 @@ class EventStream:
             self._changed.wait_for(lambda: self._flowing, self._first_opened + _OPENING - time.monotonic())
             self._due[job_id] = math.inf
             self._deploying[job_id] = replaces
-            self._woken.discard(job_id)
 
-    def has_not_woken(self, job_id: str) -> bool:
-        """Since `expect_deployment`."""
-        return job_id not in self._woken
-
-    def _open(self, api: Api) -> None:
-        self._last_wanted = time.monotonic()
-        if not self._reading:
-            self._reading = True
-            threading.Thread(target=self._read, args=(api,), daemon=True).start()
-
-    def _wait(self, api: Api, job_id: str, on_all_healthy: Callable[[Json], None]) -> bool:
+    def wait(self, api: Api, job_id: str, on_all_healthy: Callable[[Json], None]) -> bool:
+        """Block for a few seconds at most. Returns whether a watched job is worth a look."""
         started = time.monotonic()
         with self._changed:
             self._open(api)
@@ -116,11 +102,16 @@ class EventStream:
                 due = self._due[job_id] if self._flowing else min(self._due[job_id], started + _POLL)
                 if due <= now:
                     self._due[job_id] = math.inf
-                    self._woken.add(job_id)
                     return True
                 if job_id not in self._all_healthy:
                     self._changed.wait(min(due, started + _LONGEST_WAIT) - now)
         return False
+
+    def _open(self, api: Api) -> None:
+        self._last_wanted = time.monotonic()
+        if not self._reading:
+            self._reading = True
+            threading.Thread(target=self._read, args=(api,), daemon=True).start()
 
     def _read(self, api: Api) -> None:
         # python-nomad's own reader reconnects with no pause, and hides errors from its consumer.

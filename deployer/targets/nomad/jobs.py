@@ -8,10 +8,10 @@ from deployer.contracts.values import Signal
 from deployer.errors import NeedsAttention, Refused
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json, Rejected, segment
-from deployer.targets.nomad.blocking import BlockingQuery
 from deployer.targets.nomad.events import stream_for
 from deployer.targets.nomad.finishing import Finisher
 from deployer.targets.nomad.job import Job, counts, gets_a_deployment, groups, images, same_spec
+from deployer.targets.nomad.signals import JobSignals
 from deployer.targets.nomad.snapshot import Snapshot, is_at_rest, was_auto_reverted
 
 # Only 1.7 and later can parse an `action` block.
@@ -37,12 +37,11 @@ def _without_empty_edits(diff: Json) -> Json:
 class Jobs:
     def __init__(self, api: Api) -> None:
         self.api = api
-        self._signals: dict[str, list[Signal]] = {}
-        self._events = stream_for(api)
+        self._signals: dict[str, JobSignals] = {}
         self._finisher = Finisher(api)
         self._versions: dict[str, list[Job]] = {}
         self.last_read: dict[str, Job | None] = {}
-        self._just_registered: set[str] = set()
+        self._stream = stream_for(api)
 
     def get(self, job_id: str) -> Job | None:
         job: Job | None = self.api.read(lambda: self.api.job.get_job(segment(job_id)))
@@ -116,17 +115,16 @@ class Jobs:
         return evaluations, deployments if own else read(calls.get_deployments), read(calls.get_allocations)
 
     def signals(self, job_id: str) -> list[Signal]:
-        """A new version always brings an evaluation, so the job itself needs no query."""
-        if job_id not in self._signals and self._events.serves_a_fleet:
-            self._signals[job_id] = [self._events.signal(self.api, job_id, self._finisher.saw)]
-        lists = {"allocations": None, "deployments": self._finisher.saw, "evaluations": None}
-        return self._signals.setdefault(job_id, [BlockingQuery(self.api, job_id, *one) for one in lists.items()])
+        return self._signals_of(job_id).all
 
     def skips_a_look(self, job_id: str) -> bool:
-        """The first after registering, if the stream has yet to say that there is something to see."""
-        first = job_id in self._just_registered
-        self._just_registered.discard(job_id)
-        return first and self._events.has_not_woken(job_id)
+        """The first after registering, if the event stream has yet to say that there is something to see."""
+        return job_id in self._signals and self._signals[job_id].skips_a_look()
+
+    def _signals_of(self, job_id: str) -> JobSignals:
+        if job_id not in self._signals:
+            self._signals[job_id] = JobSignals(self.api, job_id, self._stream, self._finisher)
+        return self._signals[job_id]
 
     def plan(self, job: Job) -> Json:
         plan: Json = self.api.read(lambda: self.api.job.plan_job(segment(job["ID"]), {"Job": job}, diff=True))
@@ -141,12 +139,13 @@ class Jobs:
 
         body: Json = {"Job": job, "EnforceIndex": True, "JobModifyIndex": index}
         body |= {"Submission": {"Source": source, "Format": "hcl2"}} if source else {}
-        if streamed := self._events.serves_a_fleet and gets_a_deployment(job):
-            self._signals[job["ID"]] = [self._events.signal(self.api, job["ID"], self._finisher.saw)]
-            self._events.expect_deployment(self.api, job["ID"], index)
-        made = self._written(job["ID"], lambda: self.api.jobs.register_job(body), landed)
-        if streamed and made["JobModifyIndex"] != index:
-            self._just_registered.add(job["ID"])
+        signals, made = self._signals_of(job["ID"]), None
+        signals.expect_deployment(job, index)
+        try:
+            made = self._written(job["ID"], lambda: self.api.jobs.register_job(body), landed)
+        finally:
+            if made is None or made["JobModifyIndex"] == index:  # no deployment may come
+                signals.cancel_skip()
         return made
 
     def revert(self, current: Job, to: Job) -> Job:
