@@ -28,16 +28,15 @@ _LONGEST_LINE = 65536
 
 @contextmanager
 def spawn(
-    argv: Sequence[str], cwd: Path | None = None, env: Mapping[str, str] | None = None, **streams: Any
+    argv: Sequence[str], cwd: Path | None = None, env: Mapping[str, str | None] | None = None, **streams: Any
 ) -> Iterator["subprocess.Popen[bytes]"]:
-    """Start a command; on the way out its group gets SIGTERM, then SIGKILL. `env` adds to ours."""
+    """Start a command; on the way out its group gets SIGTERM, then SIGKILL. `env` adds to ours; None unsets."""
+    whole_env = {name: value for name, value in {**os.environ, **(env or {})}.items() if value is not None}
     streams.setdefault("stdin", subprocess.DEVNULL)
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(_WARDEN, stdin=subprocess.PIPE, bufsize=0, process_group=0, **quiet) as warden:
         try:
-            child = subprocess.Popen(
-                argv, cwd=cwd, env={**os.environ, **(env or {})}, process_group=warden.pid, **streams
-            )
+            child = subprocess.Popen(argv, cwd=cwd, env=whole_env, process_group=warden.pid, **streams)
         except (OSError, ValueError) as error:
             raise Refused("cannot-start", f"cannot start {argv[0]}: {error}") from error
         try:
@@ -144,7 +143,7 @@ def capture(
     *,
     timeout: float,
     cwd: Path | None = None,
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     stdin: str = "",
 ) -> Finished:
     """Run a short command to its end and keep all that it printed. None of it touches the disk."""

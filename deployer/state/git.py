@@ -2,15 +2,23 @@
 
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
+from deployer import process
+from deployer.clock import Clock
+from deployer.errors import Refused
 from deployer.state.release import Checkout
 
 _ANCESTORS = 50
 _ABBREVIATED = 10
 _SECONDS = 20
+_LOG_FORMAT = (
+    "--format=%H%x00%ct%x00%an%x00%D",
+    "--no-show-signature",
+    "--decorate=short",
+    "--decorate-refs=HEAD",
+    "--decorate-refs=refs/heads/",
+)
 _CI_BRANCH = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH", "BRANCH_NAME")
 _REMOTE = re.compile(r"(?:\w[\w+.-]*://)?(?:[^/]*@)?([^:/]*)(?::\d+(?=/))?[:/]*(.*?)(?:\.git)?/*")
 
@@ -22,21 +30,22 @@ def checkout_of(plan_file: Path, remote: str | None = None) -> Checkout:
     if root is None:
         return Checkout(plan_file=str(file))
     path = file.relative_to(root).as_posix()
-    head = _git(root, "log", "-1", "--no-show-signature", "--format=%H%n%ct%n%an%n.")
-    if not head:  # git is not installed, or nothing is committed yet
+    log = _git(root, "log", f"-{_ANCESTORS + 1}", *_LOG_FORMAT)
+    if not log:  # git is not installed, or nothing is committed yet
         return Checkout(plan_file=path)
-    commit, committed, author, *_ = head.split("\n")
+    (commit, committed, author, refs), *earlier = (line.split("\0") for line in log.split("\n"))
+    branch = re.match(r"HEAD -> (\S+?)(?:, |$)", refs)
     remotes = (_git(root, "config", "--get-regexp", r"^remote\..*\.url$") or "").splitlines()
     addresses = [*([remote] if remote else []), *(line.partition(" ")[2] for line in remotes), str(root)]
     # The commit itself names its parents, which the history of a shallow clone lacks.
     header = (_git(root, "cat-file", "commit", commit) or "").partition("\n\n")[0]
-    ancestors = re.findall(r"(?m)^parent (\w+)", header) + _lines(root, "rev-list", f"-{_ANCESTORS}", f"{commit}^@")
-    first = _lines(root, "rev-list", "--first-parent", "--max-parents=0", commit)
+    ancestors = re.findall(r"(?m)^parent (\w+)", header) + [id for id, *_ in earlier]
+    first = (_git(root, "rev-list", "--first-parent", "--max-parents=0", commit) or "").split()
     return Checkout(
         plan_file=path,
         repository=list(dict.fromkeys([*map(_repository_name, addresses), *(id[:_ABBREVIATED] for id in first)])),
         commit=commit,
-        branch=_git(root, "branch", "--show-current") or next(filter(None, map(os.environ.get, _CI_BRANCH)), None),
+        branch=branch[1] if branch else next(filter(None, map(os.environ.get, _CI_BRANCH)), None),
         committed=int(committed),
         author=author,
         ancestors=list(dict.fromkeys(id[:_ABBREVIATED] for id in ancestors)),
@@ -69,20 +78,12 @@ def _repository_name(address: str) -> str:
     return f"{found[1]}/{found[2]}".lower() if found else ""
 
 
-def _lines(folder: Path, *arguments: str) -> list[str]:
-    return (_git(folder, *arguments) or "").split()
-
-
 def _git(folder: Path, *arguments: str) -> str | None:
-    if not shutil.which("git"):
-        return None
     # A git hook's variables would point at another repository, and a CI container's user seldom owns the checkout.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    unset = dict.fromkeys(name for name in os.environ if name.startswith("GIT_"))
     argv = ["git", "-c", "safe.directory=*", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(
-            argv, env={**env, "GIT_NO_LAZY_FETCH": "1"}, capture_output=True, errors="replace", timeout=_SECONDS
-        )
-    except subprocess.TimeoutExpired:
+        done = process.capture(argv, Clock(), timeout=_SECONDS, env={**unset, "GIT_NO_LAZY_FETCH": "1"})
+    except Refused:  # git is not installed
         return None
-    return done.stdout.strip() if done.returncode == 0 else None
+    return done.stdout.strip() if done.code == 0 else None
