@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from deployer.contracts.context import Context
 from deployer.contracts.values import Version
-from deployer.fields import as_text
 from deployer.quoting import to_json
 from deployer.report.masking import MASK, Masker
 
@@ -106,9 +105,10 @@ class SecretFields:
     @cached_property
     def _fields(self) -> set[str]:
         fields = set((self._journal.memo.get(_MEMO) or {}).get("fields", ()))
-        spans = cache(self._masker.spans)  # the same keys and values come again in every object
-        for field, text, _ in _fields(self._current):
-            if spans(text) or (self._masker.is_marked(text) and not field.endswith(_ANY_KEY)):
+        masked = set(filter(self._masker.spans, self._current_texts))
+        marked = set(filter(self._masker.is_marked, self._current_texts))
+        for field, text, _ in _fields(self._current) if masked or marked else ():
+            if text in masked or (text in marked and not field.endswith(_ANY_KEY)):
                 before, *after = self._masker.visible(field)
                 # The path must not give a secret away, so everything beside a key that is one counts as secret.
                 fields.add(re.sub(r"[^.\[]*$", "", before) + _ANY_KEY if after else field)
@@ -116,7 +116,18 @@ class SecretFields:
 
     @cached_property
     def _current_texts(self) -> set[str]:
-        return {text for _, text, _ in _fields(self._current)}
+        """The texts that `_fields` gives, in a fifth of the time that their paths take."""
+        texts: set[str] = set()
+        values = [self._current]
+        for value in values:
+            if isinstance(value, dict):
+                texts.update(map(str, value))
+                values += value.values()
+            elif isinstance(value, list | tuple):
+                values += value
+            elif _has_text(value):
+                texts.add(str(value))
+        return texts
 
     def _is_unrecorded(self, version: Version | None) -> bool:
         """Whether it was deployed by hand, or before the record kept secret fields, so that any field may be one."""
@@ -140,5 +151,9 @@ def _fields(value: Any, field: str = "") -> Iterator[tuple[str, str, bool]]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _fields(item, field)
-    elif value not in (None, "") and not isinstance(value, bool):
-        yield field, str(as_text(value)), isinstance(value, str)
+    elif _has_text(value):
+        yield field, str(value), isinstance(value, str)
+
+
+def _has_text(scalar: Any) -> bool:
+    return scalar not in (None, "") and not isinstance(scalar, bool)

@@ -30,6 +30,7 @@ Pool = urllib3.PoolManager | urllib3.HTTPConnectionPool
 JSON = "application/json"
 _CONNECT_SECONDS = 5.0
 _READ_SECONDS = 35.0  # admission webhooks may take 30
+_NO_RETRIES = urllib3.Retry(False, redirect=False)  # `Retry` of this package decides on those
 _RELAYED_BYTES = 2048
 _REASONS = {401: "unauthorized", 403: "forbidden", 404: "not-found", 409: "conflict"}
 # An answer of 500 that says this of the request itself would be the same every time.
@@ -150,7 +151,7 @@ class Api:
             body=body,
             headers=plain if len(plain := dict(fields)) == len(fields) else urllib3.HTTPHeaderDict(fields),
             timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=stream_for or _READ_SECONDS),
-            retries=False,
+            retries=_NO_RETRIES,
             redirect=False,
             preload_content=stream_for is None,
         )

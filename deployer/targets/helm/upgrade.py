@@ -47,8 +47,10 @@ class Upgrade:
             return revision.version(self._chart.digest, awaits_work=True, definitions=definitions)
 
         def announce(revision: Revision) -> None:
-            journal.own(ref.id for ref in release.parts(revision))
-            journal.note(version_of(revision))
+            with journal.deferring():
+                journal.own(ref.id for ref in release.parts(revision))
+                journal.note(version_of(revision))
+            journal.save()
 
         operation = Operation(self._key, model, model.operation, lambda: self._prepare(preview), announce, ran)
         made = self._operator.carry_out(operation)

@@ -52,7 +52,8 @@ class Rollout:
         """Everything that a rollback needs is stored before the first object changes."""
         bundles, bundle, changes = self._versions.bundles, deploy.bundle, deploy.changes
         self._begin(changes, deploy.unproven)
-        diffs.secret_fields(self._context, bundle.values()).remember()
+        with self._journal.deferring():  # until the version is announced
+            diffs.secret_fields(self._context, bundle.values()).remember()
         id, noted = bundles.know(bundle), self._journal.noted
         if noted and noted.id == id:  # an earlier run got this far. Its preflight may have seen other pods
             waits = VersionData.of(noted).stages and deploy.staging.stages
@@ -211,9 +212,11 @@ class Rollout:
         self._journal.own(ref.id for ref, manifest in bundle.items() if not order.is_skipped(manifest))
 
     def _announce(self, version: Version, bundle: Bundle) -> None:
-        self._own(bundle)
-        self._journal.note(version)
-        self._versions.applying(version)
+        with self._journal.deferring():
+            self._own(bundle)
+            self._journal.note(version)
+            self._versions.applying(version)
+        self._journal.save()
 
     def _add_to_memo(self, key: str, refs: Sequence[Ref]) -> None:
         self._journal.remember(key, sorted({*self._journal.memo.get(key, ()), *(ref.id for ref in refs)}) or None)
