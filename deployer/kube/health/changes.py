@@ -11,11 +11,11 @@ from deployer.kube.health.baseline import Baseline
 from deployer.kube.health.connections import Connector
 from deployer.kube.health.endpoints import Endpoints
 from deployer.kube.health.interfaces import PlannedChange
-from deployer.kube.health.proof import GUARD, SERVICE, Proof, Prover
+from deployer.kube.health.proof import GUARD, Proof, Prover
 from deployer.kube.health.scope import Scope
 from deployer.kube.health.unproven import by_kind
 from deployer.kube.health.verdicts import Snapshot, Verdict, crashed_lately
-from deployer.kube.objects.model import Object, Ref, dig, is_built_in, pod_template
+from deployer.kube.objects.model import SERVICE, Object, Ref, dig, is_built_in, pod_template
 from deployer.kube.objects.traits import is_one_off
 
 Seen = Mapping[Ref, tuple[Snapshot, Verdict]]

@@ -10,16 +10,8 @@ from deployer.kube.health.facts import Facts
 from deployer.kube.health.log_redaction import hide_secrets_of
 from deployer.kube.health.pods import crashes
 from deployer.kube.health.verdicts import Snapshot
-from deployer.kube.objects.model import (
-    Object,
-    controller_of,
-    dig,
-    entries,
-    event_time,
-    moment,
-    selector_text,
-    uid_of,
-)
+from deployer.kube.objects.model import Object, controller_of, dig, entries, event_time, moment, uid_of
+from deployer.kube.objects.selectors import selector_text
 
 _FEW = 4  # after this many narrow lists of a kind, one of the whole namespace is cheaper
 _QUOTING = ("Unhealthy", "ProbeWarning", "Failed", "FailedPostStartHook")  # events with what a container said

@@ -10,17 +10,8 @@ from deployer.kube.client.cluster import PODS, Cluster
 from deployer.kube.health import pods, services
 from deployer.kube.health.connections import Connector
 from deployer.kube.health.services import Answer, Port, PortState
-from deployer.kube.objects.model import (
-    Object,
-    Ref,
-    controller_of,
-    dig,
-    is_terminating,
-    labels_of,
-    selector_text,
-    selects,
-    uid_of,
-)
+from deployer.kube.objects.model import Object, Ref, controller_of, dig, is_terminating, labels_of, uid_of
+from deployer.kube.objects.selectors import selector_text, selects
 
 _PODS_TRIED = 5  # of one workload, in which perhaps only the leader listens
 

@@ -15,6 +15,7 @@ from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.health.endpoints import Endpoints
 from deployer.kube.health.services import Answer, Port, PortState
 from deployer.kube.objects.model import (
+    SERVICE,
     Object,
     Ref,
     condition,
@@ -25,13 +26,12 @@ from deployer.kube.objects.model import (
     labels_of,
     moment,
     pod_template,
-    selects,
     uid_of,
 )
 from deployer.kube.objects.ownership import Owner
+from deployer.kube.objects.selectors import selects
 from deployer.kube.objects.traits import is_one_off
 
-SERVICE = ("", "Service")
 GUARD = "selects-nothing"
 _SLOW_START_SECONDS = 120.0
 _FIRST_STATUS_SECONDS = 5.0  # for a gateway to report on a new route

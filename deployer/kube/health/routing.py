@@ -7,17 +7,8 @@ from deployer.contracts.values import Finding
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import NODES, PODS, SERVICES
 from deployer.kube.kinds.base import ApplyContext, Change
-from deployer.kube.objects.model import (
-    Object,
-    containers_of,
-    dig,
-    entries,
-    labels_of,
-    name_of,
-    pod_template,
-    selector_text,
-    selects,
-)
+from deployer.kube.objects.model import Object, containers_of, dig, entries, labels_of, name_of, pod_template
+from deployer.kube.objects.selectors import selector_text, selects
 
 _GUARD = "selects-nothing"
 

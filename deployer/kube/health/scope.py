@@ -7,8 +7,8 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import Cluster
 from deployer.kube.health import routes, services
 from deployer.kube.health.interfaces import PlannedChange
-from deployer.kube.health.proof import SERVICE
-from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template, selects
+from deployer.kube.objects.model import SERVICE, Object, Ref, dig, entries, labels_of, pod_template
+from deployer.kube.objects.selectors import selects
 from deployer.kube.objects.traits import is_one_off
 
 

@@ -9,22 +9,22 @@ from deployer.kube.kinds.definitions import Definition
 from deployer.kube.kinds.jobs import Job, Pod
 from deployer.kube.kinds.replica_sets import ReplicaSet
 from deployer.kube.kinds.workloads import DaemonSet, Deployment, Service, StatefulSet
-from deployer.kube.objects.model import Ref, is_built_in
+from deployer.kube.objects.model import CONTROLLER, DAEMON_SET, DEPLOYMENT, SERVICE, STATEFUL_SET, Ref, is_built_in
 
 _PLAIN = Kind()
 _KINDS: dict[tuple[str, str], Kind] = {
-    ("apps", "Deployment"): Deployment(),
-    ("apps", "StatefulSet"): StatefulSet(),
-    ("apps", "DaemonSet"): DaemonSet(),
+    DEPLOYMENT: Deployment(),
+    STATEFUL_SET: StatefulSet(),
+    DAEMON_SET: DaemonSet(),
     ("apps", "ReplicaSet"): ReplicaSet(),
     ("batch", "Job"): Job(),
     ("batch", "CronJob"): Judged(builtin.cron_job),
     ("", "Pod"): Pod(),
     ("", "PersistentVolumeClaim"): Judged(builtin.claim, [EVENTS]),
-    ("", "Service"): Service(),
+    SERVICE: Service(),
     ("apiextensions.k8s.io", "CustomResourceDefinition"): Definition(),
 }
-_CONTROLLER, _API_SERVICE = ("", "ReplicationController"), ("apiregistration.k8s.io", "APIService")
+_API_SERVICE = ("apiregistration.k8s.io", "APIService")
 
 
 def kind_of(ref: Ref) -> Kind:
@@ -34,7 +34,7 @@ def kind_of(ref: Ref) -> Kind:
 @cache
 def _rarer_kind(group: str, kind: str) -> Kind:
     """Their modules are many, and most runs need none of them."""
-    if (group, kind) == _CONTROLLER or group.endswith(".openshift.io"):
+    if (group, kind) == CONTROLLER or group.endswith(".openshift.io"):
         from deployer.kube.kinds.controllers.catalog import KINDS
 
         if found := KINDS.get((group, kind)):

@@ -1,12 +1,15 @@
 """Kubernetes objects as plain dictionaries, and how to name them and read their common parts."""
 
 import re
-from collections.abc import Mapping
 from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
 Object = dict[str, Any]
+
+# As `Ref.type` gives them.
+DEPLOYMENT, STATEFUL_SET, DAEMON_SET = ("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet")
+SERVICE, CONTROLLER = ("", "Service"), ("", "ReplicationController")
 
 _BUILT_IN_GROUP = re.compile(
     r"(admissionregistration|apiextensions|apiregistration|authentication|authorization|certificates|coordination"
@@ -156,13 +159,3 @@ def pod_template(item: Object | None) -> Object:
 
 def containers_of(pod_spec: Object) -> list[Object]:
     return [c for key in ("initContainers", "containers", "ephemeralContainers") for c in entries(pod_spec, key)]
-
-
-def selects(selector: Mapping[str, str], labels: Mapping[str, str]) -> bool:
-    return bool(selector) and selector.items() <= labels.items()
-
-
-def selector_text(selector: Object) -> str:
-    """A workload's selector as a query that finds at least its pods."""
-    plain = selector.get("matchLabels") or {k: v for k, v in selector.items() if isinstance(v, str)}
-    return ",".join(f"{key}={value}" for key, value in sorted(plain.items()))

@@ -11,11 +11,11 @@ from deployer.kube.health.custom.rules import rule_for
 from deployer.kube.health.requirements import Requirement
 from deployer.kube.kinds.base import Change
 from deployer.kube.objects import order, resources
-from deployer.kube.objects.model import Object, Ref, entries, is_built_in, labels_of, mapping, name_of
+from deployer.kube.objects.model import DAEMON_SET, Object, Ref, entries, is_built_in, labels_of, mapping, name_of
 from deployer.kube.objects.traits import is_stateless
 from deployer.kube.prediction import admission, autoscalers, quotas, references, scheduling
 from deployer.kube.prediction.lookups import LIMIT_RANGES, Lookups
-from deployer.kube.prediction.rollouts import DAEMON_SET, Obstacle, Rollout, account_of, is_due, is_workload, rollout_of
+from deployer.kube.prediction.rollouts import Obstacle, Rollout, account_of, is_due, is_workload, rollout_of
 from deployer.kube.settings import HealthRule
 
 _FEW = 3  # with more rollouts than this, a dry-run pod needs a reason

@@ -9,9 +9,18 @@ from typing import NamedTuple
 from deployer.kube.delivery.canary.copies import SUFFIX
 from deployer.kube.health import builtin, pods
 from deployer.kube.objects import resources
-from deployer.kube.objects.model import Object, controller_of, dig, entries, is_terminating, name_of
+from deployer.kube.objects.model import (
+    CONTROLLER,
+    DEPLOYMENT,
+    Object,
+    controller_of,
+    dig,
+    entries,
+    is_terminating,
+    name_of,
+)
 from deployer.kube.objects.traits import is_one_off
-from deployer.kube.prediction.rollouts import CONTROLLER, DEPLOYMENT, Obstacle, Rollout
+from deployer.kube.prediction.rollouts import Obstacle, Rollout
 
 _SCOPES = ("Terminating", "NotTerminating", "BestEffort", "NotBestEffort")
 _ZERO = Decimal(0)

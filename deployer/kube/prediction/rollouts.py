@@ -5,12 +5,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.model import Object, Ref, dig, entries, pod_template
+from deployer.kube.objects.model import (
+    CONTROLLER,
+    DAEMON_SET,
+    DEPLOYMENT,
+    STATEFUL_SET,
+    Object,
+    Ref,
+    dig,
+    entries,
+    pod_template,
+)
 from deployer.kube.objects.traits import holds_back
 
-DEPLOYMENT, DAEMON_SET = ("apps", "Deployment"), ("apps", "DaemonSet")
-CONTROLLER = ("", "ReplicationController")
-_ROLLING = {DEPLOYMENT, DAEMON_SET, CONTROLLER, ("apps", "StatefulSet"), ("apps.openshift.io", "DeploymentConfig")}
+_ROLLING = {DEPLOYMENT, DAEMON_SET, CONTROLLER, STATEFUL_SET, ("apps.openshift.io", "DeploymentConfig")}
 _WORKLOADS = {*_ROLLING, ("apps", "ReplicaSet"), ("batch", "Job"), ("", "Pod")}
 
 

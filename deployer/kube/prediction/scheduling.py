@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from deployer.kube.objects import resources
 from deployer.kube.objects.model import Object, dig, entries, labels_of, mapping, name_of
+from deployer.kube.objects.selectors import holds, values_of
 
 # Taints that come and go with a node's condition, or while it starts.
 _PASSING = re.compile(r"^node\.(cloudprovider\.)?kubernetes\.io/|not-?ready|uninitialized|startup", re.I)
 _HARDWARE = ("cpu", "memory", "ephemeral-storage")
-_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 
 
 class Misfit(NamedTuple):
@@ -72,34 +72,17 @@ def _is_selected(spec: Object, node: Object) -> bool:
     labels, fields = labels_of(node), {"metadata.name": name_of(node)}
 
     def meets(term: Object) -> bool:
-        results = [_holds(test, labels) for test in entries(term, "matchExpressions")]
-        results += [_holds(test, fields) for test in entries(term, "matchFields")]
+        results = [holds(test, labels) for test in entries(term, "matchExpressions")]
+        results += [holds(test, fields) for test in entries(term, "matchFields")]
         return bool(results) and all(results)
 
     selected = all(labels.get(key) == (value or "") for key, value in mapping(spec, "nodeSelector").items())
     return selected and (not _terms(spec) or any(map(meets, _terms(spec))))
 
 
-def _values(test: Object) -> list[str]:
-    values = test.get("values")
-    return list(map(str, values)) if isinstance(values, list) else []
-
-
-def _holds(test: Object, labels: dict[str, str]) -> bool:
-    operator, value, values = test.get("operator"), labels.get(str(test.get("key"))), _values(test)
-    if operator in ("Gt", "Lt"):
-        try:
-            difference = int(value or "") - int("".join(values))
-        except ValueError:
-            return False
-        return difference > 0 if operator == "Gt" else difference < 0
-    found = value in values if operator in ("In", "NotIn") else value is not None
-    return operator not in _OPERATORS or found == (operator in ("In", "Exists"))
-
-
 def _describe_selection(spec: Object) -> str:
     def describe(test: Object) -> str:
-        values = f" ({', '.join(_values(test))})" if _values(test) else ""
+        values = f" ({', '.join(values_of(test))})" if values_of(test) else ""
         return f"{test.get('key')} {test.get('operator')}{values}"
 
     tests = (entries(term, "matchExpressions") + entries(term, "matchFields") for term in _terms(spec))

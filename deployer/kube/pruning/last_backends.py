@@ -8,7 +8,8 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import PODS, SERVICES, Cluster
 from deployer.kube.delivery.bundles import Bundle
 from deployer.kube.health import endpoints, services
-from deployer.kube.objects.model import Object, Ref, dig, labels_of, pod_template, selector_text, selects
+from deployer.kube.objects.model import Object, Ref, dig, labels_of, pod_template
+from deployer.kube.objects.selectors import selector_text, selects
 from deployer.kube.objects.traits import is_one_off
 
 

@@ -20,9 +20,9 @@ from deployer.kube.objects.model import (
     labels_of,
     pod_template,
     replaced,
-    selector_text,
     uid_of,
 )
+from deployer.kube.objects.selectors import selector_text
 from deployer.kube.pruning.removal import delete_all
 from deployer.targets.helm import trials
 from deployer.targets.helm.hooks import let_finish

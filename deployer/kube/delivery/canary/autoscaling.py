@@ -10,20 +10,21 @@ from deployer.kube.delivery.canary import labels
 from deployer.kube.delivery.canary.surroundings import Surroundings, is_endpoint
 from deployer.kube.health.services import selector_of
 from deployer.kube.kinds.base import Change
-from deployer.kube.objects.model import Object, Ref, dig, labels_of, selects
+from deployer.kube.objects.model import Object, Ref, dig, labels_of
+from deployer.kube.objects.selectors import Labels, matches, selects
 
 # While a selector has one of these, no pod that another release starts later can come to match it.
 _RELEASE_LABELS = ("app.kubernetes.io/instance", "release")
 
 
 def counting(
-    tried: Sequence[Change], pods: Sequence[labels.Labels], renames: labels.Renames, around: Surroundings
+    tried: Sequence[Change], pods: Sequence[Labels], renames: labels.Renames, around: Surroundings
 ) -> list[tuple[Ref, Ref]]:
     """Each autoscaler that would measure a canary, with its Deployment."""
     return [
         (scaler, change.ref)
         for change in tried
-        if any(labels.matches(dig(change.live, "spec", "selector"), labels.renamed(pod, renames)) for pod in pods)
+        if any(matches(dig(change.live, "spec", "selector"), labels.renamed(pod, renames)) for pod in pods)
         for scaler in around.autoscalers_by_pods(change.ref)
     ]
 

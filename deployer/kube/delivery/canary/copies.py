@@ -12,7 +12,6 @@ from deployer.kube.objects.references import config_of, pod_mentions
 LABEL = "deployer/canary"
 BRIDGE = "deployer/behind-"
 SUFFIX = "-deployer-canary"
-DEPLOYMENT, STATEFUL_SET, SERVICE = ("apps", "Deployment"), ("apps", "StatefulSet"), ("", "Service")
 # How a Service is spoken to and watched. Any other annotation might claim an address, a DNS name or a load balancer.
 _ABOUT_BACKENDS = re.compile(
     r"traefik\.ingress\.kubernetes\.io/service\.|projectcontour\.io/|konghq\.com/|prometheus\.io/"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from deployer.contracts.values import digest
 from deployer.kube.delivery.canary import copies
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.model import Object, Ref, dig, is_built_in, pod_template
+from deployer.kube.objects.model import SERVICE, Object, Ref, dig, is_built_in, pod_template
 from deployer.kube.objects.order import position_of
 from deployer.kube.objects.ownership import contains
 from deployer.kube.objects.references import CONFIG, config_of
@@ -38,7 +38,7 @@ def _is_felt(change: Change) -> bool:
         return bool(count) and (change.replaces_pods or change.action is Action.REPLACE or shrinks)
     if change.ref.type in CONFIG:  # a mounted file changes with no restart
         return _has_other_data(change)
-    if change.ref.type == copies.SERVICE:
+    if change.ref.type == SERVICE:
         return bool(dig(live, "spec", "selector") != dig(after, "spec", "selector"))
     if not _may_have_pods(change.ref):
         return False

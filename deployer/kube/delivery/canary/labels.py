@@ -1,28 +1,14 @@
 """Keeping canary pods out of selectors, by giving a few of their labels other values. Nothing here does I/O."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from deployer.kube.delivery.canary import copies
 from deployer.kube.objects.model import Object, dig, entries
+from deployer.kube.objects.selectors import Labels, matches
 
-Labels = Mapping[str, str]
 Renames = Collection[tuple[str, str]]  # the labels whose values change
 
 _PEERS = {"ingress": "from", "egress": "to"}
-
-
-def matches(selector: Object | None, labels: Labels) -> bool:
-    """An empty label selector matches every pod, and a missing one none."""
-    if selector is None:
-        return False
-    plain = dig(selector, "matchLabels", default={}).items() <= labels.items()
-    return plain and all(_holds(rule, labels) for rule in entries(selector, "matchExpressions"))
-
-
-def _holds(rule: Object, labels: Labels) -> bool:
-    key, operator = rule.get("key", ""), rule.get("operator")
-    found = labels.get(key) in (rule.get("values") or ()) if operator in ("In", "NotIn") else key in labels
-    return found == (operator in ("In", "Exists"))
 
 
 def renamed(labels: Labels, renames: Renames) -> dict[str, str]:

@@ -10,12 +10,12 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.bundles import bundle_of
 from deployer.kube.delivery.canary import copies, holding, routing
-from deployer.kube.delivery.canary.copies import DEPLOYMENT, STATEFUL_SET
 from deployer.kube.delivery.canary.stage import Plan, Stage
 from deployer.kube.delivery.canary.surroundings import Surroundings
 from deployer.kube.health import builtin, routes
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template, selects
+from deployer.kube.objects.model import DEPLOYMENT, STATEFUL_SET, Object, Ref, dig, entries, labels_of, pod_template
+from deployer.kube.objects.selectors import selects
 from deployer.kube.objects.traits import holds_back
 from deployer.kube.settings import Canary
 

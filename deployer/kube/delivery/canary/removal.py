@@ -8,7 +8,8 @@ from deployer.kube.delivery.canary.copies import LABEL, is_canary
 from deployer.kube.delivery.canary.traffic import await_briefly, endpoints
 from deployer.kube.health import pods
 from deployer.kube.health.services import selector_of
-from deployer.kube.objects.model import Object, Ref, is_terminating, labels_of, selects, uid_of
+from deployer.kube.objects.model import Object, Ref, is_terminating, labels_of, uid_of
+from deployer.kube.objects.selectors import selects
 
 
 def remove(made: Sequence[Object], cluster: Cluster, drain: float) -> None:

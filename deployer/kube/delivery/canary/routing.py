@@ -12,7 +12,8 @@ from deployer.kube.delivery.canary.surroundings import BUDGETS, POLICIES, Surrou
 from deployer.kube.health import routes
 from deployer.kube.health.services import selector_of
 from deployer.kube.kinds.base import Change
-from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template, selects
+from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template
+from deployer.kube.objects.selectors import matches, selects
 
 _GUARD = "counts-canaries"
 
@@ -58,7 +59,7 @@ def place(tried: Sequence[Change], around: Surroundings, *, by_traffic: bool) ->
         found.pod_labels |= {change.ref: pod for change, pod in zip(here, renamed, strict=True)}
         found.objects += [made for policy in policies for made in labels.policy_copies(policy, pods, renames)]
         found.budgets += [
-            Ref.of(b) for b in budgets if any(labels.matches(dig(b, "spec", "selector"), pod) for pod in renamed)
+            Ref.of(b) for b in budgets if any(matches(dig(b, "spec", "selector"), pod) for pod in renamed)
         ]
         for ref, (live, coming) in leading.items() if by_traffic else ():
             found.services[ref] = selector_of(coming)

@@ -9,7 +9,7 @@ from deployer.errors import Failed, Refused
 from deployer.kube.client.api import ApiError
 from deployer.kube.delivery.bundles import WITHHELD, Bundle
 from deployer.kube.delivery.canary import removal
-from deployer.kube.delivery.canary.copies import DEPLOYMENT, LABEL, STATEFUL_SET, copy_ref, is_canary
+from deployer.kube.delivery.canary.copies import LABEL, copy_ref, is_canary
 from deployer.kube.delivery.canary.edits import PORTS, SELECTOR, TEMPLATE, Edits, Values
 from deployer.kube.delivery.canary.stage import Plan, Stage
 from deployer.kube.delivery.canary.surroundings import BUDGETS
@@ -17,7 +17,7 @@ from deployer.kube.delivery.canary.traffic import Traffic
 from deployer.kube.health import builtin
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds.workloads import unstick
-from deployer.kube.objects.model import Object, Ref, dig, entries, pod_template, replaced
+from deployer.kube.objects.model import DEPLOYMENT, STATEFUL_SET, Object, Ref, dig, entries, pod_template, replaced
 from deployer.kube.objects.traits import is_one_off
 from deployer.kube.settings import Canary
 

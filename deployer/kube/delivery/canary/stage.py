@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel, ConfigDict
 
 from deployer.kube.delivery.bundles import Bundle, bundle_of
-from deployer.kube.delivery.canary.copies import DEPLOYMENT, SUFFIX
-from deployer.kube.objects.model import Object, Ref
+from deployer.kube.delivery.canary.copies import SUFFIX
+from deployer.kube.objects.model import DEPLOYMENT, Object, Ref
 
 _API = "deployer/v1"  # for what a stage's bundle holds beside manifests
 _PLAN = Ref("deployer", "Stage", "", "stage")
@@ -20,9 +20,7 @@ class Plan(BaseModel):
     traffic: int | None = None  # the percentage of requests; None where the number of pods decides
     switches: bool = False  # at the promotion the canaries take every request, until the stable pods are replaced
     services: list[str] = []  # those that have a copy for the canaries
-    routes: dict[
-        str, list[str]
-    ] = {}  # each with what its gateways say in its favour beforehand; a new one with nothing
+    routes: dict[str, list[str]] = {}  # each with its gateways' approvals beforehand; a new one has none
     budgets: list[str] = []  # those that would count the canaries
     partitions: dict[str, int] = {}  # of StatefulSets
     pod_labels: dict[str, dict[str, str]] = {}  # of the Deployments that can roll while the canaries serve alone

@@ -7,13 +7,14 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import PODS, SERVICES, Resource
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.canary import weights
-from deployer.kube.delivery.canary.copies import SERVICE, is_canary
+from deployer.kube.delivery.canary.copies import is_canary
 from deployer.kube.delivery.canary.edits import Edits
 from deployer.kube.health.pods import has_ended
 from deployer.kube.health.routes import GATEWAY_API
 from deployer.kube.health.services import ports_of, selector_of
-from deployer.kube.objects.model import Object, Ref, dig, entries, labels_of, pod_template, selector_text, selects
+from deployer.kube.objects.model import SERVICE, Object, Ref, dig, entries, labels_of, pod_template
 from deployer.kube.objects.order import is_resource
+from deployer.kube.objects.selectors import selector_text, selects
 
 BUDGETS = Resource("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
 POLICIES = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")

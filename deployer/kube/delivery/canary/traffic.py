@@ -9,13 +9,14 @@ from deployer.errors import Failed
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import PODS, Cluster, Resource
 from deployer.kube.delivery.canary import weights
-from deployer.kube.delivery.canary.copies import SERVICE, bridge, copy_ref
+from deployer.kube.delivery.canary.copies import bridge, copy_ref
 from deployer.kube.delivery.canary.edits import PORTS, RULES, SELECTOR, Edits, Values
 from deployer.kube.delivery.canary.stage import Plan
 from deployer.kube.health import pods, routes
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.health.services import selector_of
-from deployer.kube.objects.model import Object, Ref, dig, entries, is_terminating, selector_text, uid_of
+from deployer.kube.objects.model import SERVICE, Object, Ref, dig, entries, is_terminating, uid_of
+from deployer.kube.objects.selectors import selector_text
 
 SLICES = Resource("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 _PATIENCE_SECONDS = 60.0

@@ -15,10 +15,10 @@ from deployer.kube.objects.model import (
     labels_of,
     name_of,
     pod_template,
-    selects,
     uid_of,
 )
 from deployer.kube.objects.ownership import Owner
+from deployer.kube.objects.selectors import selects
 from deployer.kube.objects.traits import asks_to_stay
 
 CONTROLLERS = Resource("v1", "ReplicationController", "replicationcontrollers")

@@ -17,10 +17,9 @@ from deployer.kube.objects.model import (
     labels_of,
     pod_template,
     replaced,
-    selector_text,
-    selects,
     uid_of,
 )
+from deployer.kube.objects.selectors import selector_text, selects
 
 
 def active(some: Iterable[Object]) -> list[Object]:

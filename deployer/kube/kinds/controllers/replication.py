@@ -25,10 +25,10 @@ from deployer.kube.objects.model import (
     name_of,
     pod_template,
     replaced,
-    selects,
     uid_of,
 )
 from deployer.kube.objects.ownership import Owner, captured
+from deployer.kube.objects.selectors import selects
 
 _TEMPLATE = ("spec", "template")
 _NONE_DOWN = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
