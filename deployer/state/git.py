@@ -34,7 +34,7 @@ def checkout_of(plan_file: Path, remote: str | None = None) -> Checkout:
     if not log:  # git is not installed, or nothing is committed yet
         return Checkout(plan_file=path)
     (commit, committed, author, refs), *earlier = (line.split("\0") for line in log.split("\n"))
-    branch = re.match(r"HEAD -> (\S+?)(?:, |$)", refs)
+    branch = re.search(r"HEAD -> (\S+?)(?:, |$)", refs)
     remotes = (_git(root, "config", "--get-regexp", r"^remote\..*\.url$") or "").splitlines()
     addresses = [*([remote] if remote else []), *(line.partition(" ")[2] for line in remotes), str(root)]
     # The commit itself names its parents, which the history of a shallow clone lacks.
