@@ -28,3 +28,8 @@ def to_hcl(value: Any) -> str:
 
 def to_base64(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
+
+
+def to_url_host(host: str) -> str:
+    """An IPv6 address goes in brackets."""
+    return f"[{host}]" if ":" in host and not host.startswith("[") else host

@@ -2,6 +2,7 @@
 
 import re
 import ssl
+import warnings
 
 # A connection that was cut or garbled, as against a certificate or a protocol that will be wrong again.
 _TRANSIENT = re.compile(r"EOF|bad.record.mac|decryption.failed|internal.error|decode.error|unexpected.message", re.I)
@@ -18,6 +19,11 @@ def new_context(*, verify: bool = True) -> ssl.SSLContext:
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     return context
+
+
+def silence_unverified_warning() -> None:
+    """urllib3 would print one on stderr, although the user has asked not to verify."""
+    warnings.filterwarnings("ignore", "Unverified HTTPS request")
 
 
 def is_transient(error: BaseException) -> bool:

@@ -1,6 +1,8 @@
 """HTTP sessions that follow no redirect, so that credentials go only where they were sent."""
 
-from functools import partial
+import atexit
+import tempfile
+from functools import cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -84,6 +86,16 @@ class Session(requests.Session):
     def server_time(self) -> float:
         """The time on the server's clock, up to a second behind."""
         return self._server_clock.now()
+
+
+@cache
+def ca_file(pem: bytes) -> str:
+    """requests takes trusted certificates only from a file. This one lasts as long as the process."""
+    file = tempfile.NamedTemporaryFile(suffix=".pem")  # noqa: SIM115
+    atexit.register(file.close)
+    file.write(pem)
+    file.flush()
+    return file.name
 
 
 def root_cause(error: BaseException) -> BaseException:

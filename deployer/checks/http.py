@@ -13,6 +13,7 @@ from deployer.checks.settings import Period, WebAddress, trust
 from deployer.clock import Clock, describe
 from deployer.fields import Pattern, Text, one_or_many
 from deployer.parallel import Task
+from deployer.quoting import to_url_host
 from deployer.report.masking import MASK
 from deployer.web import Session, root_cause
 
@@ -70,8 +71,7 @@ class HttpCheck(Check):
             self._get(str(self.url), subject)
             return
         with subject.address(self.port) as (host, port):
-            host = f"[{host}]" if ":" in host else host
-            self._get(f"{self.scheme}://{host}:{port}/{self.path.removeprefix('/')}", subject)
+            self._get(f"{self.scheme}://{to_url_host(host)}:{port}/{self.path.removeprefix('/')}", subject)
 
     def _get(self, url: str, subject: Subject) -> None:
         shown_url, clock = _without_password(url), subject.context.clock

@@ -1,6 +1,5 @@
 """What several checks are given. A check that could never pass is refused before it can undo a good deploy."""
 
-import warnings
 from contextlib import suppress
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -9,6 +8,7 @@ from pydantic import AfterValidator
 
 from deployer.contracts.context import Sources
 from deployer.fields import Duration, Text
+from deployer.tls import silence_unverified_warning
 from deployer.unset import unset_names
 
 
@@ -33,6 +33,6 @@ WebAddress = Annotated[Text, AfterValidator(_web_address)]
 
 def trust(sources: Sources, ca_cert: str | None, verify: bool) -> str | bool:
     """The `verify` argument of a request."""
-    if not (ca_cert or verify):  # the plan asked for it, and Python would say so on stderr
-        warnings.filterwarnings("ignore", "Unverified HTTPS request")
+    if not (ca_cert or verify):
+        silence_unverified_warning()
     return str(sources.path(ca_cert)) if ca_cert else verify

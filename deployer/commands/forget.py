@@ -8,7 +8,7 @@ from deployer.engine.locking import lock
 from deployer.engine.removed_steps import find_removed, remember_steps
 from deployer.engine.session import Session
 from deployer.errors import Invalid, Problem, Refused
-from deployer.plan.suggest import suggest
+from deployer.messages import suggest
 from deployer.report.result import Outcome
 
 

@@ -10,10 +10,10 @@ from deployer.engine.guards import GUARDS
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import Invalid, Problem
+from deployer.messages import suggest
 from deployer.plan.load import Plan, read_plan
 from deployer.plan.named import plan_for_name
 from deployer.plan.steps import Step as StepSpec
-from deployer.plan.suggest import suggest
 from deployer.plan.variables import Inputs
 from deployer.state.release import Checkout
 

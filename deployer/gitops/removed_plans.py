@@ -14,6 +14,7 @@ from deployer.engine.removed_steps import command_by_name
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import DeployerError, Refused, Transient
+from deployer.files import write_atomically
 from deployer.gitops.source import Source
 from deployer.report.events import Reporter
 from deployer.report.result import Outcome, Result
@@ -48,9 +49,7 @@ class RemovedPlans:
             new_reporter().emit("note", None, f"{plan}, which left the repository, is no longer deployed")
         self._named = set(removed)
         if (now := {**removed, **present}) != stored and (steps or stored is not None):
-            draft = self._file.with_suffix(".new")
-            draft.write_text(json.dumps(now))
-            draft.replace(self._file)
+            write_atomically(self._file, json.dumps(now).encode())
         return list(removed)
 
     def _read(self) -> dict[str, Revision] | None:

@@ -10,6 +10,7 @@ from typing import Any
 from deployer.documents import map_leaves, read_mapping
 from deployer.errors import Problem
 from deployer.fields import one_or_many
+from deployer.messages import did_you_mean
 from deployer.plan.schema import MAX_STEPS, PlanFile, Secret
 from deployer.plan.scope import Scope
 from deployer.plan.secret_files import fixed_stand_in
@@ -17,7 +18,6 @@ from deployer.plan.secrets import SecretReader, resolve_secrets
 from deployer.plan.sections import Sections
 from deployer.plan.sources import FROM_POLLER, StepSources, is_marked
 from deployer.plan.steps import Step, read_entry
-from deployer.plan.suggest import closest
 from deployer.plan.variables import Inputs, Variables, resolve_variables
 from deployer.unset import Unset, unset_names
 
@@ -105,8 +105,8 @@ def _secret_files(sections: Sections, written: Any, found: Variables, base: Path
         nearby = [*(file.path for file in found.files), *map(Path, glob.glob(f"{(base / pattern).parent}/*"))]  # noqa: PTH207
         if not any(is_marked(file, [pattern], base) for file in nearby):
             unmarked = [file.name for file in nearby if not is_marked(file, patterns, base)]
-            if match := closest(PurePath(pattern).name, unmarked, cutoff=0.9):
-                sections.complain(path, f"the secret file {pattern} does not exist", f"Did you mean `{match}`?")
+            if hint := did_you_mean(PurePath(pattern).name, unmarked, cutoff=0.9):
+                sections.complain(path, f"the secret file {pattern} does not exist", hint)
     return list(patterns)
 
 

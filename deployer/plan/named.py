@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from deployer.errors import Invalid, Problem
+from deployer.messages import suggest
 from deployer.plan.load import Plan
 from deployer.plan.schema import PlanFile, StepOptions
 from deployer.plan.sources import StepSources
 from deployer.plan.steps import Step
-from deployer.plan.suggest import suggest
 from deployer.targets.registry import target_names, target_type
 
 

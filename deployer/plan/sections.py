@@ -11,9 +11,9 @@ from pydantic import BaseModel, ValidationError
 from deployer.checks.base import Check, check_names, check_type
 from deployer.documents import Document, KeyPath
 from deployer.errors import Invalid, Problem
+from deployer.messages import closest, did_you_mean, suggest
 from deployer.plan.budget import MAX_RENDERED_CHARACTERS, TooCostly, size_of
 from deployer.plan.scope import Scope
-from deployer.plan.suggest import closest, suggest
 from deployer.unset import Unset, unset_names
 
 M = TypeVar("M", bound=BaseModel)
@@ -114,8 +114,7 @@ class Sections:
         else:
             message = _EXPECTED.get(error["type"]) or error["msg"].removeprefix("Value error, ")
             choices = re.findall(r"'([^']+)'", message) if error["type"] == "literal_error" else []
-            match = closest(str(error["input"]), choices)
-            hint = f"Did you mean `{match}`?" if match else None
+            hint = did_you_mean(str(error["input"]), choices)
             self.complain(where, f"`{key}`: {message.replace('Input should be', 'expected')}", hint)
 
 

@@ -11,10 +11,10 @@ from deployer import sops
 from deployer.contracts.context import Delimiters
 from deployer.documents import read_text
 from deployer.errors import Invalid, Problem
+from deployer.messages import closest
 from deployer.plan.scope import Scope
 from deployer.plan.secret_files import SecretFile, unset_name, without_key
 from deployer.plan.secrets import SecretReader
-from deployer.plan.suggest import closest
 from deployer.unset import Unset, unset_names
 
 FROM_POLLER = ("commit", "tag")  # variables that a plan need not declare

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from deployer.contracts.values import Adopted
+from deployer.documents import KeyPath, map_leaves
 from deployer.errors import Invalid, Problem
 from deployer.plan.json_schema import plan_schema
 from deployer.targets.registry import target_names, target_type
@@ -27,7 +28,7 @@ _IDEAS = """\
 
 def write_plan(source: Path | None, plan: Path, step: dict[str, Any] | None, adopted: Adopted | None) -> list[Path]:
     """Writes the plan and the files that it names, or else none of them. Returns their paths."""
-    body = _as_yaml(_relative(step, plan.parent) if step else _STARTER).splitlines()
+    body = _as_yaml(_with_relative_paths(step, plan.parent) if step else _STARTER).splitlines()
     secrets = adopted.secrets if adopted else {}
     text = "".join(
         [
@@ -85,12 +86,11 @@ def recognise(source: Path) -> dict[str, Any]:
     return found
 
 
-def _relative(value: Any, base: Path) -> Any:
-    if isinstance(value, dict):
-        return {key: _relative(item, base) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_relative(item, base) for item in value]
-    if isinstance(value, Path):
+def _with_relative_paths(step: dict[str, Any], base: Path) -> Any:
+    def relative(_: KeyPath, value: Any) -> Any:
+        if not isinstance(value, Path):
+            return value
         path = os.path.relpath(value, base)
         return path if path.startswith(".") or value.is_file() else f"./{path}"
-    return value
+
+    return map_leaves(step, relative)

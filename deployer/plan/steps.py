@@ -10,13 +10,13 @@ from deployer.contracts.values import Finding, digest
 from deployer.documents import Document, KeyPath
 from deployer.errors import Invalid
 from deployer.fields import Settings
+from deployer.messages import closest, suggest
 from deployer.plan.arguments import secrets_in_arguments
 from deployer.plan.entries import items_of, labelled, with_secret_item
 from deployer.plan.schema import StepOptions
 from deployer.plan.scope import Scope
 from deployer.plan.sections import Sections
 from deployer.plan.sources import StepSources
-from deployer.plan.suggest import closest, suggest
 from deployer.quoting import to_json
 from deployer.targets.registry import target_names, target_type
 from deployer.unset import Unset, unset_names

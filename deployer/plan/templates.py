@@ -12,10 +12,10 @@ import jinja2
 
 from deployer.documents import map_leaves
 from deployer.errors import Invalid, Problem
+from deployer.messages import did_you_mean
 from deployer.plan.budget import Runaway, TooCostly, budgeted
 from deployer.plan.sandbox import Sandbox, concatenate
 from deployer.plan.scope import Scope
-from deployer.plan.suggest import closest
 from deployer.plan.tracing import Render, render_traced
 from deployer.unset import Unset, unset_names
 
@@ -133,14 +133,13 @@ def _problem(
         start, end = environment.block_start_string, environment.block_end_string
         hint = f"Text that only looks like a template goes between {start} raw {end} and {start} endraw {end}"
         unknown = re.match(r"No filter named '(\w+)'", error.message or "")
-        if unknown and (match := closest(unknown[1], environment.filters)):
-            hint = f"Did you mean `{match}`?"
+        if unknown:
+            hint = did_you_mean(unknown[1], environment.filters) or hint
         return Problem(f"template error: {error.message}".rstrip("."), error.filename or file, error.lineno, hint)
     frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.endswith(".py")]
     place = (frames[-1].filename, frames[-1].lineno) if frames else (file, None)
     if name:
-        match = closest(name, values)
-        return Problem(f"`{name}` is not defined", *place, f"Did you mean `{match}`?" if match else _DECLARE)
+        return Problem(f"`{name}` is not defined", *place, did_you_mean(name, values) or _DECLARE)
     if isinstance(error, jinja2.TemplateNotFound):
         return Problem(f"cannot include {error.name}", *place, "It must be below this file's or the plan's folder")
     if isinstance(error, RecursionError):

@@ -19,9 +19,9 @@ from deployer.documents import (
     read_text,
 )
 from deployer.errors import Invalid, Problem
+from deployer.messages import closest, suggest
 from deployer.plan.secret_files import SecretFile
 from deployer.plan.secrets import SecretReader
-from deployer.plan.suggest import closest, suggest
 from deployer.unset import Unset
 
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "y", "1"), True) | dict.fromkeys(

@@ -13,6 +13,7 @@ from requests.utils import should_bypass_proxies
 from deployer.documents import read_mapping
 from deployer.errors import Invalid, Problem
 from deployer.fields import as_text
+from deployer.quoting import to_url_host
 from deployer.targets.bosh.settings import BoshSettings
 
 DEFAULT_PORT = 25555
@@ -72,7 +73,7 @@ def director_url(address: str) -> str:
         host = None
     if not host:
         raise Invalid(f"`{address.rpartition('@')[2]}` is not a director's alias, host or URL")
-    return f"https://{f'[{host}]' if ':' in host else host}:{port or DEFAULT_PORT}"
+    return f"https://{to_url_host(host)}:{port or DEFAULT_PORT}"
 
 
 def _environments(path: Path) -> list[dict[str, str]]:

@@ -11,7 +11,8 @@ from functools import reduce
 from typing import Any
 
 from deployer.contracts.values import digest
-from deployer.targets.bosh.variables import PLACEHOLDER, scalars
+from deployer.documents import KeyPath, leaves, map_leaves
+from deployer.targets.bosh.variables import PLACEHOLDER
 
 _NAMED = re.compile(r"(pass(word|wd|phrase)?|pwd?|secret|token|key|cred(ential)?|salt|auth|dsn)s?$", re.IGNORECASE)
 _NAMED_PARENT = re.compile(r"(password|secret|cred|credential)s?$|(token|key)s$", re.IGNORECASE)
@@ -64,8 +65,8 @@ def is_plainly_secret(keys: tuple[str, ...], value: Any) -> bool:
 def to_mask(node: Any) -> set[str]:
     """What must not be shown of a manifest or of its variables. Short words would shred the output."""
     found = set()
-    for keys, value in scalars(node):
-        if isinstance(value, str) and is_plainly_secret(keys, value):
+    for path, value in leaves(node):
+        if isinstance(value, str) and is_plainly_secret(_keys(path), value):
             found.add(value)
         found.update(part.rpartition(":")[2] for part in _in_url(value))
     return {value for value in found if len(value) >= _SHORTEST_UNNAMED or not value.isalpha()}
@@ -73,35 +74,35 @@ def to_mask(node: Any) -> set[str]:
 
 def generated(values: Any) -> set[str]:
     """The values in vars files that look like generated passwords, whatever they are called."""
-    texts = (value for _, value in scalars(values) if isinstance(value, str))
+    texts = (value for _, value in leaves(values) if isinstance(value, str))
     return {text for text in texts if text.isalnum() and _looks_random(text)}
 
 
 def redact(content: Any, detector: CredentialDetector) -> Any:
-    def change(keys: tuple[str, ...], value: Any) -> Any:
-        for part in detector.parts(keys, value):
+    def change(path: KeyPath, value: Any) -> Any:
+        for part in detector.parts(_keys(path), value):
             value = _mark(value) if part == value else value.replace(part, _mark(part))
         return value
 
-    return _each(content, (), change)
+    return map_leaves(content, change)
 
 
 def restore(content: Any, credential_sources: Iterable[Any]) -> tuple[Any, list[str]]:
     """The whole manifest, and the keys of the credentials that none of the places has."""
-    values = [value for place in credential_sources for _, value in scalars(place)]
+    values = [value for place in credential_sources for _, value in leaves(place)]
     parts = [part for value in values for part in _in_url(value)]
     known = {_mark(value): value for value in (*values, *parts)}
     lacking = []
 
-    def change(keys: tuple[str, ...], value: Any) -> Any:
+    def change(path: KeyPath, value: Any) -> Any:
         if not isinstance(value, str):
             return value
         if any(found[0] not in known for found in _MARK.finditer(value)):
-            lacking.append(".".join(keys))
+            lacking.append(".".join(_keys(path)))
             return value
         return known[value] if _MARK.fullmatch(value) else _MARK.sub(lambda found: str(known[found[0]]), value)
 
-    return _each(content, (), change), list(dict.fromkeys(lacking))
+    return map_leaves(content, change), list(dict.fromkeys(lacking))
 
 
 def _in_url(value: Any) -> list[str]:
@@ -122,9 +123,6 @@ def _mark(value: Any) -> str:
     return f"((withheld:{digest(value)[:10]}))"
 
 
-def _each(node: Any, keys: tuple[str, ...], change: Callable[[tuple[str, ...], Any], Any]) -> Any:
-    if isinstance(node, dict):
-        return {key: _each(item, (*keys, key), change) for key, item in node.items()}
-    if isinstance(node, list):
-        return [_each(item, keys, change) for item in node]
-    return change(keys, node)
+def _keys(path: KeyPath) -> tuple[str, ...]:
+    """Without the positions in lists."""
+    return tuple(key for key in path if isinstance(key, str))

@@ -1,9 +1,6 @@
 """Single HTTP calls to a director: logging in, and turning its answers into our errors."""
 
-import base64
-import tempfile
 import threading
-import weakref
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from functools import cached_property
@@ -16,6 +13,7 @@ import requests
 from deployer import web
 from deployer.clock import Clock
 from deployer.errors import Refused, Transient
+from deployer.quoting import to_base64
 from deployer.targets.bosh.connection import Connection, JumpBox
 from deployer.targets.bosh.tunnel import Tunnel
 
@@ -59,7 +57,8 @@ class Director:
         self._authorization: str | None = None
         self._logging_in = threading.Lock()  # the lock is renewed from another thread
         self._session = web.Session()
-        self._session.verify = self._ca_file(connection.ca_cert) or True
+        ca_cert = connection.ca_cert
+        self._session.verify = web.ca_file(ca_cert.encode()) if "-----BEGIN" in ca_cert else ca_cert or True
         for secret in (connection.secret, connection.refresh_token, connection.access_token):
             hide(secret)
 
@@ -158,18 +157,9 @@ class Director:
         self._hide(self._refresh_token)
         return f"{grant.get('token_type', 'bearer')} {grant['access_token']}"
 
-    def _ca_file(self, ca_cert: str) -> str:
-        if "-----BEGIN" not in ca_cert:
-            return ca_cert
-        file = tempfile.NamedTemporaryFile("w", suffix=".pem", encoding="utf-8")  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        file.write(ca_cert)
-        file.flush()
-        return file.name
-
 
 def _basic(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+    return "Basic " + to_base64(f"{user}:{password}")
 
 
 def _error(response: requests.Response) -> tuple[int | None, str]:

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from deployer.contracts.context import Context
+from deployer.documents import leaves
 from deployer.errors import Invalid, Problem
 from deployer.targets.bosh.credentials import CredentialDetector, generated, to_mask
 from deployer.targets.bosh.manifest import Manifest, build, read_variables
 from deployer.targets.bosh.settings import BoshSettings
-from deployer.targets.bosh.variables import scalars
 from deployer.unset import unset_names
 
 
@@ -52,8 +52,8 @@ class Inputs:
     def detector(self) -> CredentialDetector:
         mask, from_files = self._context.reporter.masker.text, set()
         with suppress(Invalid):  # a rollback works without the plan's files
-            from_files = {value for _, value in scalars(self._from_files)}
-        public = {value for _, value in scalars(dict(self._context.sources.variables))}
+            from_files = {value for _, value in leaves(self._from_files)}
+        public = {value for _, value in leaves(dict(self._context.sources.variables))}
         return CredentialDetector(lambda text: mask(text) != text, from_files - public, public)
 
     def credential_sources(self) -> Iterator[Any]:

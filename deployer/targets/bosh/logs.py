@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from deployer.errors import Evidence, Refused, Transient
+from deployer.files import read_tail
 from deployer.process import tail
 from deployer.targets.bosh.deployment import Deployment
 from deployer.targets.bosh.health import InstanceRow, condition, table
@@ -19,7 +20,6 @@ from deployer.targets.bosh.manifest import Manifest
 _INSTANCES = 2
 _FILES = 3
 _LINES = 20
-_TAIL_BYTES = 16_384
 _DOWNLOAD_BYTES = 64 << 20
 
 
@@ -66,13 +66,9 @@ def read_tails(tarball: IO[bytes]) -> Iterator[LogFile]:
     """Each log that is not empty. Of a tarball that was cut short, those before the cut."""
     with suppress(tarfile.TarError, EOFError, zlib.error), tarfile.open(fileobj=tarball) as tar:
         for member in tar:
-            if member.isfile() and member.size and (file := tar.extractfile(member)):
-                file.seek(max(0, member.size - _TAIL_BYTES))
-                text = file.read().decode(errors="replace")
-                # Part of a line could be part of a secret, which masking would not know.
-                whole = text.partition("\n")[2] if member.size > _TAIL_BYTES else text
-                if whole.strip():
-                    yield LogFile(PurePosixPath(member.name), member.mtime, tail(whole, _LINES))
+            file = tar.extractfile(member) if member.isfile() else None
+            if file and (text := tail(read_tail(file), _LINES)):
+                yield LogFile(PurePosixPath(member.name), member.mtime, text)
 
 
 def most_relevant(files: Sequence[LogFile], failing: Collection[str]) -> list[LogFile]:

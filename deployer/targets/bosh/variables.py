@@ -1,9 +1,10 @@
 """Filling `((variables))`. Those without a value stay as they are, for the director's config server."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from deployer.documents import leaves
 from deployer.errors import Invalid
 
 PLACEHOLDER = re.compile(r"\(\(!?([-/.\w]+)\)\)")
@@ -40,19 +41,7 @@ def is_filled_from(node: Any, template: Any) -> bool:
 
 
 def unresolved(node: Any) -> list[str]:
-    return sorted({name for _, value in scalars(node) for name in PLACEHOLDER.findall(str(value))})
-
-
-def scalars(node: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Every plain value, with the keys that lead to it."""
-    if isinstance(node, dict):
-        for key, item in node.items():
-            yield from scalars(item, (*keys, key))
-    elif isinstance(node, list):
-        for item in node:
-            yield from scalars(item, keys)
-    else:
-        yield keys, node
+    return sorted({name for _, value in leaves(node) for name in PLACEHOLDER.findall(str(value))})
 
 
 def _in_text(text: str, values: Mapping[str, Any]) -> str:

@@ -7,10 +7,11 @@ from typing import Any
 from deployer.contracts.context import Context
 from deployer.contracts.values import Leftover, Observation, State, Version
 from deployer.errors import Failed, Invalid, Refused, Unreachable
+from deployer.messages import join_names
 from deployer.targets.cloudify.blueprint import Blueprint
 from deployer.targets.cloudify.client import ApiError, path
 from deployer.targets.cloudify.manager import Manager, upload_failed
-from deployer.targets.cloudify.model import Deployment, join_names
+from deployer.targets.cloudify.model import Deployment
 from deployer.targets.cloudify.sensitive import is_secret, secrets_in
 from deployer.targets.cloudify.store import secret_route
 from deployer.targets.cloudify.versions import DesiredState, VersionData, has_inputs_of

@@ -1,17 +1,16 @@
 """Single attempts at the manager's REST API, with its errors as ours."""
 
-import base64
-import warnings
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
 import requests
-from urllib3.exceptions import InsecureRequestWarning
 
 from deployer.contracts.context import Context
 from deployer.errors import Refused, Transient, Unfinished
+from deployer.quoting import to_base64
 from deployer.targets.cloudify.connection import Connection
+from deployer.tls import silence_unverified_warning
 from deployer.web import Session
 
 Json = dict[str, Any]
@@ -42,11 +41,11 @@ class Client:
         self.connection = connection
         self._context = context
         self._token = connection.token
-        self._basic = base64.b64encode(f"{connection.username}:{connection.password}".encode()).decode()
+        self._basic = to_base64(f"{connection.username}:{connection.password}")
         for secret in (connection.token, connection.password, self._basic if connection.password else None):
             context.hide(secret)
         if connection.verify is False and connection.url.startswith("https"):
-            warnings.filterwarnings("ignore", category=InsecureRequestWarning)
+            silence_unverified_warning()
             context.warn("CLOUDIFY_SSL_TRUST_ALL is set, so the manager's certificate is not verified")
 
     def call(self, method: str, route: str, params: Json | None = None, **request: Any) -> Json:

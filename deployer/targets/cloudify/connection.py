@@ -8,8 +8,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from deployer.contracts.context import Sources
-from deployer.documents import lossless_scalar, parse_yaml, read_text
+from deployer.documents import parse_yaml, read_text, untagged_scalar
 from deployer.errors import Invalid, Problem
+from deployer.quoting import to_url_host
 from deployer.targets.cloudify.settings import CloudifySettings
 
 # For each setting, its environment variable and its key in a profile.
@@ -78,7 +79,7 @@ def _read_profile(chosen: str | None, env: Mapping[str, str]) -> dict[str, Any]:
     name = chosen or (read_text(active).strip() if active.is_file() else "")
     for file in (root / "profiles" / name / "context.json", root / "profiles" / name / "context"):
         if name and os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises on an overlong name
-            documents = parse_yaml(read_text(file), str(file), _untagged)
+            documents = parse_yaml(read_text(file), str(file), untagged_scalar)  # older CLIs write Python's tags
             if len(documents) != 1 or not isinstance(documents[0].value, dict):
                 raise Invalid(Problem("is not a Cloudify profile: expected one mapping", str(file)))
             return dict(documents[0].value)
@@ -87,18 +88,12 @@ def _read_profile(chosen: str | None, env: Mapping[str, str]) -> dict[str, Any]:
     return {}
 
 
-def _untagged(text: str, plain: bool, tag: str | None) -> Any:
-    """An older CLI's file has Python's own YAML tags."""
-    return text if tag else lossless_scalar(text, plain)
-
-
 def _address_in(profile: Mapping[str, Any]) -> str:
     host = str(profile.get("manager_ip") or "")
     if not host:
         return ""
-    host = f"[{host}]" if ":" in host and not host.startswith("[") else host
     port = f":{profile['rest_port']}" if profile.get("rest_port") else ""
-    return f"{profile.get('rest_protocol') or 'http'}://{host}{port}"
+    return f"{profile.get('rest_protocol') or 'http'}://{to_url_host(host)}{port}"
 
 
 def _normal_url(address: str) -> str:
@@ -111,5 +106,5 @@ def _normal_url(address: str) -> str:
         usable = False
     if not usable:
         raise Invalid("the Cloudify manager's address must look like https://HOST[:PORT], with no credentials in it")
-    host = f"[{parts.hostname}]" if ":" in str(parts.hostname) else parts.hostname
+    host = to_url_host(str(parts.hostname))
     return f"{parts.scheme}://{host}{port}{parts.path.rstrip('/').removesuffix('/api/v3.1')}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from deployer.contracts.values import Instance, InstanceState, Observation, State, Version
+from deployer.messages import join_names
 from deployer.targets.cloudify.model import (
     BUILDING,
     LIFECYCLE,
@@ -11,7 +12,6 @@ from deployer.targets.cloudify.model import (
     Deployment,
     Execution,
     NodeInstance,
-    join_names,
 )
 from deployer.targets.cloudify.versions import VersionData, runs
 
@@ -83,9 +83,8 @@ def outside_changes(deployment: Deployment | None, version: Version) -> list[str
     if deployment is None:
         return ["the deployment was deleted"]
     lines = [] if runs(version, deployment) else [_updated_by_someone(deployment, version)]
-    stopped = [i.id for i in deployment.instances if i.state == "stopped" or i.id in deployment.halted]
     deleted = [i.id for i in deployment.instances if i.state == "deleted"]
-    changed = {"stopped": stopped, "uninstalled": deleted}
+    changed = {"stopped": deployment.stopped_ids, "uninstalled": deleted}
     return [*lines, *(f"someone has {verb} {join_names(ids)}" for verb, ids in changed.items() if ids)]
 
 

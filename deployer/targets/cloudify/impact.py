@@ -7,9 +7,10 @@ import zlib
 from collections.abc import Collection
 
 from deployer.contracts.values import Finding
+from deployer.messages import join_names
 from deployer.targets.cloudify.client import ApiError, path
 from deployer.targets.cloudify.manager import Manager
-from deployer.targets.cloudify.model import Deployment, join_names
+from deployer.targets.cloudify.model import Deployment
 from deployer.targets.cloudify.nodes import NodeChanges, nodes_in
 from deployer.targets.cloudify.versions import DesiredState
 

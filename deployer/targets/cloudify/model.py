@@ -34,10 +34,6 @@ def release_of(version: str) -> tuple[int, ...]:
     return next((release for since, release in _COMMUNITY if numbers >= since), numbers)
 
 
-def join_names(names: Sequence[str], most: int = 8) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 @dataclass(frozen=True)
 class Execution:
     id: str
@@ -110,6 +106,10 @@ class Deployment:
     @property
     def live_instances(self) -> list[NodeInstance]:
         return [instance for instance in self.instances if instance.live]
+
+    @property
+    def stopped_ids(self) -> list[str]:
+        return [i.id for i in self.instances if i.state == "stopped" or i.id in self.halted]
 
     @property
     def broken_creation(self) -> Execution | None:

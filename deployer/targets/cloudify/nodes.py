@@ -1,10 +1,12 @@
 """What an update does to a deployment's nodes, worked out from the plans that the manager has parsed."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
+
+from deployer.documents import leaves
 
 # Plugins often derive their types from the root type, so the name has to tell.
 _HOLDS_DATA = re.compile(
@@ -56,7 +58,7 @@ class Node:
         """Every text in its properties and in the operations of an install. Scripts and templates are among them."""
         tables = [self.operations, *(table for both in self.relationships.values() for table in both)]
         steps = [step for table in tables for name, step in table.items() if name.rpartition(".")[2] in _INSTALLING]
-        return {text.removeprefix("./") for text in _texts([self.properties, steps])}
+        return {text.removeprefix("./") for _, text in leaves([self.properties, steps]) if isinstance(text, str)}
 
 
 @dataclass(frozen=True)
@@ -106,11 +108,3 @@ def _child(value: Any, key: Any) -> Any:
         return value[key]
     except (LookupError, TypeError):
         return None
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)

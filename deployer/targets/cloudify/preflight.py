@@ -4,17 +4,14 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from deployer.contracts.values import Finding
+from deployer.messages import join_names
 from deployer.quoting import to_json
-from deployer.targets.cloudify.model import Deployment, Execution, join_names
+from deployer.targets.cloudify.model import Deployment, Execution
 from deployer.targets.cloudify.sensitive import is_secret
 from deployer.targets.cloudify.versions import DesiredState, VersionData
 
 FIRST_WITH_UPDATES = (4, 4)
 Hides = Callable[[Any], bool]  # whether a value holds a secret
-
-
-def stopped_ids(deployment: Deployment) -> list[str]:
-    return [i.id for i in deployment.instances if i.state == "stopped" or i.id in deployment.halted]
 
 
 def needs_update(deployment: Deployment, desired: DesiredState) -> bool:
@@ -32,7 +29,7 @@ def findings(
             "nodes that changed, so the new version would not run. Use a new `deployment` ID, or destroy this one"
         )
         found.append(Finding("manager-too-old", message))
-    if not stopped_by_us and (stopped := stopped_ids(deployment)):
+    if not stopped_by_us and (stopped := deployment.stopped_ids):
         found.append(Finding("start-stopped", f"{join_names(stopped)} may have been stopped on purpose"))
     if deployment.active:
         found.append(Finding("busy", f"{deployment.active[0].describe()}; a run waits for it", warning=True))

@@ -11,12 +11,13 @@ from dataclasses import asdict
 from deployer.contracts.context import Context
 from deployer.contracts.values import Version
 from deployer.errors import Failed
+from deployer.messages import join_names
 from deployer.targets.cloudify.artifacts import Artifacts
 from deployer.targets.cloudify.client import ApiError
 from deployer.targets.cloudify.health import failed_update, last_change
 from deployer.targets.cloudify.manager import Manager
-from deployer.targets.cloudify.model import BUILDING, UPDATES, Deployment, Execution, join_names
-from deployer.targets.cloudify.preflight import FIRST_WITH_UPDATES, stopped_ids
+from deployer.targets.cloudify.model import BUILDING, UPDATES, Deployment, Execution
+from deployer.targets.cloudify.preflight import FIRST_WITH_UPDATES
 from deployer.targets.cloudify.teardown import delete_records
 from deployer.targets.cloudify.versions import DesiredState, as_stored, identify
 from deployer.targets.cloudify.workflows import Workflows
@@ -131,7 +132,7 @@ class Rollout:
         return self._update(deployment, attempted) if redo and stored.id != desired.version.id else deployment
 
     def _start_stopped(self, deployment: Deployment) -> Deployment:
-        stopped = stopped_ids(deployment)
+        stopped = deployment.stopped_ids
         if stopped and not (self._journal.memo.get("withdrawn") or self._context.allows("start-stopped")):
             cause = f"{join_names(stopped)} may have been stopped on purpose. To start them: --allow start-stopped"
             raise Failed("start-stopped", cause)

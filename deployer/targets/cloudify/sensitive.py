@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from deployer.documents import leaves
+
 _SECRET_NAME = re.compile(
     r"(password|passwd|passphrase|(^|[_-])(pass|pwd)|secret|token|credentials?|(api|access|secret|private)[_-]?key)"
     r"([_-](hash|content|data|value))?$",
@@ -14,16 +16,11 @@ _IDENTIFIER_NAME = re.compile(r"(^|[_-])(id|arn|uuid|name|ip|host|hostname|addre
 _SHORTEST_SECRET = 6  # masking `admin` or `true` everywhere would shred the output
 
 
-def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            if key != "get_secret":  # a reference, which holds only the secret's name
-                yield from _leaves(item, (*path, str(key)))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, path)
-    elif path:
-        yield path, value
+def _leaves(values: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """With the keys that lead to each. A `get_secret` is left out: it holds only the secret's name."""
+    for path, value in leaves(dict(values)):
+        if "get_secret" not in path:
+            yield tuple(key for key in path if isinstance(key, str)), value
 
 
 def _secret_parts(values: Mapping[str, Any]) -> Iterator[Any]:

@@ -20,6 +20,7 @@ from deployer.contracts.values import (
     digest,
 )
 from deployer.errors import Evidence, Invalid, NeedsAttention, Refused
+from deployer.messages import join_names
 from deployer.quoting import to_json
 from deployer.secret_fields import SecretFields
 from deployer.targets.cloudify import health, preflight
@@ -27,7 +28,7 @@ from deployer.targets.cloudify.blueprint import files_with_secrets, find_main_fi
 from deployer.targets.cloudify.connection import resolve
 from deployer.targets.cloudify.guards import GUARDS
 from deployer.targets.cloudify.inputs import missing, plan_inputs, read_inputs
-from deployer.targets.cloudify.model import LIFECYCLE, Deployment, join_names
+from deployer.targets.cloudify.model import LIFECYCLE, Deployment
 from deployer.targets.cloudify.preview import Preview
 from deployer.targets.cloudify.sensitive import secrets_in
 from deployer.targets.cloudify.settings import ID, CloudifySettings

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, State
 from deployer.errors import Evidence, Failed, Refused
+from deployer.messages import join_names
 from deployer.targets.cloudify.client import ApiError, Json
 from deployer.targets.cloudify.guards import FORCE_GUARDS
 from deployer.targets.cloudify.health import TIMEOUT
 from deployer.targets.cloudify.manager import Manager
-from deployer.targets.cloudify.model import DELETE, Deployment, NodeInstance, join_names
+from deployer.targets.cloudify.model import DELETE, Deployment, NodeInstance
 from deployer.targets.cloudify.sensitive import identifiers_in
 from deployer.targets.cloudify.workflows import Workflows, done
 

@@ -6,11 +6,12 @@ from contextlib import suppress
 from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, State
 from deployer.errors import Failed, NeedsAttention, Refused, Unfinished
+from deployer.messages import join_names
 from deployer.targets.cloudify.client import ApiError, Json
 from deployer.targets.cloudify.events import Events
 from deployer.targets.cloudify.health import TIMEOUT, describe_instances, started_count
 from deployer.targets.cloudify.manager import Manager
-from deployer.targets.cloudify.model import UPDATES, Deployment, Execution, join_names
+from deployer.targets.cloudify.model import UPDATES, Deployment, Execution
 
 _FIRST_WITH_KILL = (4, 4)
 

@@ -52,9 +52,8 @@ class DependencyDown(Rejected):
     """Nomad did not take a job, because a service that it must call first has failed."""
 
     def __init__(self, service: str, text: str) -> None:
-        super().__init__(
-            500, text, f"Nomad did not register the job, because its call to {service} failed: {text[:300]}"
-        )
+        cause = f"Nomad did not register the job, because its call to {service} failed: {text[:300]}"
+        super().__init__(500, text, cause)
         self.reason, self.retryable = "dependency-down", True
 
 

@@ -1,16 +1,12 @@
 """With `promote: manual`, what may be registered before anyone has approved: only what starts canaries."""
 
 from deployer.targets.nomad.api import Json
-from deployer.targets.nomad.job import Job, counts, groups
-
-
-def _effects(plan: Json) -> dict[str, Json]:
-    return (plan.get("Annotations") or {}).get("DesiredTGUpdates") or {}
+from deployer.targets.nomad.job import Job, counts, group_updates, groups
 
 
 def canary_groups(job: Job, plan: Json) -> set[str]:
     """A system job's canaries do not count, since they replace allocations that serve."""
-    with_canaries = {name for name, effects in _effects(plan).items() if effects.get("Canary")}
+    with_canaries = {name for name, effects in group_updates(plan).items() if effects.get("Canary")}
     return with_canaries if job.get("Type") in (None, "", "service") else set()
 
 
@@ -22,7 +18,7 @@ def groups_to_hold(job: Job, live: Job, plan: Json) -> set[str]:
         changed = {*groups(job), *groups(live)}
     else:
         changed = {group["Name"] for group in diff.get("TaskGroups") or [] if group["Type"] != "None"}
-    changed |= {name for name, effects in _effects(plan).items() if effects.get("DestructiveUpdate")}
+    changed |= {name for name, effects in group_updates(plan).items() if effects.get("DestructiveUpdate")}
     return (changed - canary_groups(job, plan)) | _shrinking(job, live)
 
 

@@ -1,9 +1,7 @@
 """A session for Nomad, set up from the step and from the CLI's environment variables."""
 
-import atexit
 import os
 import socket
-import tempfile
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,8 @@ from requests.auth import HTTPBasicAuth
 from deployer.contracts.context import Context
 from deployer.errors import Invalid
 from deployer.targets.nomad.settings import NomadSettings
-from deployer.web import Pool, Session
+from deployer.tls import silence_unverified_warning
+from deployer.web import Pool, Session, ca_file
 
 _MOST_CONNECTIONS = 80  # for all steps together; Nomad allows an address 100
 _GO_TRUE = ("1", "t", "T", "true", "True", "TRUE")
@@ -57,7 +56,7 @@ def connect(settings: NomadSettings, context: Context) -> tuple[Session, str]:
     skip = os.getenv("NOMAD_SKIP_VERIFY") in _GO_TRUE if settings.skip_verify is None else settings.skip_verify
     authority = file(settings.ca_cert, "NOMAD_CACERT", "NOMAD_CAPATH")
     if skip and address.startswith("https"):
-        urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
+        silence_unverified_warning()
         context.warn("Nomad's TLS certificate is not verified")
         session.verify = False
     elif authority:
@@ -79,14 +78,9 @@ def _shared_pool(server_name: str | None) -> Pool:
     return Pool(server_name, _MOST_CONNECTIONS)
 
 
-@cache
 def _bundle(folder: Path) -> str:
     """Nomad reads every file in NOMAD_CAPATH; OpenSSL would read only those with hashed names."""
-    bundle = tempfile.NamedTemporaryFile(suffix=".pem")  # noqa: SIM115 - it lives as long as the process
-    atexit.register(bundle.close)
-    bundle.write(b"\n".join(file.read_bytes() for file in sorted(folder.rglob("*")) if file.is_file()))
-    bundle.flush()
-    return bundle.name
+    return ca_file(b"\n".join(file.read_bytes() for file in sorted(folder.rglob("*")) if file.is_file()))
 
 
 class _SocketAdapter(HTTPAdapter):

@@ -6,7 +6,7 @@ from deployer.quoting import to_json
 from deployer.report.masking import MASK
 from deployer.secret_fields import SecretValues
 from deployer.targets.nomad.api import Json
-from deployer.targets.nomad.job import ATTEMPT
+from deployer.targets.nomad.job import ATTEMPT, group_updates
 
 _SIGNS = {"Added": "+", "Deleted": "-", "Edited": "~"}
 _EFFECTS = {
@@ -24,7 +24,7 @@ def plan_lines(plan: Json, before: SecretValues, after: SecretValues) -> list[st
     """`before` and `after` say what to hide of the live job and of the planned one."""
     diff = plan["Diff"]
     lines = list(_node({**diff, "Name": diff["ID"]}, "job ", 0, before, after))
-    updates = (plan.get("Annotations") or {}).get("DesiredTGUpdates") or {}
+    updates = group_updates(plan)
     for group, numbers in sorted(updates.items()) if lines else ():
         if effects := [f"{numbers[key]} {words}" for key, words in _EFFECTS.items() if numbers.get(key)]:
             lines.append(f"  group {group}: {', '.join(effects)}")

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 from deployer import process
 from deployer.errors import Evidence, Refused
+from deployer.files import LOG_TAIL_BYTES, decode_tail
 from deployer.targets.nomad import allocations
 from deployer.targets.nomad.api import Api, Json, Rejected
 from deployer.targets.nomad.job import NANOSECONDS
 
 _MOST_ALLOCATIONS = 2
-_LOG_BYTES = 16384
 _ROUTINE = ("Received", "Task Setup")
 
 
@@ -42,7 +42,7 @@ def _event_line(event: Json) -> str:
 
 
 def _log(api: Api, allocation_id: str, task: str, stream: str) -> str:
-    query = {"task": task, "type": stream, "origin": "end", "offset": _LOG_BYTES, "plain": "true"}
+    query = {"task": task, "type": stream, "origin": "end", "offset": LOG_TAIL_BYTES, "plain": "true"}
 
     def read() -> bytes:
         # python-nomad's `stream` decodes as Latin-1, and a garbled secret would not be masked.
@@ -52,6 +52,4 @@ def _log(api: Api, allocation_id: str, task: str, stream: str) -> str:
         content = api.read_briefly(read)  # the rollback is waiting
     except Refused as error:
         return "" if isinstance(error, Rejected) and error.status == 404 else f"(the log could not be read: {error})"
-    # A first line that was cut may hold the end of a secret, which masking would not know.
-    whole = content.partition(b"\n")[2] if len(content) >= _LOG_BYTES else content
-    return process.tail(whole.decode(errors="replace"))
+    return process.tail(decode_tail(content))

@@ -7,6 +7,7 @@ from deployer.contracts.values import InstanceState, Observation, State
 from deployer.targets.nomad import allocations, placement
 from deployer.targets.nomad.api import Json
 from deployer.targets.nomad.job import (
+    NANOSECONDS,
     counts,
     groups,
     is_batch,
@@ -77,7 +78,7 @@ def _held_up_by_teardown(rollout: Rollout) -> str | None:
 def _timeout(rollout: Rollout) -> float | None:
     """A little over the spec's own deadline, so that Nomad's verdict and explanation come first."""
     own = update_seconds(rollout.job, "ProgressDeadline") or update_seconds(rollout.job, "HealthyDeadline")
-    stagger = (rollout.job.get("Update") or {}).get("Stagger", 0) / 1e9 if on_every_node(rollout.job) else 0
+    stagger = (rollout.job.get("Update") or {}).get("Stagger", 0) / NANOSECONDS if on_every_node(rollout.job) else 0
     return own + stagger + 5 if own else None
 
 

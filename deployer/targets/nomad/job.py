@@ -180,3 +180,8 @@ def shaped(job: Job, *, attempt: str | None, scale: Mapping[str, int], own_promo
     for update in _updates(job) if own_promotion else ():
         update["AutoPromote"] = False
     return job
+
+
+def group_updates(plan: Job) -> dict[str, Job]:
+    """From Nomad's plan for a job: how many allocations of each group it would place, replace, stop and so on."""
+    return (plan.get("Annotations") or {}).get("DesiredTGUpdates") or {}

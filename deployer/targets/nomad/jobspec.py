@@ -1,6 +1,5 @@
 """A step's jobspec and variable files, read offline into one text that Nomad can parse."""
 
-import difflib
 import json
 import os
 import re
@@ -11,6 +10,7 @@ from typing import Any
 
 from deployer.contracts.context import Sources
 from deployer.errors import Invalid, Problem
+from deployer.messages import did_you_mean
 from deployer.quoting import to_hcl
 from deployer.targets.nomad import credentials, hcl, variables
 from deployer.targets.nomad.settings import NomadSettings
@@ -132,8 +132,7 @@ def _var_file(text: str, file: str) -> list[tuple[str, str, int | None]]:
 
 
 def _undeclared(name: str, declared: Mapping[str, object], file: str | None = None, line: int | None = None) -> Problem:
-    hint = next((f"Did you mean `{match}`?" for match in difflib.get_close_matches(name, declared, 1)), None)
-    return Problem(f"the jobspec declares no variable `{name}`", file, line, hint)
+    return Problem(f"the jobspec declares no variable `{name}`", file, line, did_you_mean(name, declared))
 
 
 def _text_of(expression: str, known: Mapping[str, str | None]) -> str | None:

@@ -37,7 +37,7 @@ class Teardown:
         if (job := self._jobs.get(job_id)) is None:
             return
         versions = self._jobs.versions(job_id)
-        alive = {a["ID"] for a in self._placed(job_id) if a["ClientStatus"] in ("pending", "running")}
+        alive = {a["ID"] for a in self._jobs.allocations(job_id) if a["ClientStatus"] in ("pending", "running")}
         if not job["Stop"]:
             self._jobs.stop(job_id)
         try:
@@ -88,7 +88,7 @@ class Teardown:
         grace = max((_grace(group) for job in versions for group in groups(job).values()), default=0)
 
         def look() -> Observation:
-            stopped[:] = filter(concerns, self._placed(job_id))
+            stopped[:] = filter(concerns, self._jobs.allocations(job_id))
             return judge_stopping(stopped, self._timeout + grace)
 
         try:
@@ -109,9 +109,6 @@ class Teardown:
                 self._context.warn(
                     "\n".join([f"the poststop task {name} of {allocations.label(allocation)} failed", *told])
                 )
-
-    def _placed(self, job_id: str) -> list[Json]:
-        return self._jobs.allocations(job_id)
 
 
 def _poststop(allocation: Json, versions: Sequence[Job]) -> list[str]:

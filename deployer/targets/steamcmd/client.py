@@ -58,7 +58,7 @@ class Client:
                 error = SteamError("steamcmd-crashed", f"SteamCMD {describe_exit(transcript.code)}", Repair.RETRY)
             if error:
                 if self._repair(planner, error) is Repair.NONE:
-                    output = f"\nIts last output:\n{tail(chr(10).join(transcript.lines), 8)}"
+                    output = "\nIts last output:\n" + tail("\n".join(transcript.lines), 8)
                     retryable = error.repair is not Repair.NONE
                     raise Refused(error.reason, error.cause + (output if retryable else ""), retryable=retryable)
             elif builds and cleared != self._home.roots:  # it named a root whose cache was still warm

@@ -1,6 +1,5 @@
 """Small file operations that must survive a kill."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,17 +16,6 @@ def translated(doing: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise Refused("file-error", f"cannot {doing}: {error}") from error
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    partial.touch(mode=0o600)
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def copy(source: Path, destination: Path) -> None:

@@ -36,12 +36,10 @@ class SteamHome:
     def learn(self, root: str) -> None:
         self.roots |= {Path(os.path.realpath(root))}
 
-    def clear_caches(self) -> list[Path]:
+    def clear_caches(self) -> None:
         """Raises `OSError` if one stays."""
-        found = [root / name for root in sorted(self.roots) for name in _CACHES if os.path.lexists(root / name)]
-        for cache in found:
+        for cache in filter(os.path.lexists, (root / name for root in sorted(self.roots) for name in _CACHES)):
             cache.unlink(missing_ok=True)
-        return found
 
     def log_sizes(self) -> dict[Path, int]:
         sizes = {}

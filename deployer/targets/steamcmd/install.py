@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from deployer.targets.steamcmd import disk
+from deployer.files import write_atomically
 from deployer.targets.steamcmd.manifest import Manifest, parse_manifest
 
 WORK = ".deployer"
@@ -43,7 +43,8 @@ class StateFile:
             return None
 
     def write(self, text: str) -> None:
-        disk.write_whole(self._path, text.encode(errors="surrogateescape"))
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self._path, text.encode(errors="surrogateescape"))
 
     def clear(self) -> None:
         self._path.unlink(missing_ok=True)

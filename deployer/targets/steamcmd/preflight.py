@@ -1,9 +1,9 @@
 """The checks that run before an update."""
 
 import os
-from difflib import get_close_matches
 
 from deployer.contracts.values import Finding
+from deployer.messages import did_you_mean
 from deployer.targets.steamcmd.home import SteamHome
 from deployer.targets.steamcmd.install import Install
 from deployer.targets.steamcmd.server import Server
@@ -49,8 +49,7 @@ def branch_findings(published: dict[str, str], branch: str, has_password: bool) 
     if not published or branch in published or has_password:  # a locked branch may be left out
         message = f"Steam did not say which build of {branch} is newest, so SteamCMD's own choice cannot be checked"
         return [Finding("unknown-build", message, warning=True)]
-    close = get_close_matches(branch, published, 1)
-    hint = f"Did you mean `{close[0]}`?" if close else f"It has: {', '.join(sorted(published)[:20])}"
+    hint = did_you_mean(branch, published) or f"It has: {', '.join(sorted(published)[:20])}"
     return [Finding("unknown-branch", f"the app has no branch `{branch}`. {hint}")]
 
 

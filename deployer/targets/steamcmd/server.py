@@ -13,10 +13,9 @@ from deployer.clock import describe
 from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, State
 from deployer.errors import DeployerError, Evidence, Failed, Refused
+from deployer.files import read_tail
 from deployer.targets.steamcmd.install import Install
 from deployer.targets.steamcmd.settings import SteamcmdSettings
-
-_LOG_TAIL_BYTES = 16384
 
 
 class Server:
@@ -111,8 +110,7 @@ class Server:
 
     def log_tail(self) -> str:
         with suppress(OSError), self._log.open("rb") as file:
-            file.seek(max(0, self._log.stat().st_size - _LOG_TAIL_BYTES))
-            return process.tail(file.read(_LOG_TAIL_BYTES).decode(errors="replace"))
+            return process.tail(read_tail(file))
         return ""
 
     def _look_until_stopped(self) -> Observation:

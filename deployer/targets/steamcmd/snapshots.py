@@ -12,6 +12,8 @@ from urllib.parse import quote
 
 from deployer.contracts.context import Context
 from deployer.contracts.values import Leftover, Version
+from deployer.files import write_atomically
+from deployer.messages import join_names
 from deployer.targets.steamcmd import disk
 from deployer.targets.steamcmd.change_log import ChangeLogFile, Entry
 from deployer.targets.steamcmd.install import FileStat, Install, stat_of
@@ -163,6 +165,7 @@ class Snapshots:
         install, change, partial = self._install, self._changes.catch_up().change, self._folder / "partial"
         disk.remove_tree(partial)
         try:
+            partial.mkdir(parents=True)
             for manifest in install.manifest_file.parent.glob("appmanifest_*.acf"):
                 disk.copy(manifest, partial / "manifests" / manifest.name)
             for file in install.inventory() if name != _LAST else ():
@@ -170,7 +173,7 @@ class Snapshots:
                 with suppress(FileNotFoundError):  # the server still runs, and may remove its own files
                     disk.copy(install.path / file, partial / "files" / file)
             about = {"id": version.id, "label": version.label, "change": change, "options": install.options.read()}
-            disk.write_whole(partial / "about.json", json.dumps(about).encode())
+            write_atomically(partial / "about.json", json.dumps(about).encode())
             self.remove(name)
             partial.rename(self._folder / name)
         finally:
@@ -194,7 +197,7 @@ class Snapshots:
         else:
             kept.rmdir()
         if left:
-            named = ", ".join(sorted(left)[:5]) + (f" and {len(left) - 5} more" if len(left) > 5 else "")
+            named = join_names(sorted(left), 5)
             self._context.warn(f"the rollback left what the server or a person may have written: {named}")
 
     def _changed_files(self, snapshot: Snapshot) -> dict[str, Entry]:

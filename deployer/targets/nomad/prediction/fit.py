@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from deployer.targets.nomad import placement
 from deployer.targets.nomad.api import Json
-from deployer.targets.nomad.job import Job, count_of, groups, lasting_tasks, on_every_node, tasks_of
+from deployer.targets.nomad.job import Job, count_of, group_updates, groups, lasting_tasks, on_every_node, tasks_of
 
 _UNITS = {"memory": "MB of memory", "cpu": "MHz of CPU", "cores": "reserved cores", "disk": "MB of disk"}
 # What the scheduler filters by although it depends on other allocations, or on a service that comes and goes.
@@ -33,7 +33,7 @@ def unplaced(job: Job, plan: Json) -> dict[str, Json]:
     failures: dict[str, Json] = plan.get("FailedTGAllocs") or {}
     if not on_every_node(job):
         return failures
-    effects = ((plan.get("Annotations") or {}).get("DesiredTGUpdates") or {}).values()
+    effects = group_updates(plan).values()
     kept = ("Place", "Canary", "DestructiveUpdate", "InPlaceUpdate", "Ignore")
     if any(numbers.get(key) for numbers in effects for key in kept):  # nodes that a constraint rules out are normal
         return {name: metric for name, metric in failures.items() if placement.lacks_room(metric)}

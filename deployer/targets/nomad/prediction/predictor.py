@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import tee
 
-from deployer.contracts.values import Finding
+from deployer.contracts.values import WOULD_FAIL, Finding
 from deployer.errors import Refused
 from deployer.targets.nomad import autoscaling
 from deployer.targets.nomad.api import Api
-from deployer.targets.nomad.job import Job, is_batch, is_parent, on_every_node
+from deployer.targets.nomad.job import Job, group_updates, is_batch, is_parent, on_every_node
 from deployer.targets.nomad.jobs import Jobs
 from deployer.targets.nomad.prediction import fit, templates
 from deployer.targets.nomad.prediction.fit import Lack
@@ -16,8 +16,6 @@ from deployer.targets.nomad.submission import Submission
 
 # The jobs of the steps that may still act first. None stands for a step of another kind, which could do anything.
 Others = Iterable[Job | None]
-
-_GUARD = "would-fail"
 
 
 def predict(jobs: Jobs, submission: Submission, others: Others) -> list[Finding]:
@@ -40,7 +38,7 @@ def _placement(jobs: Jobs, submission: Submission, others: Others) -> Iterator[F
             return
         beside.append(other)
     # The nodes first: one that joins in between must not look like one that the scheduler has ruled out.
-    nodes = api.read_briefly(lambda: api.nodes.request(method="get", params={"resources": "true"}).json()) or []
+    nodes = api.read_briefly(lambda: api.nodes.get_nodes(resources=True)) or []
     failures = fit.unplaced(job, jobs.plan(job))
     misfits = [found for name, metric in sorted(failures.items()) if (found := fit.misfit(job, name, metric, nodes))]
     if not misfits or autoscaling.may_add_nodes(api, nodes):
@@ -51,7 +49,7 @@ def _placement(jobs: Jobs, submission: Submission, others: Others) -> Iterator[F
         if misfit.lack is Lack.ROOM and (beside or is_batch(job) or _frees_room(jobs, submission)):
             continue
         if misfit.lack is Lack.SIZE or not changes_nodes:
-            yield Finding(_GUARD, misfit.message, pending=misfit.lack in (Lack.NODE, Lack.ROOM))
+            yield Finding(WOULD_FAIL, misfit.message, pending=misfit.lack in (Lack.NODE, Lack.ROOM))
 
 
 def _frees_room(jobs: Jobs, submission: Submission) -> bool:
@@ -63,7 +61,7 @@ def _frees_room(jobs: Jobs, submission: Submission) -> bool:
 
 def _variables(jobs: Jobs, submission: Submission, others: Others) -> Iterator[Finding]:
     api, job = jobs.api, submission.job
-    effects = (submission.plan.get("Annotations") or {}).get("DesiredTGUpdates") or {}
+    effects = group_updates(submission.plan)
     starting = [
         name
         for name, numbers in effects.items()
@@ -79,7 +77,7 @@ def _variables(jobs: Jobs, submission: Submission, others: Others) -> Iterator[F
             f"a template of the task {need.group}/{need.task} reads a missing Nomad Variable, {need.path}"
             f" in the namespace {api.namespace}"
         )
-        yield Finding(_GUARD, message, pending=True)
+        yield Finding(WOULD_FAIL, message, pending=True)
 
 
 def _is_absent(api: Api, path: str) -> bool:
