@@ -18,7 +18,7 @@ from deployer.errors import Refused
 
 # Leads the group and waits on a pipe from deployer; when the pipe closes it kills the group. It is told the
 # child's ID, since some programs, such as timeout(1), move to a group of their own.
-_WARDEN = ["/bin/sh", "-c", "trap '' TERM INT HUP; read child && { read _; kill -KILL -$child; }; kill -KILL 0"]
+_WATCHDOG = ["/bin/sh", "-c", "trap '' TERM INT HUP; read child && { read _; kill -KILL -$child; }; kill -KILL 0"]
 _LINGER_SECONDS = 0.5
 _WHOLE_PIPE = 1 << 20
 _GRACE_SECONDS = 2.0
@@ -34,22 +34,22 @@ def spawn(
     whole_env = {name: value for name, value in {**os.environ, **(env or {})}.items() if value is not None}
     streams.setdefault("stdin", subprocess.DEVNULL)
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(_WARDEN, stdin=subprocess.PIPE, bufsize=0, process_group=0, **quiet) as warden:
+    with subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, bufsize=0, process_group=0, **quiet) as watchdog:
         try:
-            child = subprocess.Popen(argv, cwd=cwd, env=whole_env, process_group=warden.pid, **streams)
+            child = subprocess.Popen(argv, cwd=cwd, env=whole_env, process_group=watchdog.pid, **streams)
         except (OSError, ValueError) as error:
             raise Refused("cannot-start", f"cannot start {argv[0]}: {error}") from error
         try:
-            assert warden.stdin
+            assert watchdog.stdin
             with suppress(BrokenPipeError):  # the child has already killed its own group
-                warden.stdin.write(b"%d\n" % child.pid)
+                watchdog.stdin.write(b"%d\n" % child.pid)
             yield child
         finally:
             if child.poll() is None:
-                _signal_groups(signal.SIGTERM, warden.pid, child.pid)
+                _signal_groups(signal.SIGTERM, watchdog.pid, child.pid)
                 with suppress(subprocess.TimeoutExpired):
                     child.wait(_GRACE_SECONDS)
-            _signal_groups(signal.SIGKILL, warden.pid, child.pid)
+            _signal_groups(signal.SIGKILL, watchdog.pid, child.pid)
             child.wait()
 
 
@@ -60,7 +60,7 @@ def _signal_groups(number: int, *groups: int) -> None:
 
 
 def _chunks(child: "subprocess.Popen[bytes]") -> Iterator[tuple[IO[bytes], bytes]]:
-    """What it prints, and on which pipe. Not lines, so that dots or a progress bar count as life too."""
+    """What it prints, and on which pipe. Not lines, so that dots or a progress bar count as progress too."""
     end = None
     with ExitStack() as pipes, selectors.DefaultSelector() as selector:
         for pipe in filter(None, (child.stdout, child.stderr)):
@@ -163,7 +163,7 @@ def capture(
         threading.Thread(target=collect, daemon=True).start()
         clock.sleep(timeout, ended)
         code = child.returncode if ended.is_set() else None
-    ended.wait(_GRACE_SECONDS)  # for its last words, if it was stopped
+    ended.wait(_GRACE_SECONDS)  # for its last output, if it was stopped
     return Finished(code, *(bytes(data).decode(errors="replace") for data in printed.values()))
 
 

@@ -2,33 +2,25 @@
 
 import math
 import re
-from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any, Self
-from urllib.parse import unquote, urlsplit
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Self
 
 from pydantic import Field, FiniteFloat, NonNegativeInt, model_validator
 
 from deployer.checks import pod_patterns
 from deployer.checks.base import Check, CheckFailed, Subject
+from deployer.checks.prometheus_client import NoData, NoSamples, Prometheus
 from deployer.checks.settings import Period, WebAddress, trust
 from deployer.clock import describe
-from deployer.errors import Refused, Transient
+from deployer.contracts.context import Context
 from deployer.fields import Duration, Text, parse_duration
 from deployer.web import Session
 
 _RANGE = re.compile(r"\[((?:\d+(?:ms|s|m|h))+)[\]:]")
-_LONGEST_AFTERMATH = 900.0
+_LONGEST_LOOKBACK = 900.0
 _LONGEST_FIRST_SCRAPE = 60.0
 _COMPARED = "compared-with-stable"
-
-
-class _NoData(Exception):
-    """There is nothing to judge yet."""
-
-
-class _NoRequests(_NoData):
-    """The server answers, and has nothing on the new version."""
 
 
 class PrometheusCheck(Check):
@@ -95,11 +87,11 @@ class PrometheusCheck(Check):
     def attempt(self, subject: Subject) -> str:
         context, compare = subject.context, self._compares(subject)
         about = self.model_copy(update=pod_patterns.filled(subject, query=self.query, baseline=self.baseline))
-        with self._session(subject) as session:
+        with self._connect(context) as server:
             context.clock.sleep(self.delay)
             try:
-                measured = about._watch(session, subject, compare)
-            except _NoRequests as gap:
+                measured = about._watch(server, subject, compare)
+            except NoSamples as gap:
                 return f"nothing to measure while the canaries get no requests: {gap}"
         if compare and _is_new(subject):
             context.journal.remember(_COMPARED, context.journal.attempt)
@@ -119,13 +111,13 @@ class PrometheusCheck(Check):
             return False
         return due
 
-    def _watch(self, session: Session, subject: Subject, compare: bool) -> str:
+    def _watch(self, server: Prometheus, subject: Subject, compare: bool) -> str:
         context, clock = subject.context, subject.context.clock
         # Counted rather than timed, so that a gap in the data does not use up the window.
         steps = math.ceil(self.window / self.interval)
         pause = self.window / steps if steps else self.interval
         seen_at = clock.monotonic()
-        aftermath_ends = seen_at + self._aftermath(subject)
+        lookback_ends = seen_at + self._lookback(subject)
         # A first deploy may replace one that was made by hand, which only its data can show.
         tentative = not compare and _is_new(subject) and context.journal.memo.get(_COMPARED) != context.journal.attempt
         tentative = tentative and context.journal.last_good is None
@@ -134,18 +126,18 @@ class PrometheusCheck(Check):
         while True:
             context.checkpoint()
             try:
-                within, said = self._measure(session, compare, tentative)
-            except _NoData as gap:
+                within, said = self._measure(server, compare, tentative)
+            except NoData as gap:
                 said = str(gap)
                 scraped = clock.monotonic() - seen_at >= min(self.no_data_for, _LONGEST_FIRST_SCRAPE)
-                if scraped and isinstance(gap, _NoRequests) and _gets_no_requests(subject):
+                if scraped and isinstance(gap, NoSamples) and _gets_no_requests(subject):
                     raise
                 if clock.monotonic() - seen_at >= self.no_data_for:
                     cause = f"no data for {describe(self.no_data_for)} (no_data_for): {said}"
                     raise CheckFailed(cause, "\n".join(log)) from None
             else:
                 seen_at = clock.monotonic()
-                if not within and seen_at < aftermath_ends:
+                if not within and seen_at < lookback_ends:
                     said += "; the query still covers the time before the rollback"
                 else:
                     taken, failed = taken + 1, failed + (not within)
@@ -158,29 +150,29 @@ class PrometheusCheck(Check):
             log = [*log[-29:], said]
             clock.sleep(pause)
 
-    def _aftermath(self, subject: Subject) -> float:
+    def _lookback(self, subject: Subject) -> float:
         """How long a query such as `rate(errors[1m])` may blame a restored version for the one that failed."""
         if not subject.context.journal.attempt or _is_new(subject):
             return 0.0
         ranges = [parse_duration(found) for found in _RANGE.findall(self.query)]
-        return min(max(ranges, default=0.0) + self.window, _LONGEST_AFTERMATH)
+        return min(max(ranges, default=0.0) + self.window, _LONGEST_LOOKBACK)
 
-    def _measure(self, session: Session, compare: bool, tentative: bool) -> tuple[bool, str]:
-        values = self._ask(session, self.query, "query")
+    def _measure(self, server: Prometheus, compare: bool, tentative: bool) -> tuple[bool, str]:
+        values = server.ask(self.query, "query")
         if compare:
-            return self.judge(values, self._stable(session))
+            return self.judge(values, self._stable(server))
         if tentative and self.baseline:
-            with suppress(_NoData):
-                return self.judge(values, self._stable(session))
+            with suppress(NoData):
+                return self.judge(values, self._stable(server))
         within, said = self.judge(values, None)
         return within, f"{said} (no stable version runs beside it)" if self.baseline else said
 
-    def _stable(self, session: Session) -> float:
-        stable = list(self._ask(session, str(self.baseline), "baseline").values())
+    def _stable(self, server: Prometheus) -> float:
+        stable = list(server.ask(str(self.baseline), "baseline").values())
         if len(stable) > 1:
             raise CheckFailed(f"the baseline gives {len(stable)} series; make it one, as with sum() or max()")
         if math.isinf(stable[0]):
-            raise _NoData("the baseline is infinite")
+            raise NoData("the baseline is infinite")
         return stable[0]
 
     def judge(self, values: Mapping[str, float], stable: float | None) -> tuple[bool, str]:
@@ -203,43 +195,12 @@ class PrometheusCheck(Check):
         which = f" for {series}" if len(values) > 1 else ""
         return excess <= 0, f"{shown}{which} is {relation} the {'max' if sign > 0 else 'min'} of {limit:g}{origin}"
 
-    def _session(self, subject: Subject) -> Session:
-        context, address, session = subject.context, urlsplit(self.url), Session()
-        session.verify = trust(context.sources, self.ca_cert, self.verify)
-        session.headers.update(self.headers)
-        context.hide(str(session.headers.get("Authorization", "")).rpartition(" ")[2])
-        if address.username:
-            session.auth = (unquote(address.username), unquote(address.password or ""))
-            context.hide(address.password)
-        return session
-
-    def _ask(self, session: Session, query: str, what: str) -> dict[str, float]:
-        address = urlsplit(self.url)
-        server = address._replace(netloc=address.netloc.rpartition("@")[2], path=address.path.rstrip("/"))
-        url = server._replace(path=f"{server.path}/api/v1/query").geturl()
-        try:
-            response = session.get(url, params={"query": query}, timeout=self.timeout)
-        except Transient as error:
-            raise _NoData(str(error)) from error
-        except Refused as error:
-            raise CheckFailed(error.cause) from error
-        except UnicodeError:
-            raise CheckFailed("a header, user or password has a character that HTTP cannot carry") from None
-        if response.status_code >= 500:
-            raise _NoData(f"{url} answered {response.status_code}")
-        try:
-            answer = response.json()
-            if answer["status"] != "success":
-                raise CheckFailed(f"Prometheus rejected the {what}: {answer['error']}")
-            values = _series(answer["data"], what)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise CheckFailed(f"{url} answered {response.status_code}, and not with a query's numbers") from None
-        gap = _NoRequests if what == "query" else _NoData
-        if not values:
-            raise gap(f"the {what} gives no series")
-        if any(map(math.isnan, values.values())):
-            raise gap(f"the {what} gives NaN, as a ratio does with no traffic")
-        return values
+    @contextmanager
+    def _connect(self, context: Context) -> Iterator[Prometheus]:
+        with Session() as session:
+            session.verify = trust(context.sources, self.ca_cert, self.verify)
+            session.headers.update(self.headers)
+            yield Prometheus(session, self.url, self.timeout, context.hide)
 
 
 def _gets_no_requests(subject: Subject) -> bool:
@@ -251,14 +212,3 @@ def _is_new(subject: Subject) -> bool:
     """This run is deploying the version, rather than restoring it or finding it unchanged."""
     noted = subject.context.journal.noted
     return noted is not None and noted.id == subject.version.id
-
-
-def _series(data: Mapping[str, Any], what: str) -> dict[str, float]:
-    if data["resultType"] == "scalar":
-        return {"": float(data["result"][1])}
-    if data["resultType"] != "vector":
-        raise CheckFailed(f"the {what} gives a {data['resultType']}; wrap a range in rate() or avg_over_time()")
-    return {
-        "{" + ", ".join(f'{name}="{text}"' for name, text in row["metric"].items()) + "}": float(row["value"][1])
-        for row in data["result"]
-    }

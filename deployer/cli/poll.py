@@ -8,7 +8,7 @@ import click
 
 from deployer.cli import launch
 from deployer.cli.output import reporter_for
-from deployer.gitops.monitor import serving
+from deployer.gitops.monitor_server import serving
 from deployer.gitops.options import Watch
 from deployer.gitops.poller import Poller
 from deployer.gitops.tags import TagFilter

@@ -1,4 +1,4 @@
-"""Finding drift, and undoing it.
+"""Undoing drift, for `--drift mend`.
 
 A mend goes back to the version that deployer left, as a rollback does. So no migration or hook runs again, scaled
 counts stay, and a later `deployer rollback` does not lead to what had drifted.
@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from deployer.engine.conclusion import Ending
-from deployer.engine.drift import outside_changes
 from deployer.engine.live import look, version_of
 from deployer.engine.load import Loaded
 from deployer.engine.numbering import next_number, number_release
@@ -20,37 +19,15 @@ from deployer.engine.run_release import run_release
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import NeedsAttention
+from deployer.gitops.drift import Drift, find_drift, unfinished_mend
 from deployer.report.result import Outcome
 from deployer.state.record import Mend
-from deployer.state.release import Release, RestorePoint
+from deployer.state.release import RestorePoint
 from deployer.state.rollback_targets import RollbackTarget
-from deployer.state.transitions import GOOD, Status
-
-Drift = Mapping[str, Sequence[str]]  # by the name of the step
+from deployer.state.transitions import Status
 
 _MOST_MENDS = 3
 _WITHIN_SECONDS = 3600
-
-
-def find_drift(session: Session, steps: Sequence[Step]) -> dict[str, list[str]]:
-    def of(step: Step) -> list[str]:
-        if step.target.runs_to_completion or not step.target.observable:
-            return []
-        if (last := step.record.last) and last.kind == "rollback" and last.status not in (*GOOD, Status.FAILED):
-            what = "mend" if unfinished_mend(step) else "rollback"
-            changes = [
-                f"release {last.number}, a {what}, " + (f"failed: {last.cause}" if last.cause else "was cut short")
-            ]
-        else:
-            changes = outside_changes(step, look(step)) if step.record.left_live else []
-        return [] if changes and step not in session.locked and _is_being_deployed(step) else changes
-
-    return {name: changes for name, changes in session.each(of, steps).items() if changes}
-
-
-def unfinished_mend(step: Step) -> Release | None:
-    last, mends = step.record.last, step.record.polling.mends
-    return last if last and mends and mends[-1].release == last.number and last.status not in GOOD else None
 
 
 def obstacle(step: Step, changes: Sequence[str]) -> str | None:
@@ -137,12 +114,3 @@ def _note(steps: Sequence[Step], number: int) -> None:
     for step in steps:
         polling = step.record.polling
         polling.mends = [*polling.mends, Mend(release=number, started=time.time())][-_MOST_MENDS:]
-
-
-def _is_being_deployed(step: Step) -> bool:
-    """Another deployer's work looks like drift to one that read the record before it began."""
-    before = step.record.last
-    if step.lock.inspect():
-        return True
-    after = step.journal.read().last
-    return (before and (before.number, before.status)) != (after and (after.number, after.status))

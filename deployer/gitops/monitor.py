@@ -1,17 +1,13 @@
-"""What the poller has done, served as /healthz and as Prometheus /metrics."""
+"""What the poller has done, as its health and as Prometheus metrics."""
 
-import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
+from collections.abc import Mapping, Sequence
 
 from deployer.report.result import Result
 
-_FAILED_POLLS_BORNE = 2
+_TOLERATED_FAILED_POLLS = 2
 _SKIPPED = ("held", "nothing-new", "paused", "drift")
 
 
@@ -53,7 +49,7 @@ class Monitor:
     def health(self) -> tuple[int, str]:
         """A failed deploy is no fault of the poller's, and restarting it would not help."""
         with self._lock:
-            if self._failed_polls > _FAILED_POLLS_BORNE:
+            if self._failed_polls > _TOLERATED_FAILED_POLLS:
                 return 503, f"the last {self._failed_polls} polls failed: {self._reason}\n"
         return 200, "ok\n"
 
@@ -97,38 +93,3 @@ def _family(name: str, about: str, samples: Sequence[tuple[Mapping[str, str], fl
         listed = ",".join(f'{key}="{text}"' for key, text in escaped.items())
         lines.append(f"{name}{{{listed}}} {value}" if listed else f"{name} {value}")
     return "\n".join(lines) + "\n"
-
-
-@contextmanager
-def serving(monitor: Monitor, host: str, port: int) -> Iterator[int]:
-    """Yields the port, which the system chooses if it was 0."""
-
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            pages = {"/healthz": monitor.health(), "/metrics": (200, monitor.metrics())}
-            status, text = pages.get(self.path.partition("?")[0], (404, "see /healthz and /metrics\n"))
-            body = text.encode(errors="replace")
-            self.send_response(status)
-            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: object) -> None:
-            """Scrapes would drown the deploys in the log."""
-
-    class Server(ThreadingTCPServer):
-        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        allow_reuse_address = daemon_threads = True
-
-        def handle_error(self, request: object, client_address: object) -> None:
-            """A client that hangs up is not worth a traceback."""
-
-    with Server((host, port), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()

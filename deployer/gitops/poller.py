@@ -31,7 +31,7 @@ class Poller:
         self._clock = clock
         self._new_reporter = new_reporter
         self._plans: list[WatchedPlan] = []
-        self._trouble: DeployerError | None = None
+        self._error: DeployerError | None = None
 
     def forever(self) -> int:
         """Returns only after a signal."""
@@ -42,7 +42,7 @@ class Poller:
                 self.once()
                 gc.collect()  # each look leaves connections and temporary folders in reference cycles
                 now = self._clock.monotonic()
-                retries = [plan.look_at - now for plan in self._plans if plan.look_at and not self._trouble]
+                retries = [plan.look_at - now for plan in self._plans if plan.look_at and not self._error]
                 self._clock.sleep(min([interval, *retries]))
         except Interrupted:
             return 128 + (self._clock.halted_by or 0)
@@ -55,10 +55,10 @@ class Poller:
         except Interrupted:
             return 128 + (self._clock.halted_by or 0)
         except Exception as error:
-            return self._complain(expected(error))
-        if self._trouble:
+            return self._report_error(expected(error))
+        if self._error:
             self._say(f"{self._remote.label} can be used again")
-        self._trouble = None
+        self._error = None
         self.monitor.polled(ok=True)
         return max(plan.result.exit_code for plan in self._plans if plan.result)
 
@@ -78,15 +78,15 @@ class Poller:
         if not self._plans:
             raise Invalid(f"no plan in commit {source.commit[:12]} matches {' or '.join(self._watch.plans)}")
 
-    def _complain(self, error: DeployerError) -> int:
+    def _report_error(self, error: DeployerError) -> int:
         """Trouble that is no plan's. It is tried again at each poll, and reported when its kind changes."""
         outcome = Outcome.INVALID if isinstance(error, Invalid) else Outcome.NEEDS_ATTENTION
         outcome = Outcome.REFUSED if isinstance(error, Refused) else outcome
         result = Result("watch", outcome, EXIT_CODES[outcome], reason=error.reason, cause=error.cause)
         result.retryable = isinstance(error, Refused) and error.retryable
-        if self._trouble is None or _kind(self._trouble) != _kind(error):
+        if self._error is None or _kind(self._error) != _kind(error):
             self._reporter().finish(result)
-        self._trouble = error
+        self._error = error
         self.monitor.polled(ok=False, reason=error.reason)
         return result.exit_code
 

@@ -15,28 +15,29 @@ from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import Refused
 from deployer.gitops.decision import Action, Decision, decide, last_polled, live_tagged
+from deployer.gitops.drift import find_drift, unfinished_mend
 from deployer.gitops.fingerprint import fingerprint, names_no_file
-from deployer.gitops.mending import find_drift, mend, obstacle, run_only, unfinished_mend
+from deployer.gitops.idle import HOLDS, IDLE_ACTIONS, idle_result, report_drift
+from deployer.gitops.mending import mend, obstacle, run_only
 from deployer.gitops.options import Watch
-from deployer.gitops.record_keeping import bring_up_to_date, confirm, has_lifted_pause, has_moved, is_unrecorded_tag
-from deployer.gitops.rotation import steady_input
+from deployer.gitops.record_updates import bring_up_to_date, confirm, has_lifted_pause, has_moved, is_unrecorded_tag
+from deployer.gitops.secret_rotation import stable_input
 from deployer.gitops.source import Source
 from deployer.gitops.specs import Specs
-from deployer.gitops.standing_still import HOLDS, STANDING_STILL, stand_still, tell_of_drift
 from deployer.report.result import Outcome
 from deployer.state.record import Record, pause_of
 from deployer.state.transitions import UNDER_WAY, Status
 
 _TO_MEND = "To put it back, run the same `deployer watch` with --once --drift mend"
-_TO_INSIST = "To try again, run the same `deployer watch` with --once --retry"
+_TO_RETRY = "To try again, run the same `deployer watch` with --once --retry"
 
 
-class TooSoon(Exception):
+class BackingOff(Exception):
     """The same input was tried a short while ago, and the result of that still stands."""
 
 
 @dataclass
-class Memory:
+class PlanState:
     """What a poller knows of a plan at its present commit, beside the records."""
 
     input: str | None = None  # at the last look
@@ -48,12 +49,12 @@ class Memory:
 class Reconciler:
     """Lives for one look."""
 
-    def __init__(self, session: Session, watch: Watch, source: Source, memory: Memory) -> None:
+    def __init__(self, session: Session, watch: Watch, source: Source, state: PlanState) -> None:
         self.tried = False
         self._session = session
         self._watch = watch
         self._source = source
-        self._memory = memory
+        self._state = state
         loaded = load(session, render=True)
         session.each(self._require_data_outside)
         self._watched = fingerprint(session, loaded, source.repository) | source.revision
@@ -62,39 +63,39 @@ class Reconciler:
 
     def reconcile(self) -> Ending:
         read_records(self._session)
-        memory = self._memory
-        self._watched["input"] = steady_input(self._session, self._loaded, self._watched, memory.input)
+        state = self._state
+        self._watched["input"] = stable_input(self._session, self._loaded, self._watched, state.input)
         del self._watched["named"]
-        repeats, memory.input = memory.input == self._watched["input"], self._watched["input"]
-        if repeats and memory.recorded and not self._is_recorded and not self._watch.mend:
+        repeats, state.input = state.input == self._watched["input"], self._watched["input"]
+        if repeats and state.recorded and not self._is_recorded and not self._watch.mend:
             drift = {step.name: ["its record has been removed"] for step in self._loaded.steps}
-            return stand_still(self._session, Decision(Action.SKIP), drift, _TO_MEND)
+            return idle_result(self._session, Decision(Action.SKIP), drift, _TO_MEND)
         try:
             return self._act(repeats)
         finally:
-            memory.recorded = self._is_recorded
+            state.recorded = self._is_recorded
 
     def _act(self, repeats: bool) -> Ending:
         session, decision = self._session, self._decide()
-        if decision.action in STANDING_STILL:
+        if decision.action in IDLE_ACTIONS:
             drift = find_drift(session, self._loaded.steps)
             obstacles = self._obstacles_to_mending(decision, drift)
             if not drift or len(obstacles) == len(drift):
-                self._stay(decision, repeats)
-                return stand_still(session, decision, drift, next(iter(obstacles.values()), ""))
-        mends = decision.action in STANDING_STILL or (self._memory.recorded and not self._is_recorded)
-        if repeats and not (self._memory.may_mend if mends else self._memory.may_deploy):
-            raise TooSoon
+                self._update_records(decision, repeats)
+                return idle_result(session, decision, drift, next(iter(obstacles.values()), ""))
+        mends = decision.action in IDLE_ACTIONS or (self._state.recorded and not self._is_recorded)
+        if repeats and not (self._state.may_mend if mends else self._state.may_deploy):
+            raise BackingOff
         if not session.locked:
             lock(session)
             return self._act(repeats)  # another run may have ended since the first look
         self.tried = True
-        self._source.soil()
-        if decision.action in STANDING_STILL:
+        self._source.mark_dirty()
+        if decision.action in IDLE_ACTIONS:
             mendable = {name: changes for name, changes in drift.items() if name not in obstacles}
             ending = mend(session, self._loaded, mendable, self._watched)
             for step in (step for step in self._loaded.steps if step.name in obstacles):
-                tell_of_drift(session, step, drift[step.name], obstacles[step.name], alarming=True)
+                report_drift(session, step, drift[step.name], obstacles[step.name], alarming=True)
             return replace(ending, outcome=Outcome.NEEDS_ATTENTION) if obstacles else ending
         return self._deploy() if decision.action is Action.DEPLOY else self._finish_rollback(decision)
 
@@ -129,9 +130,9 @@ class Reconciler:
             return dict.fromkeys(drift, _TO_MEND if decision.action is Action.SKIP else "")
         steps = [] if self._watch.retry else [step for step in self._loaded.steps if step.name in drift]
         found = {step.name: obstacle(step, drift[step.name]) for step in steps}
-        return {name: f"It is not mended: {why}. {_TO_INSIST}" for name, why in found.items() if why}
+        return {name: f"It is not mended: {why}. {_TO_RETRY}" for name, why in found.items() if why}
 
-    def _stay(self, decision: Decision, repeats: bool) -> None:
+    def _update_records(self, decision: Decision, repeats: bool) -> None:
         session, loaded, skips = self._session, self._loaded, decision.action is Action.SKIP
         for step in loaded.steps if skips else ():
             if names_no_file(step, self._source.repository):
@@ -151,7 +152,7 @@ class Reconciler:
             if pause := pause_of([step.record, *self._records]):
                 why = f"{step.address.label} is {pause.describe()}"
                 return replace(
-                    stand_still(session, Decision(Action.PAUSED, why=why), {}), next=step.command_line("resume")
+                    idle_result(session, Decision(Action.PAUSED, why=why), {}), next=step.command_line("resume")
                 )
         theirs = polled[0].commit if polled else None
         if theirs and not self._source.repository.descends_from(watched["commit"], theirs) and self._source.has_moved():
@@ -176,7 +177,7 @@ class Reconciler:
             return part.status is Status.ROLLING_BACK or (follows and part.status in (*UNDER_WAY, Status.HEALTHY))
 
         if not (steps := list(filter(unfinished, loaded.steps))):
-            return stand_still(session, replace(decision, action=Action.HOLD_FAILURE), {})
+            return idle_result(session, replace(decision, action=Action.HOLD_FAILURE), {})
         session.reporter.emit("note", None, decision.why)
         session.steps = steps
         loaded = replace(loaded, steps=steps, left_out=[step for step in loaded.all_steps if step not in steps])

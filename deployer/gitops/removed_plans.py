@@ -72,7 +72,7 @@ class RemovedPlans:
         if not (polled and checkout and checkout.commit) or source.has(checkout.plan_file):
             return
         if source.repository.descends_from(source.commit, checkout.commit):
-            with source.visiting(checkout.commit) as there:
+            with source.checked_out_at(checkout.commit) as there:
                 ours = there and checkout.plan_file in source.plans()
             tag = {"tag": polled.watched["tag"]} if "tag" in polled.watched else {}
             if ours:
@@ -80,7 +80,7 @@ class RemovedPlans:
 
     def _still_deployed(self, plan: str, revision: Revision, in_use: Collection[str]) -> Result | None:
         """In doubt it is."""
-        with self._source.visiting(revision["commit"]) as there:
+        with self._source.checked_out_at(revision["commit"]) as there:
             if not there:
                 return Result("watch", Outcome.REFUSED, 3, cause=f"its commit {revision['commit'][:12]} is gone")
             command = partial(_find_deployed, plan=plan, commit=revision["commit"], in_use=in_use)

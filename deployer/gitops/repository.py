@@ -160,12 +160,12 @@ class Repository:
     def _download(self, *arguments: str) -> None:
         """It may take any time, as long as it reports progress."""
         with process.start(["git", *_SETTINGS, *arguments], self.checkout, self._environment()) as git:
-            heard, heard_at = 0, self._clock.monotonic()
+            received, received_at = 0, self._clock.monotonic()
             while git.code is None:
                 self._clock.sleep(1, git.changed)
-                if git.bytes_read > heard:
-                    heard, heard_at = git.bytes_read, self._clock.monotonic()
-                elif git.code is None and self._clock.monotonic() - heard_at > _SILENT_SECONDS:
+                if git.bytes_read > received:
+                    received, received_at = git.bytes_read, self._clock.monotonic()
+                elif git.code is None and self._clock.monotonic() - received_at > _SILENT_SECONDS:
                     raise self._silent(_SILENT_SECONDS)
         if git.code != 0:
             raise self._failure(git.output)

@@ -1,4 +1,4 @@
-"""The commit that a poller works from: finding it, checking it out, and visiting an earlier one."""
+"""The commit that a poller works from: finding it, checking it out, and going to an earlier one for a while."""
 
 import glob
 from collections.abc import Iterator, Mapping
@@ -45,11 +45,11 @@ class Source:
         if not self._clean:
             self._check_out(self.commit)
 
-    def soil(self) -> None:
+    def mark_dirty(self) -> None:
         self._clean = False
 
     @contextmanager
-    def visiting(self, commit: str) -> Iterator[bool]:
+    def checked_out_at(self, commit: str) -> Iterator[bool]:
         """Check out an earlier commit for a while. Yields whether it can be had, and is signed if it must be."""
         if commit == self.commit:
             yield True

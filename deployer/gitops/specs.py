@@ -64,7 +64,7 @@ class Specs:
         if not (release.watched or self._source.repository.descends_from(self._source.commit, commit)):
             return None
         if release.number not in self._earlier:
-            with self._source.visiting(commit) as there:
+            with self._source.checked_out_at(commit) as there:
                 self._earlier[release.number] = self._render(release, commit) if there else None
         return self._earlier[release.number]
 

@@ -11,7 +11,7 @@ from deployer.state.release import Release
 
 _VERSION = re.compile(r"v?(\d+)\.(\d+)\.(\d+)(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?", re.ASCII)
 _FROM_THE_VERSION_ON = re.compile(r"(?:\d+\.\d+\.\d.*|[\d.]*)$")
-_TO_INSIST = "To deploy it all the same, run the same `deployer watch` with --once --retry"
+_TO_RETRY = "To deploy it all the same, run the same `deployer watch` with --once --retry"
 
 
 class Precedence(NamedTuple):
@@ -60,7 +60,7 @@ class TagFilter:
         was, at = live.watched["tag"], live.watched["commit"]
         if tag == was and commit != at:
             cause = f"{tag} was deployed from commit {at[:12]}, and has been moved to {commit[:12]}"
-            raise Refused("moved-tag", f"{cause}. Release that as a new version.\n{_TO_INSIST}")
+            raise Refused("moved-tag", f"{cause}. Release that as a new version.\n{_TO_RETRY}")
         if self.is_lower(tag, was):
             cause = f"{was} is deployed, and the highest tag is now {tag}"
-            raise Refused("older-tag", f"{cause}. Release a higher version, or use `deployer rollback`.\n{_TO_INSIST}")
+            raise Refused("older-tag", f"{cause}. Release a higher version, or use `deployer rollback`.\n{_TO_RETRY}")

@@ -8,9 +8,9 @@ from deployer.engine.execute import execute
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import Invalid, Refused
+from deployer.gitops.buffered_output import BufferedOutput, change_key
 from deployer.gitops.options import Watch
-from deployer.gitops.quiet import Quiet, gist
-from deployer.gitops.reconcile import Memory, Reconciler, TooSoon
+from deployer.gitops.reconcile import BackingOff, PlanState, Reconciler
 from deployer.gitops.source import Source
 from deployer.report.events import Reporter
 from deployer.report.result import Outcome, Result
@@ -31,44 +31,44 @@ class WatchedPlan:
         self._watch = watch
         self._source = source
         self._clock = clock
-        self._memory = Memory()
+        self._state = PlanState()
         self._retries = 0
         self._repeats = 0
         self._repeat_at = 0.0
         self._tried = False
         self._try_failed = False
-        self._stands = False  # this look has only found that the last result still holds
+        self._result_unchanged = False  # this look has only found that the last result still holds
 
     def look(self, new_reporter: Callable[[], Reporter]) -> bool:
         """Returns whether there was anything to report."""
-        source, earlier, input_before = self._source, self.result, self._memory.input
+        source, earlier, input_before = self._source, self.result, self._state.input
         source.clean()
-        quiet = Quiet(new_reporter, speak=earlier is None)
-        reporter = Reporter([quiet])
+        output = BufferedOutput(new_reporter, unbuffered=earlier is None)
+        reporter = Reporter([output])
         for secret in source.repository.remote.secrets:
             reporter.masker.hide(secret)
         tag = f"{source.revision['tag']}, " if "tag" in source.revision else ""
         message = f"{self.name} at {tag}commit {source.commit[:12]}"
         reporter.emit("commit", None, message, plan=self.name, **source.revision)
-        self._tried = self._stands = False
-        self._memory.may_deploy = due = self._clock.monotonic() >= self._repeat_at
-        self._memory.may_mend = due or not self._try_failed
+        self._tried = self._result_unchanged = False
+        self._state.may_deploy = due = self._clock.monotonic() >= self._repeat_at
+        self._state.may_mend = due or not self._try_failed
         result = execute("run", self._command, source.request(self.name, source.revision), reporter, self._clock)
-        if self._stands:
+        if self._result_unchanged:
             return False
         self.result = result
-        if news := quiet.has_spoken or earlier is None or gist(result) != gist(earlier):
-            quiet.finish(result)
-        self._schedule(result, same_input=self._memory.input == input_before)
-        return news
+        if reported := output.has_flushed or earlier is None or change_key(result) != change_key(earlier):
+            output.finish(result)
+        self._schedule(result, same_input=self._state.input == input_before)
+        return reported
 
     def _command(self, session: Session) -> Ending:
         reconciler = None
         try:
-            reconciler = Reconciler(session, self._watch, self._source, self._memory)
+            reconciler = Reconciler(session, self._watch, self._source, self._state)
             self.steps = session.steps
             return reconciler.reconcile()
-        except TooSoon:
+        except BackingOff:
             pass
         except (Invalid, Refused) as error:
             # Raised again, it would go to the plan's webhooks on every poll.
@@ -77,7 +77,7 @@ class WatchedPlan:
                 raise
         finally:
             self._tried = reconciler is not None and reconciler.tried
-        self._stands = True
+        self._result_unchanged = True
         return Ending(Outcome.UNCHANGED)
 
     def _schedule(self, result: Result, same_input: bool) -> None:

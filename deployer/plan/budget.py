@@ -10,9 +10,9 @@ from typing import Any
 from deployer.errors import Invalid
 
 MAX_RENDERED_CHARACTERS = 64 * 1024 * 1024
-MAX_TURNS = 1_000_000
+MAX_OPERATIONS = 1_000_000
 MAX_CPU_SECONDS = 5.0
-_MAX_MADE = 16 * MAX_RENDERED_CHARACTERS  # all intermediate values together
+_MAX_ALLOCATED = 16 * MAX_RENDERED_CHARACTERS  # all intermediate values together
 # In characters: an entry of a list takes memory, and arithmetic on a huge number takes time.
 _ENTRY = 32
 _BIT = 1000
@@ -20,37 +20,37 @@ _FORMAT_FIELD = re.compile(r"%(?:\([^)]*\))?([-#+ .*\d]*)|\{[^:{}]*(?::((?:[^{}]
 
 
 class TooCostly(Invalid):
-    """A template went past a limit."""
+    """A `LimitExceeded` with its file and line, as the user is told."""
 
 
-class Runaway(Exception):
-    """A template went past a limit."""
+class LimitExceeded(Exception):
+    """Raised within a template that goes past a limit."""
 
 
 class Budget:
     def __init__(self) -> None:
-        self._turns = 0
-        self._made = 0
+        self._operations = 0
+        self._allocated = 0
         self._end = time.thread_time() + MAX_CPU_SECONDS
 
-    def turn(self, weight: int = 1) -> None:
+    def count_operation(self, weight: int = 1) -> None:
         """For each round of a loop, filter and call."""
-        self._turns += weight
-        if self._turns > MAX_TURNS:
-            raise Runaway(f"it loops or calls more often than the limit of {MAX_TURNS:,} times")
-        if self._turns % 64 < weight:
+        self._operations += weight
+        if self._operations > MAX_OPERATIONS:
+            raise LimitExceeded(f"it loops or calls more often than the limit of {MAX_OPERATIONS:,} times")
+        if self._operations % 64 < weight:
             self.check_time()
 
     def check_time(self) -> None:
         if time.thread_time() > self._end:
-            raise Runaway(f"it computes for longer than the limit of {MAX_CPU_SECONDS:g}s")
+            raise LimitExceeded(f"it computes for longer than the limit of {MAX_CPU_SECONDS:g}s")
 
-    def make(self, size: int) -> None:
+    def count_size(self, size: int) -> None:
         if size < _ENTRY * 32:
             return
-        self._made += size
-        if size > MAX_RENDERED_CHARACTERS or self._made > _MAX_MADE:
-            raise Runaway(f"it makes more text than the limit of {MAX_RENDERED_CHARACTERS >> 20} MiB")
+        self._allocated += size
+        if size > MAX_RENDERED_CHARACTERS or self._allocated > _MAX_ALLOCATED:
+            raise LimitExceeded(f"it makes more text than the limit of {MAX_RENDERED_CHARACTERS >> 20} MiB")
         self.check_time()
 
 

@@ -20,9 +20,9 @@ def items_of(sections: Sections, options: StepOptions, path: KeyPath) -> list[tu
     named = labelled(entries)
     labels = [label for label, _ in named]
     if not 0 < len(labels) <= MAX_STEPS:
-        sections.complain((*path, "for_each"), f"`for_each` needs from 1 to {MAX_STEPS} entries")
+        sections.add_problem((*path, "for_each"), f"`for_each` needs from 1 to {MAX_STEPS} entries")
     elif not all(isinstance(label, str) and label.isprintable() for label in labels) or len(set(labels)) < len(labels):
-        sections.complain((*path, "for_each"), "each entry must be unique text, or a mapping with a unique `name`")
+        sections.add_problem((*path, "for_each"), "each entry must be unique text, or a mapping with a unique `name`")
     else:
         return [(f"[{label}]", {"item": value}) for label, value in named]
     return []
@@ -44,7 +44,7 @@ def with_secret_item(
     variables, masker = dict(sources.variables), sources.reader.masker
     item = variables.pop("item")
     if masker.is_secret(label[1:-1]) and label[1:-1] not in public:
-        sections.complain((*path, "for_each"), "an entry's name is a secret, and cannot be part of a step's name")
+        sections.add_problem((*path, "for_each"), "an entry's name is a secret, and cannot be part of a step's name")
     if not (masker.is_secret(item) or unset_names(item)):
         return sources
     protected = sources.protected | {"item"} if used & sources.protected else sources.protected

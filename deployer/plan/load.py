@@ -78,7 +78,7 @@ def _sources(
     else:
         secrets = {name: inputs.secrets[name] for name in origins}
     for name in secrets.keys() & found.values.keys():
-        sections.complain(("secrets", name), f"`{name}` is both a variable and a secret")
+        sections.add_problem(("secrets", name), f"`{name}` is both a variable and a secret")
     if inputs.stand_ins:
         secrets = {name: Unset(name) for name in secrets}
         from_files = map_leaves(from_files, lambda _, v: fixed_stand_in(v) if reader.masker.is_secret(v) else v)
@@ -98,7 +98,7 @@ def _secret_files(sections: Sections, written: Any, found: Variables, base: Path
     path = ("secret_files",)
     patterns = one_or_many(sections.render(written, path, Scope(found.values), keep_type=True))
     if not all(isinstance(pattern, str) and PurePath(pattern).parts and "\0" not in pattern for pattern in patterns):
-        sections.complain(path, "`secret_files`: expected a list of file names")
+        sections.add_problem(path, "`secret_files`: expected a list of file names")
         return []
     # A file may be absent on some machines, but a misspelt name would leave its values in the open.
     for pattern in () if lenient else patterns:
@@ -106,14 +106,14 @@ def _secret_files(sections: Sections, written: Any, found: Variables, base: Path
         if not any(is_marked(file, [pattern], base) for file in nearby):
             unmarked = [file.name for file in nearby if not is_marked(file, patterns, base)]
             if hint := did_you_mean(PurePath(pattern).name, unmarked, cutoff=0.9):
-                sections.complain(path, f"the secret file {pattern} does not exist", hint)
+                sections.add_problem(path, f"the secret file {pattern} does not exist", hint)
     return list(patterns)
 
 
 def _mapping(sections: Sections, source: Mapping[str, Any], key: str) -> dict[str, Any]:
     if isinstance(value := source.get(key, {}), dict):
         return dict(value)
-    sections.complain((key,), f"`{key}`: expected a mapping of `key: value` lines")
+    sections.add_problem((key,), f"`{key}`: expected a mapping of `key: value` lines")
     return {}
 
 
@@ -127,15 +127,15 @@ def _pollers_variables(source: Mapping[str, Any], inputs: Inputs) -> list[str]:
 def _secret(sections: Sections, name: str, body: Any, scope: Scope) -> Secret | None:
     path = ("secrets", name)
     if not name.isidentifier():
-        sections.complain(path, f"`{name}` is not a name", "Use letters, digits and _")
+        sections.add_problem(path, f"`{name}` is not a name", "Use letters, digits and _")
     if not isinstance(body, dict):
         hint = "Write { env: NAME }, { file: PATH } or { command: [PROGRAM, ARGUMENT] }"
-        sections.complain(path, f"the secret `{name}` needs a source", hint)
+        sections.add_problem(path, f"the secret `{name}` needs a source", hint)
         return None
     own = replace(scope, used=set())
     rendered = sections.render(body, path, own)
     if own.used and "command" in body:
-        sections.complain(path, f"`{min(own.used)}` is a secret, and other users can read a command's arguments")
+        sections.add_problem(path, f"`{min(own.used)}` is a secret, and other users can read a command's arguments")
         return None
     secret = sections.validate(Secret, rendered, path)
     return None if unset_names(rendered) else secret
@@ -150,6 +150,6 @@ def _steps(sections: Sections, source: Mapping[str, Any], sources: StepSources) 
         names[name] = [step.name for step in made]
         steps += made
         if max(len(steps), position + 1) > MAX_STEPS:
-            sections.complain(("steps", position), f"the plan has more than the limit of {MAX_STEPS} steps")
+            sections.add_problem(("steps", position), f"the plan has more than the limit of {MAX_STEPS} steps")
             break
     return steps

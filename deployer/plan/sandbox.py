@@ -1,4 +1,4 @@
-"""Jinja's sandbox keeps a template away from Python. This one also makes it pay for what it does."""
+"""Jinja's sandbox keeps a template away from Python. This one also counts what it does against a budget."""
 
 import functools
 from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, ValuesView
@@ -20,31 +20,31 @@ from deployer.fields import as_text
 from deployer.plan.budget import MAX_RENDERED_CHARACTERS, current, size_of, size_of_call, size_of_operation
 from deployer.plan.scope import note_name, note_value
 
-_MACRO_TURNS = 10
+_MACRO_OPERATIONS = 10
 _SERIALISERS = ("hcl", "json", "yaml", "tojson", "quote", "b64encode", "urlencode", "pprint", "string", "xmlattr")
 
 
 def shown(value: Any) -> str:
     """A value as a template prints it."""
     if isinstance(value, Iterator | KeysView | ValuesView | ItemsView | tuple | range):
-        value = _paid(list(value))
+        value = _count_size(list(value))
     if callable(value) and not isinstance(value, jinja2.Undefined):
         raise TypeError("this is a function, not a value; call it with ()")
     text = quoting.to_json(value) if value is None or isinstance(value, dict | list) else str(as_text(value))
-    current.get().make(len(text))
+    current.get().count_size(len(text))
     note_value([value, text] if isinstance(value, dict | list) else text)
     return text
 
 
-def _paid(value: Any) -> Any:
-    current.get().make(size_of(value))
+def _count_size(value: Any) -> Any:
+    current.get().count_size(size_of(value))
     return value
 
 
-def _turns(items: Iterable[Any]) -> Iterator[Any]:
+def _count_items(items: Iterable[Any]) -> Iterator[Any]:
     budget = current.get()
     for item in items:
-        budget.turn()
+        budget.count_operation()
         yield item
 
 
@@ -54,7 +54,7 @@ def concatenate(parts: Iterable[str]) -> str:
         kept.append(part)
         if (size := size + len(part)) > MAX_RENDERED_CHARACTERS:
             break
-    budget.make(size)
+    budget.count_size(size)
     return "".join(kept)
 
 
@@ -64,14 +64,14 @@ def _metered(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def metered(*args: Any, **kwargs: Any) -> Any:
         budget, subject, rest = current.get(), args[first], args[first + 1 :]
-        budget.turn()
+        budget.count_operation()
         if isinstance(subject, Iterator):
-            subject = _paid(list(_turns(subject)))
-        budget.make(size_of_call(name, subject, rest, kwargs))
+            subject = _count_size(list(_count_items(subject)))
+        budget.count_size(size_of_call(name, subject, rest, kwargs))
         if isinstance(subject, str) or name in _SERIALISERS:
             note_value(subject)
         result = function(*args[:first], subject, *rest, **kwargs)
-        return result if result is subject else _paid(result)
+        return result if result is subject else _count_size(result)
 
     return metered
 
@@ -81,7 +81,7 @@ class _Metering(NodeTransformer):
 
     def visit_For(self, node: nodes.For) -> nodes.Node:
         self.generic_visit(node)
-        node.iter = _through("_turns", node.iter)
+        node.iter = _through("_count_items", node.iter)
         return node
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
@@ -90,7 +90,7 @@ class _Metering(NodeTransformer):
 
     def visit_List(self, node: nodes.List | nodes.Dict | nodes.Tuple) -> nodes.Node:
         self.generic_visit(node)
-        return node if getattr(node, "ctx", "load") != "load" else _through("_paid", node)
+        return node if getattr(node, "ctx", "load") != "load" else _through("_count_size", node)
 
     visit_Dict = visit_Tuple = visit_List
 
@@ -153,8 +153,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
         }
         self.filters = {name: _metered(name, function) for name, function in {**self.filters, **own}.items()}
         # With the context, so that Jinja never runs them while it compiles.
-        self.filters["_turns"] = jinja2.pass_context(lambda _, items: _turns(items))
-        self.filters["_paid"] = jinja2.pass_context(lambda _, value: _paid(value))
+        self.filters["_count_items"] = jinja2.pass_context(lambda _, items: _count_items(items))
+        self.filters["_count_size"] = jinja2.pass_context(lambda _, value: _count_size(value))
         self.filters["_concatenate"] = jinja2.pass_context(lambda _, parts: concatenate(map(shown, parts)))
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -162,17 +162,17 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
-        current.get().make(size_of_operation(operator, left, right))
+        current.get().count_size(size_of_operation(operator, left, right))
         return super().call_binop(context, operator, left, right)
 
     def call(__self, __context: Any, __obj: Any, *args: Any, **kwargs: Any) -> Any:
         budget = current.get()
-        budget.turn(_MACRO_TURNS if isinstance(__obj, Macro) else 1)
+        budget.count_operation(_MACRO_OPERATIONS if isinstance(__obj, Macro) else 1)
         if isinstance(subject := getattr(__obj, "__self__", None), str | bytes | int):
-            args = tuple(list(_turns(arg)) if isinstance(arg, Iterator) else arg for arg in args)
+            args = tuple(list(_count_items(arg)) if isinstance(arg, Iterator) else arg for arg in args)
             note_value(subject)
-            budget.make(size_of_call(__obj.__name__, subject, args, kwargs))
-        return _paid(super().call(__context, __obj, *args, **kwargs))
+            budget.count_size(size_of_call(__obj.__name__, subject, args, kwargs))
+        return _count_size(super().call(__context, __obj, *args, **kwargs))
 
     def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
         if wrapper := super().wrap_str_format(value):

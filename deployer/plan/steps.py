@@ -63,7 +63,7 @@ def read_entry(
 ) -> tuple[str, list[Step]]:
     """The entry's name and steps. `earlier` gives the step names of each entry above it."""
     if not isinstance(source, dict):
-        sections.complain(path, "a step is a mapping with one target key", _list_targets())
+        sections.add_problem(path, "a step is a mapping with one target key", _list_targets())
         return "", []
     kind = _target_key(sections, source, path)
     written = {key: value for key, value in source.items() if key in StepOptions.model_fields}
@@ -88,7 +88,7 @@ def read_entry(
     options = sections.validate(StepOptions, rendered, path) or StepOptions()
     name = options.name or kind or ""
     if name in earlier and name:
-        sections.complain((*path, "name"), f"two steps are named `{name}`", "Give each its own `name`")
+        sections.add_problem((*path, "name"), f"two steps are named `{name}`", "Give each its own `name`")
     if kind is None:
         scope = replace(sources.scope(), variables={**sources.variables, "item": Unset("item")})
         for position, check in enumerate(written_checks):
@@ -143,20 +143,20 @@ def _target_key(sections: Sections, source: Mapping[str, Any], path: KeyPath) ->
     for key in unknown:
         misplaced = len(kinds) == 1 and key in target_type(kinds[0]).settings_type.model_fields
         hint = f"Indent it under `{kinds[0]}`" if misplaced else suggest(key, known)
-        sections.complain((*path, key), f"unknown key `{key}`", hint)
+        sections.add_problem((*path, key), f"unknown key `{key}`", hint)
     if len(kinds) > 1:
-        sections.complain((*path, kinds[1]), f"a step has one target, not {' and '.join(kinds)}", "Split it")
+        sections.add_problem((*path, kinds[1]), f"a step has one target, not {' and '.join(kinds)}", "Split it")
     elif not kinds and not any(closest(key, target_names()) for key in unknown):
-        sections.complain(path, "this step has no target key", _list_targets())
+        sections.add_problem(path, "this step has no target key", _list_targets())
     return kinds[0] if len(kinds) == 1 else None
 
 
 def _check_abilities(sections: Sections, kind: str, options: StepOptions, path: KeyPath) -> None:
     target = target_type(kind)
     if options.promote == "manual" and not issubclass(target, Canaries):
-        sections.complain((*path, "promote"), f"the {kind} target has no canaries to promote")
+        sections.add_problem((*path, "promote"), f"the {kind} target has no canaries to promote")
     if "recreate" in options.on_failure and not (issubclass(target, Recreates) or target.repairs_itself):
-        sections.complain((*path, "on_failure"), f"the {kind} target cannot recreate instances")
+        sections.add_problem((*path, "on_failure"), f"the {kind} target cannot recreate instances")
 
 
 def _needs(
@@ -165,7 +165,7 @@ def _needs(
     entries = list(earlier) if options.needs is None else options.needs
     for entry in entries:
         if entry not in earlier:
-            sections.complain((*path, "needs"), f"`{entry}` is not an earlier step", suggest(entry, earlier))
+            sections.add_problem((*path, "needs"), f"`{entry}` is not an earlier step", suggest(entry, earlier))
     return frozenset(name for entry in entries for name in earlier.get(entry, ()))
 
 
@@ -173,7 +173,7 @@ def _checks(sections: Sections, kind: str, written: Sequence[Any], path: KeyPath
     for position, source in enumerate(written):
         if check := sections.check(source, (*path, "checks", position), scope):
             if why := check.unsupported_by(target_type(kind)):
-                sections.complain((*path, "checks", position), why)
+                sections.add_problem((*path, "checks", position), why)
             yield check
 
 

@@ -13,7 +13,7 @@ import jinja2
 from deployer.documents import map_leaves
 from deployer.errors import Invalid, Problem
 from deployer.messages import did_you_mean
-from deployer.plan.budget import Runaway, TooCostly, budgeted
+from deployer.plan.budget import LimitExceeded, TooCostly, budgeted
 from deployer.plan.sandbox import Sandbox, concatenate
 from deployer.plan.scope import Scope
 from deployer.plan.tracing import Render, render_traced
@@ -115,7 +115,7 @@ def _render(environment: jinja2.Environment, source: str, file: str, values: Map
                 name = found[1] if found and found[1] not in known else None
                 if name or not problems:  # other errors that follow may be a stand-in's doing
                     problems.append(_problem(error, environment, file, name, values))
-                if isinstance(error, Runaway):
+                if isinstance(error, LimitExceeded):
                     raise TooCostly(*problems) from None
                 if name:
                     known[name] = Unset(name)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from deployer.targets.bosh import tasks
+from deployer.targets.bosh import director_lock
 from integration.bosh import shop
 from integration.bosh.simulator import TEAM
 
@@ -104,7 +104,7 @@ def test_a_rollback_waits_for_the_worker_of_a_task_that_timed_out(project, bosh)
 
 def test_a_worker_that_never_comes_back_is_waited_for_once(project, bosh, monkeypatch):
     stall(bosh)
-    monkeypatch.setattr(tasks, "_LOCK_SECONDS", 0.5)
+    monkeypatch.setattr(director_lock, "_LOCK_SECONDS", 0.5)
 
     def lose_the_worker(request):
         if str(request) == "POST /deployments" and len(deploy_tasks(bosh)) == 2:

@@ -6,9 +6,9 @@ import pytest
 
 from deployer.clock import Clock
 from deployer.retry import Retry
-from deployer.targets.nomad import blocking, events
-from deployer.targets.nomad.api import Api
-from deployer.targets.nomad.jobs import Jobs
+from deployer.targets.nomad.client import blocking, events
+from deployer.targets.nomad.client.api import Api
+from deployer.targets.nomad.client.jobs import Jobs
 from deployer.web import Session
 from integration.benchmark.tap import Tap
 from integration.nomad.binary import NEWEST

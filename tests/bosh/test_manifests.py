@@ -6,7 +6,7 @@ import yaml
 from deployer.errors import Invalid
 from deployer.targets.bosh import cli_yaml
 from deployer.targets.bosh.manifest import Manifest, build, read_variables
-from deployer.targets.bosh.patching import apply_ops
+from deployer.targets.bosh.ops_files import apply_ops
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.target import BoshTarget
 from deployer.targets.bosh.variables import interpolate, unresolved

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from deployer.targets.bosh import preflight
-from deployer.targets.bosh.events import Task
 from deployer.targets.bosh.health import InstanceRow, Snapshot, judge
 from deployer.targets.bosh.history import FENCED, History
 from deployer.targets.bosh.manifest import Manifest
+from deployer.targets.bosh.task import Task
 from integration.bosh import shop
 
 WELL = InstanceRow("web", "a", 0, processes={"web": "running"})

@@ -8,10 +8,10 @@ import pytest
 
 from deployer.contracts.store import Stored, unpack
 from deployer.plan.sources import StepSources
-from deployer.targets.nomad import credentials
-from deployer.targets.nomad.archive import Archive
-from deployer.targets.nomad.jobspec import read_jobspec
+from deployer.targets.nomad.records.archive import Archive
 from deployer.targets.nomad.settings import NomadSettings
+from deployer.targets.nomad.spec import credentials
+from deployer.targets.nomad.spec.jobspec import read_jobspec
 
 
 def job(name="web", **task):

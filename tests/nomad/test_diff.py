@@ -2,7 +2,7 @@
 
 from deployer.report.masking import Masker
 from deployer.secret_fields import SecretValues
-from deployer.targets.nomad.diff import plan_lines
+from deployer.targets.nomad.delivery.diff import plan_lines
 
 
 def lines(*fields, old=(), new=()):

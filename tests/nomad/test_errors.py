@@ -7,7 +7,7 @@ from nomad.api.exceptions import BaseNomadException
 from deployer.clock import Clock
 from deployer.errors import Transient
 from deployer.retry import Retry
-from deployer.targets.nomad.api import Api, DependencyDown, Rejected
+from deployer.targets.nomad.client.api import Api, DependencyDown, Rejected
 from deployer.web import Session
 
 NO_CONSUL = 'Put "http://127.0.0.1:8500/v1/config": dial tcp 127.0.0.1:8500: connect: connection refused'

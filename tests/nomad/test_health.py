@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from deployer.targets.nomad.health import judge
-from deployer.targets.nomad.job import fingerprint
-from deployer.targets.nomad.preflight import denies_stopped_allocations
-from deployer.targets.nomad.rollback import last_that_served
-from deployer.targets.nomad.snapshot import Snapshot
-from deployer.targets.nomad.version import JobVersion
+from deployer.targets.nomad.delivery.preflight import denies_stopped_allocations
+from deployer.targets.nomad.delivery.rollback import last_that_served
+from deployer.targets.nomad.health.verdict import judge
+from deployer.targets.nomad.model.job import fingerprint
+from deployer.targets.nomad.model.snapshot import Snapshot
+from deployer.targets.nomad.model.version import JobVersion
 
 STARTED = "2026-01-01T00:00:00.123456789Z"
 FILTERED = {"app": {"ConstraintFiltered": {"os = plan9": 1}}}

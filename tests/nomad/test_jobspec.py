@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from deployer.errors import Invalid
 from deployer.plan.sources import StepSources
-from deployer.targets.nomad import hcl, variables
-from deployer.targets.nomad.advice import advise
-from deployer.targets.nomad.connection import address_of
-from deployer.targets.nomad.jobspec import read_jobspec
+from deployer.targets.nomad.client.connection import address_of
 from deployer.targets.nomad.settings import NomadSettings
+from deployer.targets.nomad.spec import hcl, variables
+from deployer.targets.nomad.spec.advice import advise
+from deployer.targets.nomad.spec.jobspec import read_jobspec
 
 TRICKY = """
 # job "comment" {

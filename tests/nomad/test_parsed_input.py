@@ -2,7 +2,7 @@
 
 import pytest
 
-from deployer.targets.nomad.jobspec import without_layout
+from deployer.targets.nomad.spec.jobspec import without_layout
 
 SPEC = """
 variable "tag" { default = "1" }

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from deployer.targets.nomad import autoscaling
-from deployer.targets.nomad.job import task_digest
+from deployer.targets.nomad.client import autoscaling
+from deployer.targets.nomad.model.job import task_digest
 from deployer.targets.nomad.prediction import fit, templates
-from deployer.targets.nomad.prediction.fit import Lack
+from deployer.targets.nomad.prediction.fit import Shortage
 
 
 @pytest.mark.parametrize(
@@ -100,39 +100,44 @@ WITH_VOLUME = {"TaskGroups": [job()["TaskGroups"][0] | {"Volumes": {"v": {"Type"
 
 
 @pytest.mark.parametrize(
-    ("spec", "metric", "nodes", "lack"),
+    ("spec", "metric", "nodes", "shortage"),
     [
-        (job(task(memory=600), task("log", "prestart", memory=600, sidecar=True)), FULL, [node()], Lack.SIZE),
-        (job(task(memory=600), task("setup", "prestart", memory=600)), FULL, [node()], Lack.ROOM),
-        (job(task(memory=600)), FULL, [node(reserved=500)], Lack.SIZE),
-        (job(task(memory=2000)), FULL, [node(), node(4000, Status="down")], Lack.ROOM),
-        (job(task(memory=2000), Datacenters=["eu-*"]), FULL, [node(), node(4000, Datacenter="us")], Lack.SIZE),
-        (job(), filtered("os = plan9"), [node()], Lack.MATCH),
-        (job(), filtered("os = plan9"), [node(), node(Drain=True)], Lack.NODE),
-        (job(), filtered("distinct_hosts"), [node()], Lack.ROOM),
-        (job(), filtered("${attr.consul.version} semver >= 1.8.0"), [node()], Lack.NODE),
-        (job(), filtered("missing drivers"), [node()], Lack.MATCH),
-        (job(), filtered("missing drivers"), [node(Drivers={"docker": {"Detected": True}})], Lack.NODE),
-        (job(**WITH_VOLUME), filtered("missing compatible host volumes"), [node()], Lack.MATCH),
+        (job(task(memory=600), task("log", "prestart", memory=600, sidecar=True)), FULL, [node()], Shortage.SIZE),
+        (job(task(memory=600), task("setup", "prestart", memory=600)), FULL, [node()], Shortage.ROOM),
+        (job(task(memory=600)), FULL, [node(reserved=500)], Shortage.SIZE),
+        (job(task(memory=2000)), FULL, [node(), node(4000, Status="down")], Shortage.ROOM),
+        (job(task(memory=2000), Datacenters=["eu-*"]), FULL, [node(), node(4000, Datacenter="us")], Shortage.SIZE),
+        (job(), filtered("os = plan9"), [node()], Shortage.MATCH),
+        (job(), filtered("os = plan9"), [node(), node(Drain=True)], Shortage.NODE),
+        (job(), filtered("distinct_hosts"), [node()], Shortage.ROOM),
+        (job(), filtered("${attr.consul.version} semver >= 1.8.0"), [node()], Shortage.NODE),
+        (job(), filtered("missing drivers"), [node()], Shortage.MATCH),
+        (job(), filtered("missing drivers"), [node(Drivers={"docker": {"Detected": True}})], Shortage.NODE),
+        (job(**WITH_VOLUME), filtered("missing compatible host volumes"), [node()], Shortage.MATCH),
         (job(**WITH_VOLUME), filtered("missing compatible host volumes"), [node(HostVolumes={"data[0]": {}})], None),
         (job(), filtered("CSI volume db has exhausted its available writer claims"), [node()], None),
         (job(NodePool="gpu"), {}, [node()], None),
-        (job(NodePool="gpu", Datacenters=["eu-1"]), {}, [node(), node(NodePool="gpu", Datacenter="us")], Lack.MATCH),
-        (job(), {}, [node(Status="down")], Lack.NODE),
+        (
+            job(NodePool="gpu", Datacenters=["eu-1"]),
+            {},
+            [node(), node(NodePool="gpu", Datacenter="us")],
+            Shortage.MATCH,
+        ),
+        (job(), {}, [node(Status="down")], Shortage.NODE),
         (job(), {}, [node(), node(Status="down")], None),
         (job(), {}, [], None),
     ],
 )
-def test_what_a_group_lacks(spec, metric, nodes, lack):
-    found = fit.misfit(spec, "app", metric, nodes)
-    assert (found and found.lack) == lack
+def test_what_a_group_lacks(spec, metric, nodes, shortage):
+    found = fit.failure_of(spec, "app", metric, nodes)
+    assert (found and found.shortage) == shortage
 
 
 @pytest.mark.parametrize("tasks", [{}, {"Tasks": None}, {"Tasks": []}])
 def test_a_gateways_group_has_no_task_until_nomad_adds_one(tasks):
     gateway = job(TaskGroups=[{"Name": "app", **tasks}])
     assert templates.needs_of(gateway, ["app"]) == []
-    assert fit.misfit(gateway, "app", filtered("missing drivers"), [node()]).message.endswith("rules out 1 node")
+    assert fit.failure_of(gateway, "app", filtered("missing drivers"), [node()]).message.endswith("rules out 1 node")
     assert fit.demand(gateway["TaskGroups"][0])["memory"] == 0
     assert task_digest(gateway) == task_digest(job(task("connect-ingress-web")))
 

@@ -3,9 +3,9 @@
 import pytest
 
 from deployer.contracts.values import Version
-from deployer.targets.nomad import scaling
-from deployer.targets.nomad.job import shaped
-from deployer.targets.nomad.version import JobVersion
+from deployer.targets.nomad.model import scaling
+from deployer.targets.nomad.model.job import for_registration
+from deployer.targets.nomad.model.version import JobVersion
 
 
 def job(count, limits=None):
@@ -37,7 +37,7 @@ def test_a_deploy_over_a_count_of_four(jobspec, before, kept):
 
 
 def test_a_kept_count_does_not_become_the_minimum():
-    (group,) = shaped(job(2, (None, 9)), attempt=None, scale={"app": 5})["TaskGroups"]
+    (group,) = for_registration(job(2, (None, 9)), attempt=None, scale={"app": 5})["TaskGroups"]
     assert (group["Count"], group["Scaling"]["Min"]) == (5, 2)
 
 

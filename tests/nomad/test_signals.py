@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from deployer.targets.nomad.signals import JobSignals
+from deployer.targets.nomad.client.signals import JobSignals
 
 SERVICE = {"ID": "web", "TaskGroups": [{"Name": "app", "Count": 1}]}
 

@@ -124,7 +124,7 @@ def repeated(expression, start="'x'"):
     ids=lambda template: template[:70],
 )
 def test_runaways(render, monkeypatch, template):
-    monkeypatch.setattr(budget, "MAX_TURNS", 20_000)
+    monkeypatch.setattr(budget, "MAX_OPERATIONS", 20_000)
     with pytest.raises(TooCostly, match=r"file.j2.*(more text|more often) than the limit"):
         render(template)
 

@@ -12,11 +12,13 @@ from deployer.targets.bosh import artifacts, cli_yaml
 from deployer.targets.bosh.artifacts import Artifact, Requirement
 from deployer.targets.bosh.credentials import to_mask
 from deployer.targets.bosh.director import JSON, TARBALL, YAML, Director, Rejected, decoded, route
-from deployer.targets.bosh.events import Task
+from deployer.targets.bosh.director_lock import DirectorLock
 from deployer.targets.bosh.health import InstanceRow
 from deployer.targets.bosh.history import History
 from deployer.targets.bosh.manifest import Manifest
-from deployer.targets.bosh.tasks import OURS, Tasks, require_done
+from deployer.targets.bosh.task import Task
+from deployer.targets.bosh.task_runner import TaskRunner, require_done
+from deployer.targets.bosh.tasks import OURS, Tasks
 
 _NO_SUCH_DEPLOYMENT = 70000
 _LOGS_PATIENCE = 45.0  # a rollback may be waiting
@@ -30,7 +32,9 @@ def new_label(prefix: str = OURS) -> str:
 class Deployment:
     def __init__(self, director: Director, context: Context, name: str) -> None:
         self.name = name
-        self.tasks = Tasks(director, context, name)
+        self.tasks = Tasks(director, context)
+        self.lock = DirectorLock(director, self.tasks, context, name)
+        self.runner = TaskRunner(director, self.tasks, self.lock, context)
         self._director = director
         self._context = context
         self._path = route("deployments", name)
@@ -96,7 +100,7 @@ class Deployment:
         sha1 = requirement.entry.get("sha1")
         body = {"location": requirement.url} | ({"sha1": str(sha1)} if sha1 else {})
         request: dict[str, Any] = {"headers": TARBALL, "file": file} if file else {"json": body}
-        task = self.tasks.change_artifact(("create", requirement.kind), "POST", f"/{requirement.kind}s", **request)
+        task = self.runner.change_artifact(("create", requirement.kind), "POST", f"/{requirement.kind}s", **request)
         self._releases.clear()
         if task.state != "done":
             raise Refused("upload-failed", f"could not upload the {requirement.label}: {task.ending}")
@@ -108,27 +112,29 @@ class Deployment:
             raise Refused("damaged-record", f"`{key}` does not name one version")
         path = route("releases", name) if kind == "release" else route("stemcells", name, version)
         params = {"version": version} if kind == "release" else {}
-        task = self.tasks.change_artifact(("delete", kind), "DELETE", path, params=params)
+        task = self.runner.change_artifact(("delete", kind), "DELETE", path, params=params)
         if any(item.id == key for item in self.uploaded()):
             raise Refused("not-deleted", f"the director still has the {key}: {task.ending}")
 
     def deploy(self, manifest: Manifest, label: str, params: Mapping[str, str], first: Callable[[], None]) -> Task:
-        return self.tasks.change(label, "POST", "/deployments", YAML, first, params=params, data=manifest.text.encode())
+        return self.runner.change(
+            label, "POST", "/deployments", YAML, first, params=params, data=manifest.text.encode()
+        )
 
     def act_on_instance(self, instance: str, action: str, label: str, **params: str) -> Task:
         """On one `group/id`, from its own spec, as `--no-converge` does."""
         path = self._path + route("instance_groups", *instance.split("/", 1), "actions", action)
-        return self.tasks.change(label, "POST", path, JSON, params=params)
+        return self.runner.change(label, "POST", path, JSON, params=params)
 
     def converge(self, instance: str, state: str, label: str, **params: str) -> Task:
         """A whole deploy of the stored manifest, which also sets the state of `group/id` or `*`."""
         path = self._path + route("jobs", *instance.split("/", 1))
-        return self.tasks.change(label, "PUT", path, YAML, params={"state": state, **params})
+        return self.runner.change(label, "PUT", path, YAML, params={"state": state, **params})
 
     def stop_all(self, manifest: Manifest, label: str) -> Task:
         """A deploy of this manifest with every instance stopped. It needs no earlier one to have succeeded."""
         request: dict[str, Any] = {"params": {"state": "stopped"}, "data": manifest.text.encode()}
-        return self.tasks.change(label, "PUT", self._path + route("jobs", "*"), YAML, **request)
+        return self.runner.change(label, "PUT", self._path + route("jobs", "*"), YAML, **request)
 
     def set_ignored(self, instance: str, ignored: bool) -> None:
         path = self._path + route("instance_groups", *instance.split("/", 1), "ignore")
@@ -141,11 +147,11 @@ class Deployment:
     def run_errand(self, name: str, keep_alive: bool, instances: Sequence[str]) -> list[dict[str, Any]]:
         chosen = [dict(zip(("group", "id"), instance.split("/", 1), strict=False)) for instance in instances]
         body = {"keep-alive": keep_alive, "when-changed": False, "instances": chosen}
-        task = self.tasks.change(new_label(), "POST", self._path + route("errands", name, "runs"), JSON, json=body)
+        task = self.runner.change(new_label(), "POST", self._path + route("errands", name, "runs"), JSON, json=body)
         return self.tasks.results(require_done(task, "errand-failed"))
 
     def delete(self, force: bool) -> Task:
-        return self.tasks.change(new_label(), "DELETE", self._path, {}, params={"force": "true"} if force else {})
+        return self.runner.change(new_label(), "DELETE", self._path, {}, params={"force": "true"} if force else {})
 
     def _get(self, path: str, **params: Any) -> Any:
         return self._context.retry.read(lambda: self._director.get(path, **params))

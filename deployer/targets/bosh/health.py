@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from deployer.contracts.values import Instance, InstanceState, Observation, State
-from deployer.targets.bosh.events import Task
 from deployer.targets.bosh.manifest import Manifest
+from deployer.targets.bosh.task import Task
 
 _STARTING = ("starting", "initializing", "init")
 _STARTUP_SECONDS = 300.0

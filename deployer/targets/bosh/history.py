@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from deployer.targets.bosh.events import Task
+from deployer.targets.bosh.task import Task
 from deployer.targets.bosh.tasks import OURS
 
 FENCED = f"{OURS}recreate-"  # labels a task that ran while every other instance was ignored

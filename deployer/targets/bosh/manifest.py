@@ -10,7 +10,7 @@ from deployer.contracts.values import Version, digest
 from deployer.documents import Document
 from deployer.errors import Invalid, Problem
 from deployer.targets.bosh import cli_yaml
-from deployer.targets.bosh.patching import apply_ops
+from deployer.targets.bosh.ops_files import apply_ops
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.variables import interpolate, is_filled_from
 

@@ -26,10 +26,10 @@ class Observer:
 
     def look(self, manifest: Manifest, stored: bool) -> Snapshot:
         deployment, allows = self._deployment, self._context.allows
-        holder = deployment.tasks.lock_holder()  # first: a task that ends during the listing has still spoilt it
-        self._update(deployment.rows(), calm=holder is None)
+        holder = deployment.lock.holder()  # first: a task that ends during the listing has still spoilt it
+        self._update(deployment.rows(), unlocked=holder is None)
         rows, history = self.rows, deployment.history()
-        if (changed_at := deployment.tasks.changed_at) is not None:  # uptime from before a change proves nothing
+        if (changed_at := deployment.runner.changed_at) is not None:  # uptime from before a change proves nothing
             since = self._context.clock.monotonic() - changed_at
             rows = [replace(row, uptime=min(row.uptime or 0, since)) for row in rows]
         return Snapshot(
@@ -45,7 +45,7 @@ class Observer:
             crashes=dict(self._crashes),
             half_applied=history.half_applied(),
             pending_post_deploy=None if allows("post-deploy-failed") else history.pending_post_deploy(),
-            busy_with=deployment.tasks.lock_holder() if holder is None else holder,
+            busy_with=deployment.lock.holder() if holder is None else holder,
             stored=stored,
         )
 
@@ -74,9 +74,9 @@ class Observer:
         known = {row.group: any(peer.processes for peer in running if peer.group == row.group) for row in running}
         self._context.journal.remember(_HAS_PROCESSES, known)
 
-    def _update(self, rows: Sequence[InstanceRow], calm: bool) -> None:
-        tasks = self._deployment.tasks.changes
-        before = {row.id: row for row in self.rows} if calm and tasks == self._tasks_then else {}
+    def _update(self, rows: Sequence[InstanceRow], unlocked: bool) -> None:
+        tasks = self._deployment.runner.changes
+        before = {row.id: row for row in self.rows} if unlocked and tasks == self._tasks_then else {}
         for row in rows:
             if (old := before.get(row.id)) and old.vm == row.vm and condition(old)[0] is InstanceState.HEALTHY:
                 restarted = row.uptime is not None and row.uptime < (old.uptime or 0)

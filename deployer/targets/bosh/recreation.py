@@ -8,7 +8,7 @@ from deployer.targets.bosh.deployment import Deployment, new_label
 from deployer.targets.bosh.director import Rejected
 from deployer.targets.bosh.health import InstanceRow
 from deployer.targets.bosh.history import FENCED
-from deployer.targets.bosh.tasks import require_done
+from deployer.targets.bosh.task_runner import require_done
 
 
 def fences(rows: Sequence[InstanceRow], sick: InstanceRow, our_flags: Collection[str]) -> list[Fence]:

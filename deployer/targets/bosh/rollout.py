@@ -12,11 +12,12 @@ from deployer.targets.bosh import preflight
 from deployer.targets.bosh.archive import ManifestArchive
 from deployer.targets.bosh.deployment import Deployment, new_label
 from deployer.targets.bosh.director import Rejected
-from deployer.targets.bosh.events import Task
 from deployer.targets.bosh.health import InstanceRow, condition, should_run
 from deployer.targets.bosh.manifest import Manifest
 from deployer.targets.bosh.settings import BoshSettings
-from deployer.targets.bosh.tasks import OURS, require_done
+from deployer.targets.bosh.task import Task
+from deployer.targets.bosh.task_runner import require_done
+from deployer.targets.bosh.tasks import OURS
 from deployer.targets.bosh.uploads import Uploads
 
 STOPPED = "stopped"  # in the memo: the instances that `withdraw` stopped
@@ -43,7 +44,7 @@ class Rollout:
         label = OURS + journal.attempt
         done = [task for task in deployment.tasks.find(context_id=label, verbose=2) if task.state == "done"]
         # A second call follows a recreate, which rebuilds an instance from its old spec.
-        if done and not deployment.tasks.changes and self._is_complete(deployment.tasks.read(done[0].id), manifest):
+        if done and not deployment.runner.changes and self._is_complete(deployment.tasks.read(done[0].id), manifest):
             self._context.say(f"task {done[0].id} has deployed this already")
             task = deployment.tasks.read(done[0].id)
         else:
@@ -61,7 +62,7 @@ class Rollout:
     def back(self, manifest: Manifest, known: Collection[str | None]) -> None:
         """`known` are the versions that may be replaced."""
         deployment = self._deployment
-        deployment.tasks.settle()
+        deployment.runner.settle()
         before = self._archive.stored()
         if before and before.id == manifest.id and not deployment.history().half_applied():
             self._context.say("the director still has that manifest, and no deploy is half applied")
@@ -75,7 +76,7 @@ class Rollout:
         `unstored` is the manifest of a first deploy that failed, without which the director acts on no instance.
         """
         deployment = self._deployment
-        deployment.tasks.settle()
+        deployment.runner.settle()
         started = [row for row in deployment.rows() if row.desired == "started" and row.expects_vm]
         running = [row for row in started if row.processes]
         if unstored and any(condition(row)[0] is InstanceState.HEALTHY for row in running):

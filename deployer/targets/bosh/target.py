@@ -38,7 +38,7 @@ from deployer.targets.bosh.observer import Observer
 from deployer.targets.bosh.rollout import STOPPED, Rollout
 from deployer.targets.bosh.settings import BoshSettings
 from deployer.targets.bosh.store import ConfigStore, list_records
-from deployer.targets.bosh.tasks import require_done
+from deployer.targets.bosh.task_runner import require_done
 from deployer.targets.bosh.uploads import Uploads
 
 
@@ -88,7 +88,7 @@ class BoshTarget(Target[BoshSettings], Prunes, Recreates, Destroys):
         return self.context.retry.read(lambda: list_records(self._director))
 
     def settle(self) -> None:
-        self._deployment.tasks.settle()
+        self._deployment.runner.settle()
 
     def live(self) -> Version | None:
         self._base = self._archive.stored()

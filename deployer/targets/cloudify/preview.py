@@ -11,12 +11,12 @@ from deployer.targets.cloudify.model import Deployment
 from deployer.targets.cloudify.versions import DesiredState, VersionData
 
 if TYPE_CHECKING:
-    from deployer.targets.cloudify.services import Services
+    from deployer.targets.cloudify.parts import Parts
 
 
 class Preview:
-    def __init__(self, services: "Services", context: Context) -> None:
-        self._services = services
+    def __init__(self, parts: "Parts", context: Context) -> None:
+        self._parts = parts
         self._context = context
 
     def diff(self, seen: Deployment | None, desired: DesiredState) -> Diff:
@@ -26,7 +26,7 @@ class Preview:
             unfinished = "spared" in self._context.journal.memo and (
                 seen.halted or any(instance.state != "started" for instance in seen.instances)
             )
-            if self._services.rollout.bad_update(seen):
+            if self._parts.rollout.bad_update(seen):
                 lines.append("~ repeat the update that failed")
             elif unfinished or (seen.instances and not seen.live_instances):
                 lines.append("+ install or start the node instances that are not running")
@@ -35,13 +35,13 @@ class Preview:
         return Diff(bool(lines), lines)
 
     def diff_rollback(self, seen: Deployment | None, to: Version) -> list[str]:
-        desired, fields = self._services.artifacts.desired_state(to, seen), SecretFields(self._context)
+        desired, fields = self._parts.artifacts.desired_state(to, seen), SecretFields(self._context)
         return self._changes(seen, desired, fields, fields.values_in(dict(desired.inputs), to))
 
     def update_findings(self, seen: Deployment, desired: DesiredState) -> list[Finding]:
-        services, ours = self._services, bool(self._context.journal.memo.get("withdrawn"))
-        findings = preflight.findings(seen, desired, services.manager.release, stopped_by_us=ours)
-        return findings + services.impact(seen, desired).data_loss()
+        parts, ours = self._parts, bool(self._context.journal.memo.get("withdrawn"))
+        findings = preflight.findings(seen, desired, parts.manager.release, stopped_by_us=ours)
+        return findings + parts.impact(seen, desired).data_loss()
 
     def _changes(
         self, seen: Deployment | None, desired: DesiredState, fields: SecretFields, new: SecretValues
@@ -57,4 +57,4 @@ class Preview:
         )
 
     def managed(self, seen: Deployment | None) -> Sequence[str]:
-        return VersionData.of(self._services.rollout.identify(seen)).managed if seen else []
+        return VersionData.of(self._parts.rollout.identify(seen)).managed if seen else []

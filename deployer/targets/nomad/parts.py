@@ -3,21 +3,21 @@
 from functools import cached_property
 
 from deployer.contracts.context import Context
-from deployer.targets.nomad.api import Api
-from deployer.targets.nomad.archive import Archive
-from deployer.targets.nomad.consul import Consul
-from deployer.targets.nomad.history import History
-from deployer.targets.nomad.jobs import Jobs
-from deployer.targets.nomad.locating import Owner, owner_of
-from deployer.targets.nomad.observing import Observer
-from deployer.targets.nomad.ownership import Ownership
-from deployer.targets.nomad.resolution import Resolution
-from deployer.targets.nomad.retention import Retention
-from deployer.targets.nomad.rollback import Rollback
-from deployer.targets.nomad.service_checks import ServiceChecks
+from deployer.targets.nomad.client.api import Api
+from deployer.targets.nomad.client.consul import Consul
+from deployer.targets.nomad.client.jobs import Jobs
+from deployer.targets.nomad.delivery.ownership import Ownership
+from deployer.targets.nomad.delivery.retention import Retention
+from deployer.targets.nomad.delivery.rollback import Rollback
+from deployer.targets.nomad.delivery.submission import Submitter
+from deployer.targets.nomad.delivery.teardown import Teardown
+from deployer.targets.nomad.health.observer import Observer
+from deployer.targets.nomad.health.service_checks import ServiceChecks
+from deployer.targets.nomad.records.archive import Archive
+from deployer.targets.nomad.records.history import History
+from deployer.targets.nomad.records.owner import Owner, owner_of
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
-from deployer.targets.nomad.submission import Submitter
-from deployer.targets.nomad.teardown import Teardown
+from deployer.targets.nomad.spec.source import JobSource
 
 _KEEP_COUNTS = "keep_counts"  # in the memo
 
@@ -26,15 +26,15 @@ class Parts:
     def __init__(self, settings: NomadSettings, context: Context) -> None:
         self._settings = settings
         self._context = context
-        self.resolution = Resolution(settings, context)
+        self.source = JobSource(settings, context)
 
     @property
     def api(self) -> Api:
-        return self.resolution.api
+        return self.source.api
 
     @property
     def job_id(self) -> str:
-        return str(self.resolution.identity["ID"])
+        return str(self.source.identity["ID"])
 
     @property
     def is_family(self) -> bool:
@@ -59,7 +59,7 @@ class Parts:
 
     @cached_property
     def submitter(self) -> Submitter:
-        return Submitter(self.resolution, self.jobs, self.history, self._settings, self._context)
+        return Submitter(self.source, self.jobs, self.history, self._settings, self._context)
 
     @cached_property
     def observer(self) -> Observer:
@@ -78,7 +78,7 @@ class Parts:
 
     @cached_property
     def retention(self) -> Retention:
-        return Retention(self.resolution, self.submitter, self.history, self.ownership, self.archive, self._context)
+        return Retention(self.source, self.submitter, self.history, self.ownership, self.archive, self._context)
 
     @cached_property
     def teardown(self) -> Teardown:

@@ -27,16 +27,18 @@ from deployer.contracts.values import (
 from deployer.documents import read_text
 from deployer.errors import Evidence, Failed, Invalid, Unfinished
 from deployer.secret_fields import SecretFields
-from deployer.targets.nomad import batch, drift, instances, job, preflight
-from deployer.targets.nomad.connection import address_of
-from deployer.targets.nomad.diff import plan_lines
-from deployer.targets.nomad.evidence import evidence_of, most_telling
+from deployer.targets.nomad.client.connection import address_of
+from deployer.targets.nomad.delivery import batch, instances, preflight
+from deployer.targets.nomad.delivery.diff import plan_lines
+from deployer.targets.nomad.delivery.rollback import last_that_served, require_ours, version_gone
+from deployer.targets.nomad.health import drift
+from deployer.targets.nomad.health.evidence import evidence_of, most_relevant
+from deployer.targets.nomad.model import job
+from deployer.targets.nomad.model.version import JobVersion, find
 from deployer.targets.nomad.parts import Parts
 from deployer.targets.nomad.prediction.predictor import predict
-from deployer.targets.nomad.rollback import find, last_that_served, require_ours, version_gone
+from deployer.targets.nomad.records.store import list_records
 from deployer.targets.nomad.settings import NamedJob, NomadSettings
-from deployer.targets.nomad.store import list_records
-from deployer.targets.nomad.version import JobVersion
 
 
 class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
@@ -67,10 +69,10 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return None
 
     def render(self) -> Rendered:
-        return self._parts.resolution.render()
+        return self._parts.source.render()
 
     def parsed_input(self) -> Any:
-        return self._parts.resolution.parsed_input()
+        return self._parts.source.parsed_input()
 
     def locate(self) -> Location:
         api, owner = self._parts.api, self._parts.owner
@@ -89,8 +91,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     @cached_property
     def runs_to_completion(self) -> bool:
-        if self._parts.resolution.rendered:
-            return job.is_batch(self._parts.resolution.job)
+        if self._parts.source.rendered:
+            return job.is_batch(self._parts.source.job)
         known = next(iter(self.context.journal.versions), None) or self.live()
         return bool(known and JobVersion.read(known).batch)
 
@@ -133,13 +135,13 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return Diff(bool(lines), lines)
 
     def predict(self, others: Iterable[Target[Any]]) -> Sequence[Finding]:
-        jobs = (other._parts.resolution.job if isinstance(other, NomadTarget) else None for other in others)
+        jobs = (other._parts.source.job if isinstance(other, NomadTarget) else None for other in others)
         return predict(self._parts.jobs, self._parts.submitter.planned, jobs)
 
     def apply(self) -> Version:
         if self._applied is None:
             with self.context.journal.deferring():  # until the job is about to be registered
-                SecretFields(self.context, self._parts.resolution.job).remember()
+                SecretFields(self.context, self._parts.source.job).remember()
                 self._parts.remember_settings()
                 self._parts.ownership.claim(self._parts.job_id)
             self._applied = self._completed_unseen() or self._parts.submitter.submit(approved=False)
@@ -156,7 +158,7 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return own if own.batch and self.observe(last).state is State.HEALTHY else None
 
     def observe(self, version: Version) -> Observation:
-        own, changing = JobVersion.read(version), self._parts.resolution.rendered or self._rolling_back
+        own, changing = JobVersion.read(version), self._parts.source.rendered or self._rolling_back
         seen = self._parts.observer.observe(own, changing=changing)
         pauses = seen.state is State.CANARIES_READY and not own.held and not self._rolling_back
         return replace(seen, pause=self.settings.canary.pause) if pauses else seen
@@ -172,8 +174,8 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
 
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
         own = JobVersion.read(version)
-        telling = most_telling(self._parts.jobs.allocations(own.job), own.version, suspects)
-        return [found for allocation in telling for found in evidence_of(self._parts.api, allocation)]
+        relevant = most_relevant(self._parts.jobs.allocations(own.job), own.version, suspects)
+        return [found for allocation in relevant for found in evidence_of(self._parts.api, allocation)]
 
     @contextmanager
     def reach(self, instance: Instance, port: str) -> Iterator[tuple[str, int] | None]:

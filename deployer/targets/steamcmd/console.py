@@ -48,7 +48,7 @@ class _Terminal:
     def __init__(self, terminal: int, home: SteamHome, echo: Callable[[str], None]) -> None:
         self.lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self.progress: Progress | None = None
-        self.news = 0  # a stalled download repeats one line, which is no sign of life
+        self.distinct_lines = 0  # a stalled download repeats one line, which is no sign of activity
         self.stuck = False
         self._seen: set[int] = set()
         self._home = home
@@ -80,7 +80,7 @@ class _Terminal:
             self._echo(line)
         if hash(line) not in self._seen and not is_noise(line):
             self._seen.add(hash(line))
-            self.news += 1
+            self.distinct_lines += 1
         self.stuck |= fatal_error(line) is not None
 
 
@@ -99,23 +99,23 @@ def run(
     echo: Callable[[str], None] = lambda line: None,
     growth: Callable[[], Hashable] = lambda: None,
 ) -> Transcript:
-    """`stall` is the default for `wait.timeout`. `growth` is a sign of life beside the output and the log."""
+    """`stall` is the default for `wait.timeout`. `growth` is a sign of activity beside the output and the log."""
     logs, end = home.log_sizes(), context.clock.monotonic() + limit
     stalled = None
 
     def look() -> Observation:
-        if child.poll() is not None or screen.stuck:
+        if child.poll() is not None or terminal.stuck:
             return Observation(State.HEALTHY, "SteamCMD has ended")
-        at = screen.progress
+        at = terminal.progress
         summary = f"{doing}: {at.phase} {at.percent // 5 * 5:.0f}%" if at else doing
         if context.clock.monotonic() >= end:
             return Observation(State.FAILED, f"SteamCMD ran for more than {describe(limit)}: {summary}", "deadline")
-        life = (screen.news, sum(home.log_sizes().values()), growth())
-        return Observation(State.PROGRESSING, summary, progress=life, timeout=stall)
+        activity = (terminal.distinct_lines, sum(home.log_sizes().values()), growth())
+        return Observation(State.PROGRESSING, summary, progress=activity, timeout=stall)
 
     with _script(commands) as script:
         ours, theirs = pty.openpty()
-        screen = _Terminal(ours, home, echo)
+        terminal = _Terminal(ours, home, echo)
         argv = [str(home.program), "+runscript", str(script), "+quit"]
         try:
             with process.spawn(argv, home.path, home.env, stdin=theirs, stdout=theirs, stderr=theirs) as child:
@@ -128,5 +128,5 @@ def run(
                 code = child.poll()
         finally:
             os.close(theirs)
-            screen.reader.done.wait(2)
-    return Transcript(list(screen.lines.copy()), code, home.logged_since(logs), stalled)
+            terminal.reader.done.wait(2)
+    return Transcript(list(terminal.lines.copy()), code, home.logged_since(logs), stalled)

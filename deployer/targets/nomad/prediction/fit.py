@@ -5,17 +5,25 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
 
-from deployer.targets.nomad import placement
-from deployer.targets.nomad.api import Json
-from deployer.targets.nomad.job import Job, count_of, group_updates, groups, lasting_tasks, on_every_node, tasks_of
+from deployer.targets.nomad.model import placement
+from deployer.targets.nomad.model.job import (
+    Job,
+    Json,
+    count_of,
+    group_updates,
+    groups,
+    long_running_tasks,
+    on_every_node,
+    tasks_of,
+)
 
 _UNITS = {"memory": "MB of memory", "cpu": "MHz of CPU", "cores": "reserved cores", "disk": "MB of disk"}
 # What the scheduler filters by although it depends on other allocations, or on a service that comes and goes.
 _TAKEN = ("distinct_hosts", "distinct_property")
-_PASSING = ("attr.consul.", "attr.vault.")
+_TRANSIENT = ("attr.consul.", "attr.vault.")
 
 
-class Lack(Enum):
+class Shortage(Enum):
     SIZE = auto()  # no node is that large
     MATCH = auto()  # no node is of that kind
     NODE = auto()  # one that may do is out of service
@@ -23,8 +31,8 @@ class Lack(Enum):
 
 
 @dataclass(frozen=True)
-class Misfit:
-    lack: Lack
+class PlacementFailure:
+    shortage: Shortage
     message: str
 
 
@@ -40,7 +48,7 @@ def unplaced(job: Job, plan: Json) -> dict[str, Json]:
     return {name: failures.get(name, {}) for name, group in groups(job).items() if count_of(group)}
 
 
-def misfit(job: Job, name: str, metric: Json, nodes: Sequence[Json]) -> Misfit | None:
+def failure_of(job: Job, name: str, metric: Json, nodes: Sequence[Json]) -> PlacementFailure | None:
     """None in doubt."""
     group, pool = groups(job)[name], metric.get("NodePool") or job.get("NodePool") or "all"
     in_pool = [node for node in nodes if pool in ("all", node.get("NodePool", "default"))]
@@ -55,20 +63,22 @@ def misfit(job: Job, name: str, metric: Json, nodes: Sequence[Json]) -> Misfit |
         there = ", ".join(sorted({node["Datacenter"] for node in in_pool}))
         whose = "the nodes" if len(in_pool) == len(nodes) else f"the nodes of the pool {pool}"
         asked = ", ".join(datacenters)
-        return Misfit(Lack.MATCH, f"{start}: it asks for the datacenter {asked}, and {whose} are in {there}")
+        return PlacementFailure(
+            Shortage.MATCH, f"{start}: it asks for the datacenter {asked}, and {whose} are in {there}"
+        )
     needed = demand(group)
     large = [node for node in near if all(needed[key] <= has for key, has in _capacity(node).items())]
     if not large:
-        return Misfit(Lack.SIZE, f"{start}: {_too_large(needed, near)}")
+        return PlacementFailure(Shortage.SIZE, f"{start}: {_too_large(needed, near)}")
     said, absent = f"Nomad {placement.explain({name: metric})}", [node for node in large if _out_of_service(node)]
     if absent:
         more = f", and {len(absent) - 1} more are out of service" if absent[1:] else ""
         said += f"; the node {absent[0]['Name']} is {_out_of_service(absent[0])}{more}"
     if placement.lacks_room(metric) or any(reason.startswith(_TAKEN) for reason in filters):
-        return Misfit(Lack.ROOM, f"{said}; one allocation needs {_amounts(needed)}")
+        return PlacementFailure(Shortage.ROOM, f"{said}; one allocation needs {_amounts(needed)}")
     if not filters:
-        return Misfit(Lack.NODE, said) if len(absent) == len(large) else None
-    may_pass = bool(absent) or any(part in reason for reason in filters for part in _PASSING)
+        return PlacementFailure(Shortage.NODE, said) if len(absent) == len(large) else None
+    may_pass = bool(absent) or any(part in reason for reason in filters for part in _TRANSIENT)
     if "missing drivers" in filters:
         drivers = sorted({task["Driver"] for task in tasks_of(group) if task.get("Driver")})
         said += f"; it needs the driver {', '.join(drivers)}" if drivers else ""
@@ -78,7 +88,7 @@ def misfit(job: Job, name: str, metric: Json, nodes: Sequence[Json]) -> Misfit |
         said += f"; it needs the host volume {', '.join(sources)}"
         if any(all(_may_have(node, source) for source in sources) for node in near if node not in absent):
             return None  # its claim may be one that the rollout gives up
-    return Misfit(Lack.NODE if may_pass else Lack.MATCH, said)
+    return PlacementFailure(Shortage.NODE if may_pass else Shortage.MATCH, said)
 
 
 def demand(group: Job) -> dict[str, int]:
@@ -89,7 +99,7 @@ def demand(group: Job) -> dict[str, int]:
         cores = given.get("Cores") or 0
         return {"memory": given.get("MemoryMB") or 300, "cpu": 0 if cores else given.get("CPU") or 100, "cores": cores}
 
-    each, lasting = {task["Name"]: of(task) for task in tasks_of(group)}, lasting_tasks(group)
+    each, lasting = {task["Name"]: of(task) for task in tasks_of(group)}, long_running_tasks(group)
     found = {
         key: max([sum(each[name][key] for name in lasting), *(one[key] for one in each.values())])
         for key in ("memory", "cpu", "cores")

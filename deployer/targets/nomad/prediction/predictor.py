@@ -6,13 +6,13 @@ from itertools import tee
 
 from deployer.contracts.values import WOULD_FAIL, Finding
 from deployer.errors import Refused
-from deployer.targets.nomad import autoscaling
-from deployer.targets.nomad.api import Api
-from deployer.targets.nomad.job import Job, group_updates, is_batch, is_parent, on_every_node
-from deployer.targets.nomad.jobs import Jobs
+from deployer.targets.nomad.client import autoscaling
+from deployer.targets.nomad.client.api import Api
+from deployer.targets.nomad.client.jobs import Jobs
+from deployer.targets.nomad.delivery.submission import Submission
+from deployer.targets.nomad.model.job import Job, group_updates, is_batch, is_parent, on_every_node
 from deployer.targets.nomad.prediction import fit, templates
-from deployer.targets.nomad.prediction.fit import Lack
-from deployer.targets.nomad.submission import Submission
+from deployer.targets.nomad.prediction.fit import Shortage
 
 # The jobs of the steps that may still act first. None stands for a step of another kind, which could do anything.
 Others = Iterable[Job | None]
@@ -40,16 +40,18 @@ def _placement(jobs: Jobs, submission: Submission, others: Others) -> Iterator[F
     # The nodes first: one that joins in between must not look like one that the scheduler has ruled out.
     nodes = api.read_briefly(lambda: api.nodes.get_nodes(resources=True)) or []
     failures = fit.unplaced(job, jobs.plan(job))
-    misfits = [found for name, metric in sorted(failures.items()) if (found := fit.misfit(job, name, metric, nodes))]
-    if not misfits or autoscaling.may_add_nodes(api, nodes):
+    explained = [
+        found for name, metric in sorted(failures.items()) if (found := fit.failure_of(job, name, metric, nodes))
+    ]
+    if not explained or autoscaling.may_add_nodes(api, nodes):
         return
     # One-off work and a node's agent may install a driver, make a volume or set a node's meta.
     changes_nodes = any(is_batch(other) or on_every_node(other) for other in beside)
-    for misfit in misfits:
-        if misfit.lack is Lack.ROOM and (beside or is_batch(job) or _frees_room(jobs, submission)):
+    for failure in explained:
+        if failure.shortage is Shortage.ROOM and (beside or is_batch(job) or _frees_room(jobs, submission)):
             continue
-        if misfit.lack is Lack.SIZE or not changes_nodes:
-            yield Finding(WOULD_FAIL, misfit.message, pending=misfit.lack in (Lack.NODE, Lack.ROOM))
+        if failure.shortage is Shortage.SIZE or not changes_nodes:
+            yield Finding(WOULD_FAIL, failure.message, pending=failure.shortage in (Shortage.NODE, Shortage.ROOM))
 
 
 def _frees_room(jobs: Jobs, submission: Submission) -> bool:

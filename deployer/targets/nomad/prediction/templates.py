@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from deployer.targets.nomad.job import Job, count_of, groups, tasks_of
+from deployer.targets.nomad.model.job import Job, count_of, groups, tasks_of
 
 _STRING = r'"(?:[^"\\]|\\.)*"|`[^`]*`' + r"|'(?:[^'\\]|\\.)*'"  # or a character
 _TOKEN = re.compile(rf"{_STRING}|[()|]|[^\s()|\"`]+")

@@ -1,0 +1,1 @@
+"""Calls to Nomad and Consul, and the signals that wake a wait."""

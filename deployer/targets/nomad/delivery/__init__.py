@@ -1,0 +1,1 @@
+"""Changing jobs: planning, registering, rolling back, recreating, stopping and pruning."""

@@ -1,0 +1,1 @@
+"""Whether a version is healthy, and the evidence if it is not."""

@@ -1,0 +1,1 @@
+"""Jobs, allocations and versions as Nomad's API has them, and pure rules about them."""

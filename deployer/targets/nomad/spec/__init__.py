@@ -1,0 +1,1 @@
+"""Reading a step's jobspec and variables, and having Nomad parse them."""
