@@ -198,6 +198,26 @@ def test_custom_resources_come_with_their_definition_and_are_judged_by_status(ku
     assert "too deep" in running.finish().expect(1, "rolled-back").step["cause"]
 
 
+def test_a_misspelt_field_of_a_custom_resource_is_never_dropped(kube):
+    group = f"{kube.name}.example.com"
+    fields = {"spec": {"type": "object", "properties": {"depth": {"type": "integer"}}}}
+    schema = {"openAPIV3Schema": {"type": "object", "properties": fields}}
+    version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+    spec = {"group": group, "scope": "Namespaced", "names": {"kind": "Pond", "plural": "ponds"}, "versions": [version]}
+    definition = manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"ponds.{group}", spec=spec)
+    kube.delete_afterwards(f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/ponds.{group}")
+    in_spec = manifest(f"{group}/v1", "Pond", "main", spec={"dpeth": 1})
+    in_metadata = manifest(f"{group}/v1", "Pond", "other", spec={"depth": 1})
+    in_metadata["metadata"]["lables"] = {"kept": "yes"}
+
+    # Beside its new definition it cannot be dry-run, so the apply itself has to refuse it.
+    assert "dpeth" in kube.deploy(definition, in_spec).expect(1).step["cause"]
+    cause = kube.deploy(definition, in_spec, in_metadata).expect(3, "refused").result["cause"]
+
+    assert "dpeth" in cause and "lables" in cause
+    assert kube.list(f"{group}/v1/ponds") == []
+
+
 def test_kustomize(kube, project):
     generator = {"name": "settings", "literals": ["colour=blue"]}
     project.write("overlay/kustomization.yaml", json.dumps({"namePrefix": "eu-", "configMapGenerator": [generator]}))

@@ -200,7 +200,8 @@ class Cluster:
 
     def apply(self, manifest: Object, *, force: bool = False, dry_run: bool = False) -> Object:
         """Server-side apply, as the whole of our intent for that object."""
-        query = {"fieldManager": MANAGER, "fieldValidation": "Strict", "force": "true" if force else ""}
+        # An apply always refuses an unknown field. `Strict` would only parse the body again, to find repeated keys.
+        query = {"fieldManager": MANAGER, "fieldValidation": "Ignore", "force": "true" if force else ""}
         query["dryRun"] = "All" if dry_run else ""
         headers = {"Content-Type": "application/apply-patch+yaml"}
         retry = self.context.retry.read if dry_run else self.context.retry.write
