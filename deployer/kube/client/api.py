@@ -23,7 +23,7 @@ from deployer.kube.client.proxy import dial, login, login_headers
 from deployer.kube.objects.model import Object, dig, entries
 from deployer.quoting import to_json
 from deployer.server_clock import ServerClock
-from deployer.tls import is_transient
+from deployer.tls import is_transient, silence_unverified_warning
 
 Pool = urllib3.PoolManager | urllib3.HTTPConnectionPool
 
@@ -182,7 +182,7 @@ class Api:
         if name := self.connection.cluster.get("tls-server-name"):
             options["server_hostname"] = name
         if tls.verify_mode == ssl.CERT_NONE:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)  # we have warned already
+            silence_unverified_warning()
         if not (proxy := self.connection.proxy):
             return urllib3.PoolManager(**options).connection_from_url(server), urlsplit(server).path
         address = proxy._replace(auth=None)

@@ -57,11 +57,10 @@ def _refresh(config: Object) -> Object:
         raise ValueError(f"the id-token has expired, and there is no {missing[0]} to refresh it with")
     client, secret = str(config["client-id"]), config.get("client-secret")
     form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"], "client_id": client}
-    with web.Session() as session, tempfile.NamedTemporaryFile() as authority:
+    with web.Session() as session:
         session.verify = config.get("idp-certificate-authority") or True
         if data := config.get("idp-certificate-authority-data"):
-            Path(authority.name).write_bytes(base64.b64decode(data))
-            session.verify = authority.name
+            session.verify = web.ca_file(base64.b64decode(data))
         answer = session.get(f"{config['idp-issuer-url'].rstrip('/')}/.well-known/openid-configuration")
         if answer.status_code == 200:
             url = dig(answer.json(), "token_endpoint", default="")
@@ -75,6 +74,7 @@ def _refresh(config: Object) -> Object:
 
 
 def _save(file: Path, content: Object) -> None:
+    """Through a file of a new name, since another run may be saving too."""
     with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as new:
         yaml.safe_dump(content, new, sort_keys=False)
     Path(new.name).replace(file)

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import tempfile
 import zlib
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from deployer import parallel
 from deployer.contracts.values import digest
 from deployer.errors import Refused
+from deployer.files import write_atomically
 from deployer.kube.client.cluster import SECRETS, Cluster
 from deployer.kube.client.store import STATE_LABEL
 from deployer.kube.objects import order
@@ -120,9 +120,7 @@ class LocalBundles(Bundles):
 
         try:
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                file.write(_packed(map(storable, bundle.values())))
-            Path(file.name).replace(self._folder / id)
+            write_atomically(self._folder / id, _packed(map(storable, bundle.values())))
         except OSError as error:
             raise Refused("state-directory", f"cannot keep the manifests in {self._folder}: {error}") from error
 

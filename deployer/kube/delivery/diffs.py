@@ -1,16 +1,13 @@
 """A change as lines for people: the live object against the server's dry run. Nothing here does I/O."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 from deployer.contracts.context import Context
 from deployer.contracts.values import Version
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.manifests import LAST_APPLIED
-from deployer.kube.objects.model import Object, annotation
+from deployer.kube.objects.model import Object
 from deployer.kube.objects.ownership import Owner, captured, contains
 from deployer.report.masking import MASK
 from deployer.secret_fields import SecretFields, SecretValues
@@ -85,13 +82,6 @@ def _field_lines(kind: str, path: str, was: tuple[Any, SecretValues], now: tuple
     if hidden or MASK in new_text:
         return [f"{start} {MASK}"]
     return [f"{start} " + {"+": _cut(new_text), "-": old_text, "~": f"{old_text} -> {_cut(new_text)}"}[sign]]
-
-
-def _dropped(live: Object, change: Change) -> Iterator[Difference]:
-    """What `kubectl apply` last set and the manifest lacks. It goes in the takeover, which a dry run skips."""
-    with suppress(ValueError, KeyError, TypeError, AttributeError):
-        before = captured(json.loads(annotation(live, LAST_APPLIED) or ""))
-        yield from (d for d in _between(before, change.manifest, "") if d[2] is None and d[0] != "metadata.namespace")
 
 
 def _cut(text: str) -> str:

@@ -18,9 +18,6 @@ _QUOTING = ("Unhealthy", "ProbeWarning", "Failed", "FailedPostStartHook")  # eve
 _STORAGE_CLASSES = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 
 
-__all__ = ["ClusterView", "event_time"]
-
-
 class ClusterView:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster

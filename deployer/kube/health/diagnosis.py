@@ -49,10 +49,6 @@ def _is_warning(event: Object) -> bool:
     return event.get("type") == "Warning"
 
 
-def events_of(view: ClusterView, items: Sequence[Object], title: str) -> list[Evidence]:
-    return _as_evidence([event for item in items for event in view.events(item)], title, "")
-
-
 def _as_evidence(events: Sequence[Object], title: str, cause: str) -> list[Evidence]:
     """The warnings, or else the rest, without what the cause has said already."""
     lines = {}

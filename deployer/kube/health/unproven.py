@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from deployer.kube.objects.model import Ref
+from deployer.messages import join_names
 
 _MOST_NAMED = 3
 
@@ -19,6 +20,4 @@ def by_kind(reasons: Mapping[Ref, str]) -> list[str]:
 def _subject(refs: list[Ref]) -> str:
     if len(refs) == 1:
         return str(refs[0])
-    names = ", ".join(ref.name for ref in refs[:_MOST_NAMED])
-    more = f" and {len(refs) - _MOST_NAMED} more" if len(refs) > _MOST_NAMED else ""
-    return f"each of {len(refs)} {refs[0].kind} objects ({names}{more})"
+    return f"each of {len(refs)} {refs[0].kind} objects ({join_names([ref.name for ref in refs], _MOST_NAMED)})"

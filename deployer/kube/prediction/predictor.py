@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from deployer import parallel
-from deployer.contracts.values import Finding
+from deployer.contracts.values import WOULD_FAIL, Finding
 from deployer.kube.client.cluster import PODS, QUOTAS, Cluster, Resource
 from deployer.kube.health.custom.rules import rule_for
 from deployer.kube.health.requirements import Requirement
@@ -51,7 +51,7 @@ def predict(outlook: Outlook, cluster: Cluster) -> list[Finding]:
         confirmed = {obstacle[:2] for obstacle in _Predictor(outlook, written, lookups).obstacles()}
         found = [obstacle for obstacle in found if obstacle[:2] in confirmed]
     found = sorted(dict.fromkeys(found), key=lambda obstacle: obstacle.pending)
-    return [Finding("would-fail", obstacle.text, pending=obstacle.pending) for obstacle in found[:_SHOWN]]
+    return [Finding(WOULD_FAIL, obstacle.text, pending=obstacle.pending) for obstacle in found[:_SHOWN]]
 
 
 class _Predictor:

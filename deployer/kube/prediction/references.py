@@ -11,6 +11,7 @@ from deployer.kube.objects.model import Object, Ref, dig, entries, is_built_in, 
 from deployer.kube.objects.references import CONFIG, needs, pod_mentions
 from deployer.kube.objects.traits import is_one_off, is_stateless
 from deployer.kube.prediction.rollouts import Obstacle, Rollout, account_of, is_due
+from deployer.messages import join_names
 
 # Labels and annotations that ask no controller for anything.
 _INERT = re.compile(r"[^./]*(/|$)|((app|kubectl)\.kubernetes\.io|(meta\.)?helm\.sh|argocd\.argoproj\.io)/")
@@ -57,9 +58,8 @@ def _no_key(rollout: Rollout, ref: Ref, lacking: Sequence[str], detail: str) -> 
     return Obstacle(rollout.ref, ref.id, f"{text}. Add the missing key, or correct the reference")
 
 
-def _list_keys(keys: set[str], shown: int = 8) -> str:
-    more = f" and {len(keys) - shown} more" if len(keys) > shown else ""
-    return f"only {', '.join(sorted(keys)[:shown])}{more}" if keys else "no keys"
+def _list_keys(keys: set[str]) -> str:
+    return f"only {join_names(sorted(keys))}" if keys else "no keys"
 
 
 def _keys(config: Object | None) -> set[str]:

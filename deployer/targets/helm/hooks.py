@@ -7,12 +7,12 @@ from deployer.contracts.values import Observation, State
 from deployer.errors import Failed, Refused
 from deployer.kube.client.cluster import EVENTS, PODS, Cluster, Resource
 from deployer.kube.health import pods
-from deployer.kube.health.cluster_view import ClusterView, event_time
+from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.health.logs import log_evidence
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.catalog import kind_of
-from deployer.kube.objects.model import Object, Ref, annotation, controller_of, dig, labels_of, moment
+from deployer.kube.objects.model import Object, Ref, annotation, controller_of, dig, event_time, labels_of, moment
 from deployer.kube.pruning.removal import delete_all
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Hook, Revision

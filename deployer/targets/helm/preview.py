@@ -191,7 +191,8 @@ class Examiner:
         elif live and trial.error and trial.is_immutable:
             change.action, change.remark = Action.REPLACE, "an immutable field changed"
             change.findings.append(Finding(*refusals.explain(ref, trial.error)))
-            change.findings += [Finding("delete-data", f"replacing {ref} would delete its data")] * holds_data(live)
+            if holds_data(live):
+                change.findings.append(Finding("delete-data", f"replacing {ref} would delete its data"))
             self._preview.replaced.append(live)
         elif trial.error and not refusals.missed(trial.error):
             # Client-side, Helm passes over some things that the server's apply does not, such as an unknown field.

@@ -36,7 +36,7 @@ def attempt(manifest: Object, live: Object | None, release: Release) -> Trial:
     cluster, body, trial = release.cluster, marked(manifest, release), Trial()
 
     def send(method: str, sent: Object, force: bool = False) -> Object:
-        query = {"dryRun": "All", "fieldManager": _MANAGER, "force": "true" * force}
+        query = {"dryRun": "All", "fieldManager": _MANAGER, "force": "true" if force else ""}
         headers = {"Content-Type": "application/apply-patch+yaml"} if method == "PATCH" else None
         path = cluster.path_of(manifest)
         return cluster.context.retry.read(lambda: cluster.api.call(method, path, sent, query, headers))
