@@ -44,7 +44,7 @@ def promote(release: int | None, **given: Any) -> None:
 @options.writes
 @options.yes
 @options.dry_run
-@click.option("--to", type=int, metavar="N", help="The release to go back to. Default: undo the last one.")
+@click.option("--to", type=click.IntRange(1), metavar="N", help="The release to go back to. Default: undo the last.")
 def rollback(to: int | None, dry_run: bool, **given: Any) -> None:
     """Go back to the last good release, or reject waiting canaries."""
     from deployer.cli.launch import launch

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from deployer.engine.addresses import remember_steps
 from deployer.engine.conclusion import Ending
 from deployer.engine.locate import open_recorded
 from deployer.engine.locking import lock
-from deployer.engine.removed_steps import find_removed, remember_steps
+from deployer.engine.removed_steps import find_removed
 from deployer.engine.session import Session
 from deployer.errors import Invalid, Problem, Refused
 from deployer.messages import suggest
@@ -23,7 +24,7 @@ def forget(session: Session, names: Sequence[str] = ()) -> Ending:
     recorded = [step for step in loaded.steps if step.journal.exists]
     if removed and not recorded:
         raise Refused("not-deployed", "the plan has no record to note it in yet; run it first")
-    remember_steps(loaded, kept)
+    remember_steps(loaded, [step.address for step in kept])
     session.each(lambda step: step.journal.save(), recorded)
     for step in loaded.steps:
         session.amend(step, outcome=Outcome.OK)

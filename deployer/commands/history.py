@@ -4,7 +4,7 @@ from deployer.engine.conclusion import Ending
 from deployer.engine.load import load
 from deployer.engine.locate import locate, read_records
 from deployer.engine.session import Session
-from deployer.engine.state_report import release_fields, release_line
+from deployer.engine.state_report import release_fields, release_line, variables_text
 from deployer.engine.step import Step
 from deployer.errors import DeployerError
 from deployer.report.result import Outcome
@@ -25,7 +25,8 @@ def _list(session: Session, step: Step) -> None:
         if release is step.record.release(release.number):
             restorable = _is_restorable(step, release)
             own.append({**release_fields(release), "restorable": restorable})
-            lines.append(release_line(release, "(can no longer be restored)" if restorable is False else ""))
+            remark = "(can no longer be restored)" if restorable is False else ""
+            lines.append(release_line(release, _restored_variables(step, release), remark))
         else:
             others.append(release_fields(release))
             if len(session.steps) == 1:  # with more, the steps that it changed list it
@@ -33,6 +34,12 @@ def _list(session: Session, step: Step) -> None:
                 lines.append(release_line(release, f"(changed only {changed})" if changed else "(not this step)"))
     details = {"releases": own, "other_releases": others}
     session.amend(step, outcome=Outcome.OK, findings=lines or ["no releases"], details=details)
+
+
+def _restored_variables(step: Step, release: Release) -> str:
+    point = release.previous if release.kind == "rollback" else None
+    restored = step.record.release(point.release) if point else None
+    return f"back to {variables_text(restored)}" if restored and restored.variables else ""
 
 
 def _is_restorable(step: Step, release: Release) -> bool | None:

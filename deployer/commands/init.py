@@ -2,18 +2,13 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from deployer.clock import Clock
 from deployer.contracts.protocols import Target
-from deployer.contracts.values import Adopted
-from deployer.engine.load import in_context
+from deployer.engine.load import step_for_name
 from deployer.engine.request import Named, Request
-from deployer.engine.step import build_step
 from deployer.errors import Invalid, Refused
-from deployer.plan.named import plan_for_name
 from deployer.plan.starter import recognise, write_plan
-from deployer.report.events import Reporter
 from deployer.targets.registry import target_type
 
 
@@ -36,7 +31,8 @@ def init(source: Path | None, plan: Path, place: Place) -> list[str]:
     kind = next(iter(step), None)
     if kind and target_type(kind).adopt is not Target.adopt:
         try:
-            adopted = _adopt(kind, step[kind], place)
+            request = Request(Named(kind, place.name or "", place.namespace), context=place.context)
+            adopted = step_for_name(request, Clock()).target.adopt(step[kind])
         except Refused as error:
             if place.given:
                 raise
@@ -52,10 +48,3 @@ def init(source: Path | None, plan: Path, place: Place) -> list[str]:
         notes.append(f"the plan takes over {adopted.label}")
         notes += [f"{at} looks like a secret, and was left out: set {n.upper()}" for n, at in adopted.secrets.items()]
     return [*(f"wrote {path}" for path in written), *notes]
-
-
-def _adopt(kind: str, recognised: dict[str, Any], place: Place) -> Adopted | None:
-    named = Named(kind, place.name or "", place.namespace)
-    plan = in_context(plan_for_name(kind, named.name, named.namespace), place.context)
-    step = build_step(plan, plan.steps[0], Request(named), Clock(), Reporter())
-    return step.target.adopt(recognised)

@@ -44,7 +44,6 @@ class Policy:
     follows: bool = False  # other steps run first, and may bring what this one needs
     has_plan: bool = True  # False for a target that is named on the command line
     previews: bool = False  # the command is `diff`, whose account may have no right to write
-    prunes: bool = True
     keep: int | None = None  # `prune.keep`, if the plan sets it
 
 
@@ -155,6 +154,8 @@ class Context:
     warnings: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)  # for the step's result
     others_will_apply: Callable[[str], Any] = lambda key: None  # `Target.will_apply`, asked of the plan's other steps
+    # The number and variables of the plan's newest good release before the one under way.
+    previous_release: Callable[[], tuple[int, Mapping[str, Any]] | None] = lambda: None
 
     def allows(self, guard: str) -> bool:
         return guard in self.policy.allow

@@ -201,6 +201,13 @@ class Target(ABC, Generic[S]):
         """What `roll_back` would change, in lines like those of `diff`. Writes nothing."""
         return ()
 
+    def rollback_key(self, digest: str) -> object:
+        """If it is not `observable`: equal for the releases that one `roll_back` undoes together.
+
+        The settings have a release's variables, and `digest` is that of its input.
+        """
+        return None
+
     @abstractmethod
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         """Start putting `to` back, and return it as it is now known. Safe to call twice.

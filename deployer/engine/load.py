@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from deployer.clock import Clock
 from deployer.contracts.values import digest
 from deployer.engine.guards import GUARDS
+from deployer.engine.request import Named, Request
 from deployer.engine.session import Session
-from deployer.engine.step import Step
+from deployer.engine.step import Step, build_step
 from deployer.errors import Invalid, Problem
 from deployer.messages import suggest
 from deployer.plan.load import Plan, read_plan
 from deployer.plan.named import plan_for_name
 from deployer.plan.steps import Step as StepSpec
 from deployer.plan.variables import Inputs
+from deployer.report.events import Reporter
 from deployer.state.release import Checkout
 
 
@@ -41,10 +44,7 @@ def load(session: Session, *, render: bool, inputs: Inputs | None = None) -> Loa
     """Read the plan, and with `render` its files too. Raises with every mistake."""
     request, source = session.request, session.request.plan
     inputs = replace(inputs or request.inputs, lenient=not render)
-    if isinstance(source, Path):
-        plan = read_plan(source, inputs, session.secrets)
-    else:
-        plan = plan_for_name(source.kind, source.name, source.namespace)
+    plan = read_plan(source, inputs, session.secrets) if isinstance(source, Path) else plan_for_name(*source)
     for warning in () if session.plan else plan.warnings:
         session.reporter.emit("warning", None, warning)
     session.plan = plan = in_context(plan, request.context)
@@ -62,6 +62,13 @@ def load(session: Session, *, render: bool, inputs: Inputs | None = None) -> Loa
         raise Invalid(*sorted(problems, key=lambda p: (p.file != str(source), p.file or "", p.line or 0)))
     session.steps = steps
     return Loaded(plan, inputs, steps, [step for step in every if step.name not in wanted])
+
+
+def step_for_name(request: Request, clock: Clock) -> Step:
+    """A step for a target that the request names. It belongs to no session, and says nothing."""
+    assert isinstance(request.plan, Named)
+    plan = in_context(plan_for_name(*request.plan), request.context)
+    return build_step(plan, plan.steps[0], request, clock, Reporter())
 
 
 def in_context(plan: Plan, context: str | None) -> Plan:

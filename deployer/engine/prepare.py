@@ -7,10 +7,11 @@ from deployer.contracts.values import InstanceState, State
 from deployer.engine import guards
 from deployer.engine.live import Live, is_foreign, look, version_of
 from deployer.engine.load import Loaded, advise
+from deployer.engine.replay import Replay
 from deployer.engine.session import Session
 from deployer.engine.step import Step
-from deployer.engine.variables import Replay
 from deployer.engine.wait_rules import READY
+from deployer.state import migration
 from deployer.state.release import Release, RestorePoint
 from deployer.state.transitions import GOOD, UNDER_WAY, UNSETTLED, Status
 
@@ -23,7 +24,8 @@ class Prepared(NamedTuple):
 
 def prepare_plan(session: Session, loaded: Loaded) -> dict[str, Prepared]:
     advise(loaded)
-    _infer_done_work(loaded)
+    unrecorded = [(s.record, s.rendered.digest) for s in loaded.steps if not (s.target.observable or s.journal.exists)]
+    migration.note_done_work((step.record for step in loaded.steps), loaded.digest, unrecorded)
     replay = Replay(session, loaded)
 
     def guarded(step: Step) -> Prepared:
@@ -54,15 +56,6 @@ def prepare(step: Step, live: Live | None) -> Prepared:
     diff = step.target.diff()
     changes = diff.changed or step.target.runs_to_completion or bool(last and last.status in UNDER_WAY)
     return Prepared(live, changes, list(diff.lines))
-
-
-def _infer_done_work(loaded: Loaded) -> None:
-    """Format 1 left a command's record on the machine that ran it. A good release of this very input shows it done."""
-    digest, newest = loaded.digest, [release for step in loaded.steps for release in step.record.good[:1]]
-    if any(r.plan_digest == digest and r.status is Status.DEPLOYED and not r.steps for r in newest):
-        for step in loaded.steps:
-            if not step.target.observable and not step.journal.exists:
-                step.record.done = [step.rendered.digest]
 
 
 def _already_done(step: Step) -> bool:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from deployer.contracts.values import Version, digest
+from deployer.engine.addresses import address_of, with_full_list
 from deployer.engine.guards import secret_fingerprints
 from deployer.engine.load import Loaded, in_context
-from deployer.engine.removed_steps import address_of, carriers
 from deployer.engine.session import Session
 from deployer.engine.step import Step, build_step
 from deployer.errors import DeployerError
@@ -26,11 +26,11 @@ class NewRelease:
     """What all steps' copies share, and what makes each its own."""
 
     shared: Release
-    carriers: Collection[str]
+    with_full_list: Collection[str]
     spec_digests: Mapping[str, str]
 
     def copy_for(self, step: Step, **own: object) -> Release:
-        steps = [s for s in self.shared.steps if step.name in self.carriers or s.step == step.name]
+        steps = [s for s in self.shared.steps if step.name in self.with_full_list or s.step == step.name]
         return self.shared.model_copy(
             update={"steps": steps, "spec_digest": self.spec_digests.get(step.name, ""), **own}
         )
@@ -87,7 +87,7 @@ def new_run(
         steps=_steps(loaded, changing),
         parts=len(changing),
     )
-    return NewRelease(shared, carriers(loaded), spec_digests(session, loaded) if changing else {})
+    return NewRelease(shared, with_full_list(loaded), spec_digests(session, loaded) if changing else {})
 
 
 def new_rollback(loaded: Loaded, number: int, moving: Collection[str], to: int | None) -> NewRelease:
@@ -100,7 +100,7 @@ def new_rollback(loaded: Loaded, number: int, moving: Collection[str], to: int |
         steps=_steps(loaded, moving),
         to=to,
     )
-    return NewRelease(shared, carriers(loaded), {})
+    return NewRelease(shared, with_full_list(loaded), {})
 
 
 def spec_digests(session: Session, loaded: Loaded) -> dict[str, str]:

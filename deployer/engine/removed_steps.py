@@ -4,23 +4,20 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from deployer.contracts.store import FolderStore, state_directory
-from deployer.engine.load import Loaded, in_context
-from deployer.engine.locate import located, records_beside
+from deployer.engine.addresses import address_of, pair
+from deployer.engine.load import Loaded, step_for_name
+from deployer.engine.record_finder import located, records_beside
+from deployer.engine.replay import Difference, Replay
 from deployer.engine.request import Named, Request
 from deployer.engine.session import Session
-from deployer.engine.step import Step, build_step
-from deployer.engine.variables import Replay
+from deployer.engine.step import Step
 from deployer.errors import DeployerError
-from deployer.plan.named import plan_for_name
-from deployer.report.events import Reporter
+from deployer.state import migration
 from deployer.state.record import Record, decode
 from deployer.state.release import StepAddress
 
-A = TypeVar("A", bound=StepAddress)
-_MOST_CARRIERS = 25
 _MOST_NAMED = 10
 
 
@@ -30,7 +27,16 @@ class RemovedStep:
     record: Record = field(default_factory=Record)
     reachable: bool = False  # by its name, with this machine's settings
     local_state: bool = False
-    other_variables: bool = False  # the plan still deploys it, with the variables of another environment
+    difference: Difference = Difference.FILES
+
+    @property
+    def is_obsolete(self) -> bool:
+        """False if the plan may still deploy it, with the variables of another environment."""
+        return self.difference in (Difference.FILES, Difference.VERSION)
+
+    @property
+    def newest(self) -> int:
+        return _newest(self.record)
 
     def command_line(self, command: str, *extra: str) -> str | None:
         flags = ["--local-state"] if self.local_state else []
@@ -44,92 +50,62 @@ def command_by_name(address: StepAddress, command: str, *extra: str) -> str | No
     return request.command_line(command, *extra)
 
 
-def pair(known: Sequence[A], steps: Sequence[Step]) -> tuple[dict[str, A], list[A]]:
-    """Which of the known addresses each step has now, and those that no step has."""
-    paired: dict[str, A] = {}
-    by_name, rest = {step.name: step for step in steps}, []
-    for address in known:
-        step = by_name.get(address.step)
-        if step and (not step.location.key or address.is_same_target(step.address)):
-            paired[step.name] = address
-        else:
-            rest.append(address)
-    unpaired = []
-    for address in rest:
-        renamed = next((s for s in steps if s.name not in paired and address.is_same_target(s.address)), None)
-        if renamed:
-            paired[renamed.name] = address
-        else:
-            unpaired.append(address)
-    return paired, unpaired
-
-
-def carriers(loaded: Loaded) -> set[str]:
-    """The steps whose records list every step. In a fleet, a list in each would grow with the square of its size."""
-    steps = loaded.all_steps
-    stored = [step for step in steps if step.location.store] or steps
-    return {step.name for step in (steps if len(steps) <= _MOST_CARRIERS else (stored[0], stored[-1]))}
-
-
 def find_removed(session: Session, loaded: Loaded) -> list[RemovedStep]:
     if not session.request.has_plan:
         return []
     steps = loaded.all_steps
     lists = [step.record for step in steps if step.record.plan_steps]
-    known = (
-        max(lists, key=lambda record: record.history[-1].number if record.history else 0).plan_steps if lists else []
-    )
+    known = max(lists, key=_newest).plan_steps if lists else []
     _, gone = pair(known, steps)
-    found = [_looked_up(session, loaded, address) for address in gone if not address.one_off]
+    found = [step for address in gone if not address.one_off and (step := _looked_up(session, loaded, address))]
     if not known:  # then only the platform can tell, as when a plan's one job gets another ID
-        found += _discovered(session, loaded)
-    replay, by_name = Replay(session, loaded), {step.name: step for step in steps if step.location.key}
+        found = _discovered(session, loaded)
+    replay = Replay(session, loaded)
 
     def explained(removed: RemovedStep) -> RemovedStep:
-        newest, step = next(iter(removed.record.standing), None), by_name.get(removed.address.step)
-        other = bool(newest and step and replay.had_another_target(newest, step))
-        return replace(removed, local_state=_is_local(loaded), other_variables=other)
+        standing = removed.record.standing
+        difference = replay.difference(standing[0], removed.address.step) if standing else Difference.FILES
+        return replace(removed, local_state=_is_local(loaded), difference=difference)
 
-    return [explained(removed) for removed in found if removed]
+    found = [explained(removed) for removed in found]
+    return found if known else _not_forgotten(found)
 
 
-def announce(session: Session, removed: Sequence[RemovedStep]) -> list[str]:
-    """Warn of each, with the commands that remove or forget it."""
-    lines = []
-    if others := [step.address.label for step in removed if step.other_variables]:
-        named = ", ".join(others[:_MOST_NAMED])
-        session.steps[0].context.say(f"this plan has also deployed {named}, with other variables")
-    removed = [step for step in removed if not step.other_variables]
+def announce(session: Session, removed: Sequence[RemovedStep]) -> None:
+    """Warn of each, with the commands that remove or forget it. Another environment's is only mentioned."""
+    context = session.steps[0].context
+    if others := [step.address.label for step in removed if step.difference is Difference.ENVIRONMENT]:
+        context.say(f"this plan has also deployed {', '.join(others[:_MOST_NAMED])}, with other variables")
+    removed = [step for step in removed if step.difference is not Difference.ENVIRONMENT]
     for step in removed[:_MOST_NAMED]:
-        address, destroy = step.address, step.command_line("destroy")
-        forget = replace(session.request, steps=()).command_line("forget", "--name", address.name or address.step)
-        remove = f"To remove it: {destroy}\n" if destroy else ""
-        lines.append(
-            f"{address.label} is no longer in the plan, and is left as it is (it was the step `{address.step}`)\n"
-            f"{remove}To keep it, and hear no more of it: {forget}"
-        )
+        context.warn(_warning(session, step))
     if more := removed[_MOST_NAMED:]:
-        lines.append(f"no longer in the plan either: {shlex.join(s.address.name or s.address.step for s in more)}")
-    for line in lines:
-        session.steps[0].context.warn(line)
-    return lines
+        context.warn(f"also left as they are: {shlex.join(s.address.name or s.address.step for s in more)}")
 
 
-def remember_steps(loaded: Loaded, removed: Sequence[RemovedStep]) -> None:
-    """Put the plan's steps in its records, to be stored with their next write."""
-    carrying = carriers(loaded)
-    earlier = {address.step: address for step in loaded.steps for address in step.record.plan_steps}
-    listed = [address_of(step) if step.location.key else earlier.get(step.name) for step in loaded.all_steps]
-    addresses = [*filter(None, listed), *(step.address for step in removed)]
-    for step in loaded.steps:
-        step.record.plan_steps = addresses if step.name in carrying else []
+def _warning(session: Session, removed: RemovedStep) -> str:
+    address, destroy = removed.address, removed.command_line("destroy")
+    if removed.difference is Difference.FILES:
+        lines = [f"{address.label} is no longer in the plan, and is left as it is (it was the step `{address.step}`)"]
+        lines += [f"To remove it: {destroy}"] if destroy else []
+    elif removed.difference is Difference.VERSION:
+        lines = [f"{address.label} is another version of the step `{address.step}`, and is left as it is"]
+        # Asked about an old version, `status` must not advise removing the one that has replaced it.
+        own = [step for step in session.steps if step.name == address.step]
+        if destroy and any(step.rendered.digest or _newest(step.record) > removed.newest for step in own):
+            lines.append(f"To remove it, once this version serves: {destroy}")
+    else:
+        lines = [f"{address.label} was deployed with other variables, and is left as it is"]
+        lines.append(f"To see whether it is another environment or an old version: {removed.command_line('status')}")
+    forget = replace(session.request, steps=()).command_line("forget", "--name", address.name or address.step)
+    return "\n".join([*lines, f"To keep it, and hear no more of it: {forget}"])
 
 
-def leave_forwarding(session: Session, loaded: Loaded, removed: Sequence[RemovedStep]) -> None:
+def note_successors(session: Session, loaded: Loaded, removed: Sequence[RemovedStep]) -> None:
     """Tell an old job's record what has replaced it, in case the plan goes back to that job's ID."""
     for old in removed:
         step = next((step for step in loaded.steps if step.name == old.address.step and step.journal.entry), None)
-        if step is None or old.other_variables or not old.reachable:
+        if step is None or not (old.is_obsolete and old.reachable):
             continue
         knows = any(map(step.address.is_same_target, old.record.plan_steps))
         if not knows and (theirs := _by_name(session, loaded, old.address)):
@@ -143,9 +119,22 @@ def leave_forwarding(session: Session, loaded: Loaded, removed: Sequence[Removed
                     theirs.lock.release()
 
 
-def address_of(step: Step) -> StepAddress:
-    known = bool(step.rendered.digest or step.record.releases)
-    return step.address.model_copy(update={"one_off": known and not step.target.can_undo})
+def _newest(record: Record) -> int:
+    return max((release.number for release in record.history), default=0)
+
+
+def _not_forgotten(discovered: Sequence[RemovedStep]) -> list[RemovedStep]:
+    """The last version's record lists the earlier ones, without those that someone asked to hear no more of."""
+    versions = [step for step in discovered if step.difference is Difference.VERSION]
+    last = {step.address.step: step for step in sorted(versions, key=lambda step: step.newest)}
+
+    def is_forgotten(step: RemovedStep) -> bool:
+        successor = last.get(step.address.step)
+        if successor is None or not successor.record.plan_steps or step.newest >= successor.newest:
+            return False
+        return step.is_obsolete and not any(map(step.address.is_same_target, successor.record.plan_steps))
+
+    return [step for step in discovered if not is_forgotten(step)]
 
 
 def _looked_up(session: Session, loaded: Loaded, address: StepAddress) -> RemovedStep | None:
@@ -168,13 +157,6 @@ def _moved_to_another_plan_file(loaded: Loaded, record: Record) -> bool:
     return bool(theirs and ours and all(map(theirs.is_other_plan_file, ours)))
 
 
-def _shares_a_past(loaded: Loaded, record: Record) -> bool:
-    """For format 1, which knew no plan files. With a record for each step, only a common release shows one plan."""
-    steps = [step for step in loaded.all_steps if step.target.observable]
-    ours = {release.plan_digest for step in steps for release in step.record.releases if release.kind == "run"}
-    return any(not step.record.releases for step in steps) or any(r.plan_digest in ours for r in record.releases)
-
-
 def _is_local(loaded: Loaded) -> bool:
     return loaded.steps[0].context.policy.local_state
 
@@ -193,7 +175,7 @@ def _local_records(beside: Step) -> Iterator[tuple[str, str | None, Record]]:
 
 def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
     places = {(s.spec.kind, s.location.namespace, s.address.context): s for s in loaded.steps if s.location.name}
-    found = []
+    ours, found = [step.record for step in loaded.all_steps if step.target.observable], []
     for beside in places.values():
         for name, namespace, record in (_local_records if _is_local(loaded) else records_beside)(beside):
             update = {"name": name, "namespace": namespace, "step": record.step or name, "key": "", "stored_as": None}
@@ -204,7 +186,7 @@ def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
                 continue
             if theirs and loaded.checkout and theirs.is_other_plan_file(loaded.checkout):
                 continue
-            if theirs is None and not _shares_a_past(loaded, record):
+            if migration.is_of_another_plan_file(record, ours):
                 continue
             step = _by_name(session, loaded, address)
             if step and step.record == record:
@@ -218,9 +200,8 @@ def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
 def _by_name(session: Session, loaded: Loaded, address: StepAddress) -> Step | None:
     if address.name:
         with suppress(DeployerError):
-            plan = in_context(plan_for_name(address.target, address.name, address.namespace), address.context)
-            request = Request(Named(address.target, address.name), local_state=_is_local(loaded))
-            step = build_step(plan, plan.steps[0], request, session.clock, Reporter())
+            named = Named(address.target, address.name, address.namespace)
+            step = step_for_name(Request(named, context=address.context, local_state=_is_local(loaded)), session.clock)
             step.context.retry.patience = 0
             step = located(step)
             step.journal.read()

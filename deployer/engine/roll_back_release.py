@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 
+from deployer.contracts.values import Version
 from deployer.engine.conclusion import Conclusion, Ending
 from deployer.engine.load import Loaded
 from deployer.engine.numbering import next_number
 from deployer.engine.releases import new_rollback
 from deployer.engine.removed_steps import RemovedStep
+from deployer.engine.rollback_commands import Stage
 from deployer.engine.rollback_plan import RollbackPlan
 from deployer.engine.session import Session
 from deployer.engine.step import Step
-from deployer.engine.undo import go_back, needs_attention
-from deployer.errors import expected
+from deployer.engine.undo import gather_evidence, go_back, needs_attention
+from deployer.engine.verify import verify
+from deployer.errors import Failed, expected
 from deployer.report.result import Outcome
 from deployer.state.record import Hold
-from deployer.state.release import Checkout
+from deployer.state.release import Checkout, RestorePoint
 from deployer.state.transitions import Status
 
 
@@ -33,7 +36,7 @@ def roll_back_release(session: Session, loaded: Loaded, removed: Sequence[Remove
             restored = step.record.release(target.to.release) if target.to else None
             images = restored.images if restored else []
             step.journal.begin(release.copy_for(step, attempt=step.lock.id, previous=target.to, images=images))
-            return go_back(step, live, target.to)
+            return _go_through(step, plan.stages(step), live, target.to)
         except Exception as raised:
             return needs_attention(step, [expected(raised)], live)
 
@@ -42,6 +45,7 @@ def roll_back_release(session: Session, loaded: Loaded, removed: Sequence[Remove
 
     session.in_order(lambda step: session.conclude(step, take_back(step)), plan.moving, backwards=True, stop=failed)
     if failed():
+        session.each(_note_held_up, [step for step in session.having(Outcome.ROLLED_BACK) if step.journal.entry])
         return Ending(Outcome.NEEDS_ATTENTION, release.shared.number)
     done = release.with_versions({step.name: session.concluded(step).live for step in plan.moving}, moving)
     checkout = _checkout_restored(plan)
@@ -60,6 +64,32 @@ def roll_back_release(session: Session, loaded: Loaded, removed: Sequence[Remove
     session.each(close, [step for step in loaded.steps if step not in plan.moving])
     session.each(close, plan.moving)
     return Ending(Outcome.ROLLED_BACK, exit_code=0)
+
+
+def _go_through(step: Step, stages: Sequence[Stage], live: Version | None, to: RestorePoint | None) -> Conclusion:
+    """Only the last stage is verified. Each earlier one is recorded, so that a second try does not repeat it."""
+    if not stages:
+        assert to
+        step.context.say(f"{to.version.label} is in place already")
+        return verify(step, to.version, step.checks_of(to.release)).concluded(Outcome.ROLLED_BACK)
+    for stage in stages[:-1]:
+        assert stage.to
+        step.phase("rollback", f"rolling back to {stage.to.version.label}")
+        step.touch()
+        step.waiter.start_budget()
+        try:
+            live = stage.step.target.roll_back(live, stage.to.version)
+        except Failed as failure:
+            gather_evidence(step, live, failure)
+            raise
+        step.journal.mark_undone(stage.undone)
+    return go_back(stages[-1].step, live, to)
+
+
+def _note_held_up(step: Step) -> None:
+    """The step is back. Its part stays under way, so that a second try goes to the same place."""
+    with step.context.tolerating("write the record"), step.journal.changing():
+        step.journal.blame("other-step-failed", "this step is back, and another is not")
 
 
 def _checkout_restored(plan: RollbackPlan) -> Checkout:

@@ -1,13 +1,16 @@
 """Working out what `rollback` would do to each step, and refusing what is not safe. Writes nothing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from deployer.contracts.values import Finding, Version
+from deployer.engine.addresses import pair
 from deployer.engine.guards import enforce, retired_secret
 from deployer.engine.live import look, version_of
 from deployer.engine.load import Loaded
-from deployer.engine.removed_steps import RemovedStep, command_by_name, pair
+from deployer.engine.removed_steps import RemovedStep, command_by_name
+from deployer.engine.replay import Difference, Replay
+from deployer.engine.rollback_commands import Stage, stages_of
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import Refused
@@ -23,13 +26,19 @@ class RollbackPlan:
     live: Mapping[str, Version | None]
     steps: Sequence[Step]  # that are not where they should be
     moving: Sequence[Step]  # those of them that can go back
+    commands: Mapping[str, Sequence[Stage]] = field(default_factory=dict)
+
+    def stages(self, step: Step) -> Sequence[Stage]:
+        """A platform goes back in one."""
+        target = self.targets[step.name]
+        return self.commands.get(step.name, [Stage(step, target.undone, target.to)])
 
 
 def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedStep], to: int | None) -> RollbackPlan:
     lasts = [last for step in loaded.steps if (last := step.record.last)]
     to = to or next((last.to for last in lasts if last.kind == "rollback" and last.status is Status.ROLLING_BACK), None)
     # With `--step`, the other steps are left as they are on purpose.
-    removed = [step for step in removed if not (session.request.steps or step.other_variables)]
+    removed = [step for step in removed if step.is_obsolete and not session.request.steps]
     targets = _unreported(loaded.steps, to) or (
         _to_release(session, loaded, removed, to) if to else _newest(loaded, removed)
     )
@@ -44,19 +53,38 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
         if step not in moving and not stays:
             stays = [f"{step.location.label} has no earlier version"]
         if step in moving[:1] and not session.request.steps:
-            stays += _out_of_reach(loaded, step, undone, to)
+            stays += _out_of_reach(loaded, removed, step, undone, to)
         session.amend(step, not_undone=list(dict.fromkeys(stays)))
-    for step in loaded.steps:
-        if not (step.target.observable or step.record.releases) and any(
-            not release.steps and release.parts > len(targets) for t in targets.values() for release in t.undone
-        ):
-            session.amend(step, not_undone=[f"{step.location.label}: only the machine that ran it has its record"])
+    for step in _commands_without_record(loaded, removed, targets):
+        lost = f"{step.location.label}: only the machine that ran it has its record"
+        session.amend(step, not_undone=[*session.concluded(step).not_undone, lost])
     if to and moving and session.request.has_plan and not session.request.steps:
         told = session.concluded(moving[0]).not_undone
         session.amend(moving[0], not_undone=[*told, *_no_longer_known(loaded, removed, to)])
     if not moving:
         raise Refused("nothing-to-roll-back", _why_not(steps, targets, to))
-    return RollbackPlan(to, targets, live, steps, moving)
+    return RollbackPlan(to, targets, live, steps, moving, _command_stages(session, loaded, moving, targets))
+
+
+def _command_stages(
+    session: Session, loaded: Loaded, moving: Sequence[Step], targets: Mapping[str, RollbackTarget]
+) -> dict[str, list[Stage]]:
+    # With no platform, nothing else tells that the caller means this release and not another environment's.
+    shared = loaded.plan.options.state != "local" and any(step.location.store for step in loaded.all_steps)
+    replay, certain = Replay(session, loaded), shared or session.request.polled
+    commands = [step for step in moving if not step.target.observable]
+    return session.each(lambda step: stages_of(step, targets[step.name], replay, certain=certain), commands)
+
+
+def _commands_without_record(
+    loaded: Loaded, removed: Sequence[RemovedStep], targets: Mapping[str, RollbackTarget]
+) -> list[Step]:
+    """Those that an undone release may have changed: it had more parts than the records at hand show."""
+    records = [*(step.record for step in loaded.all_steps), *(step.record for step in removed)]
+    parts = {r.number: r.parts for target in targets.values() for r in target.undone if r.has_unlisted_steps}
+    short = [number for number in parts if sum(r.release(number) is not None for r in records) < parts[number]]
+    commands = [step for step in loaded.steps if not step.target.observable]
+    return [step for step in commands if not all(map(step.record.in_history, short))]
 
 
 def _keep_what_is_needed(steps: Sequence[Step], moving: Sequence[Step]) -> None:
@@ -87,7 +115,11 @@ def _newest(loaded: Loaded, removed: Sequence[RemovedStep]) -> dict[str, Rollbac
     targets = undo_newest({step.name: step.record for step in loaded.steps}, one_off)
     number = min((target.undone[0].number for target in targets.values()), default=0)
     for step in removed:
-        if (top := next(iter(step.record.standing), None)) and top.number > number and top.previous:
+        top = next(iter(step.record.standing), None)
+        if top and top.number >= number > 0 and step.difference is Difference.VERSION:
+            cause = f"release {top.number} deployed {step.address.label}, another version than these variables name"
+            raise Refused("other-steps", f"{cause}. Name the release to go back to with --to N")
+        if top and top.number > number and top.previous:
             cause = f"release {top.number} changed {step.address.label}, which is no longer in the plan"
             raise Refused("other-steps", f"{cause}. Roll that back by its name", next=step.command_line("rollback"))
     return targets
@@ -126,7 +158,7 @@ def _obstacles(
             r.number <= number for r in step.record.releases
         ):
             obstacles.append(f"{step.address.label} has changed since, and is no longer in the plan")
-    if not release.steps:  # format 1 knows only how many steps a release changed
+    if release.has_unlisted_steps:
         records = [*(step.record for step in loaded.steps), *(step.record for step in removed)]
         newer = [step.name for step in loaded.steps if all(r.number > number for r in step.record.releases)]
         changed_in_plan = sum(step.record.release(number) is not None for step in loaded.steps)
@@ -147,26 +179,26 @@ def _no_longer_known(loaded: Loaded, removed: Sequence[RemovedStep], to: int) ->
     ]
 
 
-def _out_of_reach(loaded: Loaded, step: Step, undone: Sequence[Release], to: int | None) -> list[str]:
+def _out_of_reach(
+    loaded: Loaded, removed: Sequence[RemovedStep], step: Step, undone: Sequence[Release], to: int | None
+) -> list[str]:
     """What the undone releases did to steps that this command does not have."""
-    oldest = to + 1 if to else min((release.number for release in undone), default=None)
-    newest = max((release.number for release in (step.record.history if to else undone)), default=0)
-    lines = []
-    for release in step.record.history if oldest else ():
-        if oldest and oldest <= release.number <= newest and release.kind == "run":
-            if release.status in (*ONCE_GOOD, *UNSETTLED):
-                _, others = pair([other for other in release.steps if other.changed], loaded.all_steps)
-                for other in others:
-                    how = (
-                        None
-                        if other.one_off
-                        else command_by_name(other, "rollback", *(["--to", str(to)] if to else []))
-                    )
-                    lines.append(
-                        f"the step `{other.step}`: {other.label}" + (f". To undo it too: {how}" if how else "")
-                    )
-            if not release.steps and release.parts > 1 and not step.context.policy.has_plan:
-                lines.append(f"the other steps that release {release.number} changed")
+    history, has_plan, lines = step.record.history, step.context.policy.has_plan, []
+    numbers = [release.number for release in undone]
+    if to:
+        releases = [release for release in history if release.number > to]
+    else:
+        releases = [release for release in history if numbers and min(numbers) <= release.number <= max(numbers)]
+    for release in releases:
+        if release.kind != "run" or release.status not in (*ONCE_GOOD, *UNSETTLED):
+            continue
+        for other in pair([other for other in release.steps if other.changed], loaded.all_steps)[1]:
+            line = f"the step `{other.step}`: {other.label}"
+            is_there = not has_plan or any(other.is_same_target(left.address) for left in removed)
+            how = command_by_name(other, "rollback", *(["--to", str(to)] if to else []))
+            lines.append(f"{line}. To undo it too: {how}" if how and is_there and not other.one_off else line)
+        if release.has_unlisted_steps and release.parts > 1 and not has_plan:
+            lines.append(f"the other steps that release {release.number} changed")
     return lines
 
 

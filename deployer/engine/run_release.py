@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 from deployer.contracts.protocols import Recreates
+from deployer.engine.addresses import remember_steps
 from deployer.engine.conclusion import Conclusion, Ending
 from deployer.engine.deploy import deploy
 from deployer.engine.guards import secret_fingerprints
@@ -14,7 +15,7 @@ from deployer.engine.prediction import await_needs
 from deployer.engine.prepare import Prepared, prepare_plan
 from deployer.engine.prune import prune
 from deployer.engine.releases import NewRelease, new_run
-from deployer.engine.removed_steps import RemovedStep, announce, leave_forwarding, remember_steps
+from deployer.engine.removed_steps import RemovedStep, announce, note_successors
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.engine.undo import undo_own_change
@@ -44,10 +45,10 @@ def run_release(
     prepared = prepare_plan(session, loaded)
     applying = [step for step in loaded.steps if prepared[step.name].changes]
     waited = await_needs(session, applying, applying)
-    remember_steps(loaded, removed)
+    remember_steps(loaded, [step.address for step in removed])
     changing = {step.name for step in loaded.steps if prepared[step.name].changes or step.journal.entry}
     release = new_run(session, loaded, number, changing, watched or {})
-    sick = _not_ours_to_answer_for(loaded, prepared, changing)
+    sick = _sick_and_unchanged(loaded, prepared, changing)
     by_name, failed = {step.name: step for step in loaded.steps}, threading.Event()
 
     def deploy_step(step: Step) -> None:
@@ -69,7 +70,7 @@ def run_release(
 
     session.in_order(deploy_step, loaded.steps, stop=failed.is_set)
     if _changed(loaded):
-        leave_forwarding(session, loaded, removed)
+        note_successors(session, loaded, removed)
     if failed.is_set():
         return _fail(session, loaded, release)
     if session.having(Outcome.AWAITING_PROMOTION):
@@ -85,7 +86,7 @@ def _changed(loaded: Loaded) -> list[Step]:
     return [step for step in loaded.steps if step.journal.entry]
 
 
-def _not_ours_to_answer_for(loaded: Loaded, prepared: Mapping[str, Prepared], changing: Collection[str]) -> set[str]:
+def _sick_and_unchanged(loaded: Loaded, prepared: Mapping[str, Prepared], changing: Collection[str]) -> set[str]:
     """Steps that were sick already and stay as they are. A run that brings nothing new answers for all."""
 
     def brings_news(step: Step) -> bool:
@@ -119,7 +120,7 @@ def _succeed(session: Session, loaded: Loaded, release: NewRelease) -> None:
             if changed:
                 release.write_to(step, Status.DEPLOYED)
             for good in record.good[:1]:
-                if not good.steps and good.digest == step.rendered.digest:  # format 1 kept no note of secrets
+                if not good.secrets and good.digest == step.rendered.digest:  # the same input has the same secrets
                     good.secrets = secret_fingerprints(step)
             theirs = record.checkout
             if changed or polled or not (ours and theirs and is_behind(ours, theirs, step.spec.sources.plan_file)):

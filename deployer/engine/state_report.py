@@ -40,7 +40,8 @@ def state_of(step: Step) -> StepState:
     live, holder, record = look(step), step.lock.inspect(), step.record
     last, fences = record.last, [fence.label for fence in record.fences]
     left = [f"an interrupted run left the {label}" for label in fences]
-    if last and last.status in (Status.APPLYING, Status.ROLLING_BACK):
+    is_back = last is not None and last.kind == "rollback" and last.reason == "other-step-failed"
+    if last and last.status in (Status.APPLYING, Status.ROLLING_BACK) and not is_back:
         left.append(f"release {last.number} was interrupted while {last.status}")
     details = {
         "release": release_fields(last) if last else None,

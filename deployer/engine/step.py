@@ -1,7 +1,7 @@
 """One step during one command: its target, record and lock."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -121,6 +121,11 @@ def build_step(
     def others_will_apply(key: str) -> Any:
         return next(filter(None, (other.target.will_apply(key) for other in steps() if other.name != spec.name)), None)
 
+    def previous_release() -> tuple[int, Mapping[str, Any]] | None:
+        good = [r for other in steps() if other.target.can_undo for r in other.record.good]
+        newest = max((r for r in good if r.number < journal.release), key=lambda r: r.number, default=None)
+        return (newest.number, newest.variables) if newest else None
+
     options = spec.options
     waiter = Waiter(spec.name, options.wait, clock, reporter, checkpoint)
     policy = Policy(
@@ -134,7 +139,6 @@ def build_step(
         follows=bool(spec.needs),
         has_plan=request.has_plan,
         previews=request.previews,
-        prunes=options.prune is not None,
         keep=options.prune.keep if options.prune and "keep" in options.prune.model_fields_set else None,
     )
     context = Context(
@@ -150,5 +154,6 @@ def build_step(
         checkpoint=checkpoint,
         reporter=reporter,
         others_will_apply=others_will_apply,
+        previous_release=previous_release,
     )
     return Step(spec, context, target_type(spec.kind)(spec.settings, context), journal, lock, waiter)

@@ -120,7 +120,7 @@ class RecordJournal:
                 if release is self.entry:
                     self._mark(release, Event.FINISH_ROLLBACK if target.to else Event.WITHDRAW)
                 elif undone:
-                    release.move(Event.REVERT if release.status is Status.DEPLOYED else Event.FINISH_ROLLBACK)
+                    _undo(release)
                 elif release.status is Status.HEALTHY:
                     release.move(Event.COMPLETE)
             if target.to and (restored := record.release(target.to.release)) and restored.status is Status.REVERTED:
@@ -128,6 +128,12 @@ class RecordJournal:
             if self.entry and self.entry.kind == "rollback":
                 self.entry.version = target.to.version if target.to else None
                 self._mark(self.entry, Event.COMPLETE)
+
+    def mark_undone(self, releases: Iterable[Release]) -> None:
+        """Record a rollback's progress, before it has come to its end."""
+        with self.changing():
+            for release in releases:
+                _undo(release)
 
     def add_unchanged(self, release: Release) -> None:
         """Note a release that passed this step by. It is stored with the next write."""
@@ -202,6 +208,10 @@ class RecordJournal:
         if self.record.memo.get(key) != value:
             with self.changing() as record:
                 record.memo = {k: v for k, v in {**record.memo, key: value}.items() if v is not None}
+
+
+def _undo(release: Release) -> None:
+    release.move(Event.REVERT if release.status in (Status.DEPLOYED, Status.REVERTED) else Event.FINISH_ROLLBACK)
 
 
 def _last_started(record: Record) -> tuple[str, int]:

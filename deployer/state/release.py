@@ -104,5 +104,10 @@ class Release(StoredModel):
     reason: str | None = None
     cause: str | None = None
 
+    @property
+    def has_unlisted_steps(self) -> bool:
+        """This copy does not name every step that the release changed, as most copies in a fleet do not."""
+        return len(self.steps) < self.parts
+
     def move(self, event: Event) -> None:
         self.status = after(self.status, event)

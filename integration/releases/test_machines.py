@@ -114,3 +114,13 @@ def test_a_batch_job_runs_once_for_each_input(project, nomad, job_id):
         project.new_machine()
         project.run().expect(0, outcome)
     assert log.read_text().split() == ["1", "2"]
+
+
+def test_after_an_upgrade_a_rollback_knows_the_last_release_and_names_what_it_cannot_undo(shop):
+    for tag in (1, 2):
+        shop.on("a", "run", "--var", f"tag={tag}", released=True).expect(0)
+    shop.on("b", "run", "--var", "tag=3").expect(0, "deployed")
+    shop.on("b", "rollback").expect(0)
+    assert shop.migrations[3:] == ["down 3 to 2"]
+    assert shop.on("c", "rollback", "--dry-run").steps["migrate"]["not_undone"]
+    shop.on("c", "rollback", "--to", "0").expect(2)

@@ -86,3 +86,63 @@ def test_telling_environments_apart_does_not_ask_for_the_other_ones_secrets(driv
         monkeypatch.setenv("DEPLOYER_VAR_env", env)
         assert driver.run("v1").exit_code == 0
     assert (driver.file.parent / "asked").read_text().split() == ["staging", "prod"]
+
+
+def run_all(driver, *tags):
+    for tag in tags:
+        assert driver.run(tag).exit_code == 0
+
+
+def test_going_back_several_releases_undoes_each_of_them(driver, world):
+    driver.plan(MIGRATE, step(), vars=VARS)
+    run_all(driver, "v1", "v2", "v3")
+    assert len(driver.do("rollback", to=1, dry_run=True).steps[0].diff) == 2
+    assert [driver.do("rollback", to=1).exit_code for _ in range(2)] == [0, 0]
+    assert (log(driver)[3:], world.serving()) == (["down prod v3 to v2", "down prod v2 to v1"], ["v1", "v1"])
+    assert "back to tag=v1" in driver.do("history").steps[1].findings[0]
+
+
+def test_a_command_that_names_where_to_go_gets_there_at_once_and_can_go_forward_again(driver):
+    switch = {**COMMAND, "rollback": ["sh", "-c", "echo to $DEPLOYER_PREVIOUS_tag >> log"]}
+    driver.plan({**MIGRATE, "command": switch}, step(), vars=VARS)
+    run_all(driver, "v1", "v2", "v3")
+    assert [driver.do("rollback", to=number).exit_code for number in (1, 3)] == [0, 0]
+    assert log(driver)[3:] == ["to v1", "to v3"]
+
+
+def test_a_rollback_that_fails_halfway_blames_that_step_and_carries_on_from_there(driver):
+    fragile = {**COMMAND, "rollback": ["sh", "-c", "test ! -e stuck-{{ tag }} && echo down {{ tag }} >> log"]}
+    driver.plan({**MIGRATE, "command": fragile}, step(), vars=VARS)
+    run_all(driver, "v1", "v2", "v3")
+    (stuck := driver.file.with_name("stuck-v2")).touch()
+    assert driver.do("rollback", to=1).exit_code == 4
+    assert [one.outcome for one in driver.do("status").steps] == ["needs-attention", "healthy"]
+    stuck.unlink()
+    assert (driver.do("rollback").exit_code, log(driver)[3:]) == (0, ["down v3", "down v2"])
+    assert driver.do("status").exit_code == 0
+
+
+def test_a_release_whose_migration_was_undone_is_not_gone_back_to(driver, world):
+    driver.plan(MIGRATE, step(prune=False), vars=VARS)
+    run_all(driver, "v1", "v2")
+    driver.do("rollback")
+    assert driver.do("rollback", to=2).reason == "already-undone"
+    run_all(driver, "v3")
+    assert (driver.do("rollback", to=2).reason, world.serving()) == ("already-undone", ["v3", "v3"])
+    assert log(driver)[2:] == ["down prod v2 to v1", "up prod v3"]
+
+
+def test_one_that_is_new_to_its_plan_goes_back_to_the_plans_last_release(driver):
+    driver.plan(step(), vars=VARS)
+    run_all(driver, "v1", "v2")
+    driver.plan(MIGRATE, step(), vars=VARS)
+    assert driver.run("crash").exit_code == 1
+    run_all(driver, "v3")
+    assert driver.do("rollback").exit_code == 0
+    assert log(driver)[1::2] == ["down prod crash to v2", "down prod v3 to v2"]
+
+
+def test_a_release_of_it_alone_keeps_its_number(driver):
+    driver.plan(MIGRATE, step(), vars=VARS)
+    run_all(driver, "v1")
+    assert [driver.run("v2", request={"steps": [name]}).release for name in ("migrate", "web")] == [2, 3]

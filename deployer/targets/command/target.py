@@ -51,6 +51,13 @@ class CommandTarget(Target[CommandSettings], Destroys):
     def live(self) -> Version:
         return self.context.journal.last_good or _UNKNOWN
 
+    def restore_point(self, live: Version) -> Version:
+        """A step that is new to its plan goes back to the plan's last release, which it had no part in."""
+        if live is not _UNKNOWN or not (previous := self.context.previous_release()):
+            return live
+        number, variables = previous
+        return Version(live.id, f"what ran in release {number}", {"variables": dict(variables), "release": number})
+
     def preflight(self) -> Sequence[Finding]:
         # Only warnings: an earlier step may yet make the folder or the program.
         cwd = self.context.sources.path(self.settings.cwd)
@@ -79,6 +86,12 @@ class CommandTarget(Target[CommandSettings], Destroys):
 
     def diff_rollback(self, to: Version) -> Sequence[str]:
         return [f"+ run {shlex.join(self.settings.rollback or ())}"]
+
+    def rollback_key(self, digest: str) -> object:
+        """A command that names the release to go back to gets there from any input."""
+        settings = self.settings
+        names_its_goal = any("DEPLOYER_PREVIOUS_" in word for word in settings.rollback or ())
+        return settings.rollback, settings.env, settings.cwd, None if names_its_goal else digest
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         assert self.settings.rollback
