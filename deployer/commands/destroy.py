@@ -37,8 +37,7 @@ def destroy(session: Session, dry_run: bool = False) -> Ending:
 
 def _to_delete(step: Step) -> list[str]:
     found = list(step.target.doomed()) if isinstance(step.target, Destroys) else []
-    destroyed = step.record.hold is not None and step.record.hold.because == "destroyed"
-    if found and (destroyed or not step.journal.exists):
+    if found and (step.record.is_destroyed or not step.journal.exists):
         enforce(step, [Finding("not-owned", f"there is no record that deployer made {step.location.label}")])
     return found
 

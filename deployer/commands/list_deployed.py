@@ -33,7 +33,7 @@ def _row(recorded: Recorded) -> dict[str, Any] | None:
         record = decode(recorded.text, recorded.name)
     except Refused as error:
         return {**where, "status": error.reason}
-    if record.hold and record.hold.because == "destroyed":
+    if record.is_destroyed:
         return None
     row: dict[str, Any] = {**where, "plan": record.plan, "step": record.step}
     if shown := next(iter(record.standing), record.last):

@@ -10,7 +10,7 @@ from deployer.engine.removed_steps import find_removed
 from deployer.engine.run_release import run_release
 from deployer.engine.session import Session
 from deployer.engine.step import Step
-from deployer.engine.verify import impatient, verify
+from deployer.engine.verify import fail_fast, verify
 from deployer.errors import Failed, Refused
 from deployer.report.result import Outcome
 from deployer.state.release import Release
@@ -63,7 +63,7 @@ def _confirm_complete(step: Step) -> Conclusion:
         raise Refused("other-release", f"{step.location.label} no longer runs this plan's release")
     step.context.say("no canaries are waiting; the release is complete")
     try:
-        verified = verify(step, live.version, step.spec.checks, adjust=impatient)
+        verified = verify(step, live.version, step.spec.checks, adjust=fail_fast)
         return still_unproven(step, verified.concluded(Outcome.UNCHANGED))
     except Failed as failure:
         return Conclusion(Outcome.NEEDS_ATTENTION, [failure], live.version)

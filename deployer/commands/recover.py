@@ -16,7 +16,7 @@ from deployer.engine.session import Session
 from deployer.engine.state_report import StepState, instance_lines, release_line, remedy, state_of
 from deployer.engine.step import Step
 from deployer.engine.undo import gather_evidence
-from deployer.engine.verify import impatient, verify
+from deployer.engine.verify import fail_fast, verify
 from deployer.engine.wait_rules import READY
 from deployer.errors import DeployerError, Failed, Invalid, NeedsAttention, Refused
 from deployer.report.result import Outcome
@@ -38,11 +38,11 @@ def recover(
     for step in steps:
         _show(session, step, states[step.name])
     found = _diagnose(steps, {name: state.live for name, state in states.items()}, instances)
-    if not dry_run and any(_in_motion(step, states[step.name], found[step.name]) for step in steps):
+    if not dry_run and any(_is_under_way(step, states[step.name], found[step.name]) for step in steps):
         # Our own flags need no consent, and what is under way must end before anything is judged.
         lock(session)
         found = _diagnose(steps, session.each(lambda step: _look_again(session, step, states[step.name])), instances)
-    actions = [line for step in steps for line in _intent(session, step, found[step.name], limit, dry_run)]
+    actions = [line for step in steps for line in _planned_actions(session, step, found[step.name], limit, dry_run)]
     if dry_run and actions:
         stopped = any(_starts_stopped(step, found[step.name]) for step in steps)
         return Ending(Outcome.WOULD_CHANGE, next=_with_waiver(session) if stopped else None)
@@ -50,18 +50,18 @@ def recover(
         if session.request.ask or any(_risks_data(step, found[step.name]) for step in steps):
             session.confirm("\n  ".join(["This will:", *actions]))
         lock(session)
-    cured = set()
+    repaired = set()
     for step in () if dry_run else steps:
         diagnosis = found[step.name]
         if diagnosis.live and (diagnosis.chosen or _may_need_only_time(step, states[step.name], diagnosis)):
             with session.timing(step):
-                if not _cure(session, step, diagnosis.live, diagnosis.chosen, whole=not instances):
-                    return _stuck(session, step, diagnosis)
-            cured.add(step.name)
+                if not _repair(session, step, diagnosis.live, diagnosis.chosen, whole=not instances):
+                    return _needs_attention(session, step, diagnosis)
+            repaired.add(step.name)
     for step in steps:
-        _conclude(session, step, states[step.name], None if step.name in cured else found[step.name])
+        _conclude(session, step, states[step.name], None if step.name in repaired else found[step.name])
     if stuck := session.having(Outcome.NEEDS_ATTENTION):
-        return _stuck(session, stuck[-1], found[stuck[-1].name])
+        return _needs_attention(session, stuck[-1], found[stuck[-1].name])
     return Ending(Outcome.RECOVERED if session.having(Outcome.RECOVERED) else Outcome.HEALTHY)
 
 
@@ -93,7 +93,7 @@ def _diagnose(steps: Sequence[Step], live: Mapping[str, Live | None], names: Seq
     return found
 
 
-def _in_motion(step: Step, state: StepState, diagnosis: Diagnosis) -> bool:
+def _is_under_way(step: Step, state: StepState, diagnosis: Diagnosis) -> bool:
     blameless = diagnosis.objection is not None and diagnosis.objection.reason == "nothing-to-recreate"
     return bool(state.fences) or (not state.holder and (blameless or step.lock.abandoned()))
 
@@ -115,7 +115,7 @@ def _look_again(session: Session, step: Step, state: StepState) -> Live | None:
     return live
 
 
-def _intent(session: Session, step: Step, diagnosis: Diagnosis, limit: int, dry_run: bool) -> list[str]:
+def _planned_actions(session: Session, step: Step, diagnosis: Diagnosis, limit: int, dry_run: bool) -> list[str]:
     """What would be done. Guards that no answer can waive refuse now."""
     actions = [f"lift the {fence.label}" for fence in step.record.fences]
     if diagnosis.chosen and diagnosis.live and isinstance(step.target, Recreates):
@@ -158,7 +158,7 @@ def _risks_data(step: Step, diagnosis: Diagnosis) -> bool:
     return at_risk and not step.context.allows("lose-data")
 
 
-def _cure(session: Session, step: Step, live: Live, chosen: Sequence[Instance], whole: bool) -> bool:
+def _repair(session: Session, step: Step, live: Live, chosen: Sequence[Instance], whole: bool) -> bool:
     lifted = session.concluded(step).outcome is Outcome.RECOVERED
     if not lifted:
         session.amend(step, findings=[])  # they describe the state before the cure
@@ -168,7 +168,7 @@ def _cure(session: Session, step: Step, live: Live, chosen: Sequence[Instance], 
         session.amend(step, findings=[*session.concluded(step).findings, *recreated])
         step.waiter.start_budget()
         if whole:
-            verified = verify(step, live.version, [], hold=True, adjust=impatient).proven
+            verified = verify(step, live.version, [], hold=True, adjust=fail_fast).proven
         else:
             verified = step.target.observe(live.version).state in READY
     except Failed as failure:
@@ -179,29 +179,29 @@ def _cure(session: Session, step: Step, live: Live, chosen: Sequence[Instance], 
     return True
 
 
-def _conclude(session: Session, step: Step, state: StepState, uncured: Diagnosis | None) -> None:
+def _conclude(session: Session, step: Step, state: StepState, unrepaired: Diagnosis | None) -> None:
     """Say what recreating could not mend."""
     told = session.concluded(step)
-    if trouble := _trouble(step, state, uncured):
+    if trouble := _trouble(step, state, unrepaired):
         session.conclude(step, Conclusion(Outcome.NEEDS_ATTENTION, [trouble], told.live))
-    elif uncured:
+    elif unrepaired:
         outcome = Outcome.HEALTHY if told.outcome is Outcome.SKIPPED else told.outcome
         session.amend(step, outcome=outcome, verified=step.target.observable)
 
 
-def _trouble(step: Step, state: StepState, uncured: Diagnosis | None) -> DeployerError | None:
-    last, live = step.record.last, uncured.live if uncured else None
-    if uncured and uncured.objection:
-        return uncured.objection
+def _trouble(step: Step, state: StepState, unrepaired: Diagnosis | None) -> DeployerError | None:
+    last, live = step.record.last, unrepaired.live if unrepaired else None
+    if unrepaired and unrepaired.objection:
+        return unrepaired.objection
     if last and last.status in (Status.APPLYING, Status.ROLLING_BACK) and state.left:
         return NeedsAttention("unfinished", f"release {last.number} is unfinished: run it again, or roll it back")
-    if uncured and live is None and not step.target.runs_to_completion:
+    if unrepaired and live is None and not step.target.runs_to_completion:
         return NeedsAttention("not-deployed", f"{step.location.label} is not deployed")
     if live and live.seen.state not in READY and step.target.observable:
         return NeedsAttention(live.seen.reason or "unhealthy", live.seen.summary)
     return None
 
 
-def _stuck(session: Session, step: Step, diagnosis: Diagnosis) -> Ending:
+def _needs_attention(session: Session, step: Step, diagnosis: Diagnosis) -> Ending:
     command = remedy(step, diagnosis.live, recreating=False)
-    return Ending(Outcome.NEEDS_ATTENTION, next=session.request.command_line(command))
+    return Ending(Outcome.NEEDS_ATTENTION, next=command and session.request.command_line(command))

@@ -1,9 +1,8 @@
 """`status`: what is live, read from the platform, and whether it is healthy."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from deployer.contracts.values import Instance, State, Version
+from deployer.contracts.values import State, Version
 from deployer.engine.check import MEASURED, run_checks
 from deployer.engine.conclusion import Conclusion, Ending
 from deployer.engine.drift import outside_changes
@@ -49,8 +48,9 @@ def status(session: Session) -> Ending:
     lasting = [step for step in loaded.steps if step.target.can_undo] or loaded.steps
     live = [release["number"] for step in lasting if (release := session.concluded(step).details["live_release"])]
     if sick := session.having(Outcome.NEEDS_ATTENTION):
-        cures = [remedy(step, states[step.name].live) for step in sick if not states[step.name].holder]
-        next = session.request.command_line(cures[-1]) if cures else None
+        remedies = [remedy(step, states[step.name].live) for step in sick if not states[step.name].holder]
+        commands = [session.request.command_line(command) for command in remedies if command]
+        next = commands[-1] if commands else None
         return Ending(Outcome.NEEDS_ATTENTION, max(live, default=None), next)
     if waiting := session.having(Outcome.AWAITING_PROMOTION):
         number = max((step.record.last.number for step in waiting if step.record.last), default=None)
@@ -79,7 +79,7 @@ def _health(step: Step, live: Live | None) -> Conclusion:
     if live is None or not (target.observable or last or step.record.done):
         raise Failed("not-deployed", f"{step.location.label} is not deployed")
     if live.seen.state not in READY:
-        raise Failed(live.seen.reason or "unhealthy", live.seen.summary)
+        raise Failed(live.seen.reason or "unhealthy", "\n".join(filter(None, (live.seen.summary, live.seen.advice))))
     good = step.record.good
     checks = step.checks_of(good[0].number) if good and not target.observable else []
     run_checks(step, checks, live.version, live.seen)
@@ -98,7 +98,7 @@ def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
     if waiting and waiting.previous and serving:
         serving = waiting.previous.version
     canaries = [i for i in instances if i.canary or (waiting and i.current)]
-    images = _images([i for i in instances if i not in canaries])
+    images = images_of([i for i in instances if i not in canaries])
     changes = outside_changes(step, state.live)
     release = _release_of(step, serving)
     if images:
@@ -107,7 +107,7 @@ def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
         lines.append(f"release {release.number}, deployed {origin(release)}")
         lines += [f"variables: {variables_text(release)}"] if release.variables else []
     if waiting and state.live:
-        remarks = [*_images(canaries), *([] if share is None else [f"{share}% of requests"])]
+        remarks = [*images_of(canaries), *([] if share is None else [f"{share}% of requests"])]
         label = f"release {waiting.number}, {state.live.version.label}" if canaries else f"release {waiting.number}"
         lines.append(f"{'canaries' if canaries else 'waiting'}: {', '.join([label, *remarks])}")
         lines += [f"  {text}" for text in (variables_text(waiting), origin(waiting)) if text]
@@ -122,11 +122,11 @@ def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
     details = {
         "live_release": release_fields(release) if release else None,
         "images": images,
-        "canary_images": _images(canaries),
+        "canary_images": images_of(canaries),
         "canary_traffic": share,
         "outside_changes": changes,
     }
-    findings = [*lines, *_way_back(step), *state.lines]
+    findings = [*lines, *_rollback_lines(step), *state.lines]
     verified = judged.verified and not changes
     return replace(judged, live=serving, verified=verified, findings=findings, details=state.details | details)
 
@@ -136,7 +136,7 @@ def _release_of(step: Step, version: Version | None) -> Release | None:
     return next((r for r in releases if version and r.version and r.version.id == version.id), None)
 
 
-def _way_back(step: Step) -> list[str]:
+def _rollback_lines(step: Step) -> list[str]:
     target = undo_newest({step.name: step.record}, ()).get(step.name) if step.target.can_undo else None
     if target is None or target.to is None or not (target.to.release or step.target.observable):
         return []
@@ -148,7 +148,3 @@ def _way_back(step: Step) -> list[str]:
         waiver = ", with --allow retired-secret" if retired else ""
         return [f"can be rolled back to: {number}{target.to.version.label}{waiver}", *retired]
     return []
-
-
-def _images(instances: Sequence[Instance]) -> list[str]:
-    return sorted({image for instance in instances for image in images_of(instance.image)})

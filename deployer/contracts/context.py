@@ -1,4 +1,4 @@
-"""What the engine lends to a target or a check: files, the record, retries, the wait loop, a voice."""
+"""What the engine gives a target or a check: files, the record, retries, the wait loop and the output."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager

@@ -10,12 +10,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from deployer.contracts.values import digest
 from deployer.errors import Refused
+from deployer.files import write_atomically
 
 Slot = Literal["record", "lock"]
 _COMPRESS_ABOVE = 16_000
@@ -75,9 +75,9 @@ class Location:
 
 
 def pack(text: str) -> str:
-    return (
-        _COMPRESSED + base64.b64encode(zlib.compress(text.encode())).decode() if len(text) > _COMPRESS_ABOVE else text
-    )
+    if len(text) <= _COMPRESS_ABOVE:
+        return text
+    return _COMPRESSED + base64.b64encode(zlib.compress(text.encode())).decode()
 
 
 def unpack(text: str) -> Any:
@@ -116,15 +116,7 @@ class FolderStore(Store):
         with self._exclusive():
             if self.read(slot) != replaces:
                 raise Conflict
-            draft = self.folder / "draft"
-            try:
-                with open(draft, "w", encoding="utf-8", opener=partial(os.open, mode=0o600)) as file:
-                    file.write(text)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self.folder / slot)
-            finally:
-                draft.unlink(missing_ok=True)
+            write_atomically(self.folder / slot, text.encode())
         return Stored(text, digest(text))
 
     def delete(self, slot: Slot, stored: Stored) -> None:

@@ -14,7 +14,7 @@ from deployer.engine.recreate import MOST_RECREATED, choose, objections, recreat
 from deployer.engine.releases import NewRelease
 from deployer.engine.step import Step
 from deployer.engine.undo import gather_evidence, needs_attention, undo_own_change
-from deployer.engine.verify import Verified, bake, impatient, verify
+from deployer.engine.verify import Verified, bake, fail_fast, verify
 from deployer.errors import Failed, Invalid, Refused, Unreachable, expected
 from deployer.report.result import Outcome
 from deployer.state.transitions import GOOD, UNSETTLED, Event, Status
@@ -122,9 +122,8 @@ def _store(step: Step, verified: Verified, event: Event) -> None:
     entry.version, entry.images = verified.version, step.context.reporter.masker.value(verified.images)
     entry.unproven = step.context.reporter.masker.value(verified.unproven)
     if step.target.runs_to_completion and step.target.observable:
-        record.done = [*(digest for digest in record.done if digest != entry.digest), entry.digest][
-            -_REMEMBERED_INPUTS:
-        ]
+        earlier = [digest for digest in record.done if digest != entry.digest]
+        record.done = [*earlier, entry.digest][-_REMEMBERED_INPUTS:]
     step.mark(event)
 
 
@@ -146,7 +145,7 @@ def _confirm(step: Step, prepared: Prepared) -> Conclusion | None:
         version = prepared.live.version
         if entry and entry.version and entry.version.id != version.id:
             enforce(step, [Finding("newer-change", f"someone has since deployed {version.label}")])
-        verified = verify(step, version, step.spec.checks, hold=True, adjust=impatient)
+        verified = verify(step, version, step.spec.checks, hold=True, adjust=fail_fast)
         if verified.awaits_promotion:
             return None
         conclusion = verified.concluded(Outcome.DEPLOYED if step.touched else outcome)

@@ -36,7 +36,7 @@ def look(step: Step) -> Live | None:
     if version is None:
         return None
     seen = step.target.observe(version)
-    step.waiter.forgive(_not_of_our_making(seen, version, step.record.last))
+    step.waiter.forgive(_before_our_change(seen, version, step.record.last))
     return Live(version, seen)
 
 
@@ -60,7 +60,7 @@ def still_unproven(step: Step, conclusion: Conclusion) -> Conclusion:
     return replace(conclusion, verified=False)
 
 
-def _not_of_our_making(seen: Observation, live: Version, last: Release | None) -> Observation:
+def _before_our_change(seen: Observation, live: Version, last: Release | None) -> Observation:
     """What a killed release left crashing counts against it, as if that run had gone on."""
     killed = last and last.status in (Status.APPLYING, Status.ROLLING_BACK) and last.kind == "run"
     if not (last and killed) or (last.previous and last.previous.version.id == live.id):

@@ -36,8 +36,7 @@ def claim(step: Step) -> None:
     record, plan = step.record, step.context.plan
     if not step.context.policy.has_plan:
         return
-    destroyed = record.hold is not None and record.hold.because == "destroyed"
-    if record.plan not in (None, plan) and not destroyed:
+    if record.plan not in (None, plan) and not record.is_destroyed:
         step.spec.sources.require_known(plan)
         message = f"{step.location.label} belongs to the plan `{record.plan}`, not to `{plan}`"
         enforce(step, [Finding("other-owner", message)])

@@ -19,7 +19,7 @@ def number_release(loaded: Loaded, removed: Sequence[RemovedStep]) -> int:
         any(entry.status in (*RESUMABLE, Status.HEALTHY) for _, entry in newest)
         and all(entry.status in (*RESUMABLE, *GOOD) and entry.kind == "run" for _, entry in newest)
         and all(entry.plan_digest == loaded.digest for _, entry in newest)
-        and not any(superseded(step, e) or _overtaken(step, e) or _outdated(step, e) for step, e in newest)
+        and not any(superseded(step, e) or _deployed_over(step, e) or _outdated(step, e) for step, e in newest)
     )
     number = newest[0][1].number if resumes else next_number(loaded, removed)
     for step in loaded.steps:
@@ -61,7 +61,7 @@ def _half_done(entries: Sequence[Release]) -> bool:
     return killed_between_steps or bool(statuses - set(GOOD))
 
 
-def _overtaken(step: Step, entry: Release) -> bool:
+def _deployed_over(step: Step, entry: Release) -> bool:
     """Someone has deployed by hand since a kill. Carrying on would take their version for ours."""
     unknown = entry.version is None and not step.target.notes_before_change
     if unknown or entry.status is not Status.APPLYING or step.target.runs_to_completion:

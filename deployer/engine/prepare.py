@@ -79,7 +79,7 @@ def restore_point(step: Step, live: Live | None) -> RestorePoint | None:
     record, last = step.record, step.record.last
     if not step.target.can_undo or live is None:
         return None
-    if last and last.status in (*UNSETTLED, Status.FAILED) and not _better_than_the_past(step, last, live):
+    if last and last.status in (*UNSETTLED, Status.FAILED) and not _prefer_live(step, last, live):
         return last.previous
     version = step.target.restore_point(live.version)
     if version is None:
@@ -90,7 +90,7 @@ def restore_point(step: Step, live: Live | None) -> RestorePoint | None:
     return RestorePoint(version=version, release=release, well=well, healthy_instances=healthy)
 
 
-def _better_than_the_past(step: Step, last: Release, live: Live) -> bool:
+def _prefer_live(step: Step, last: Release, live: Live) -> bool:
     """What someone mended by hand is better than the last good release, and what serves is better than nothing."""
     if not step.target.observable:
         return False

@@ -174,11 +174,14 @@ class RecordFinder:
             return True
         if record.checkout and self._loaded.checkout and record.checkout.is_other_plan_file(self._loaded.checkout):
             return False
-        if step.location.store:
-            return step.target.inherits(record.owned)
-        return record.written == step.spec.written or bool(
-            record.last and record.last.digest == step.rendered.digest != ""
-        )
+        if not step.location.store:
+            renders_alike = record.last is not None and record.last.digest == step.rendered.digest != ""
+            return renders_alike or record.written == step.spec.written
+        if not step.spec.sources.complete and record.standing:  # as for `status`, which needs no variables
+            step = self._replay.completed(step, record.standing[0])
+        if not step.spec.sources.complete:  # its files cannot be read without the secrets
+            return record.written == step.spec.written
+        return step.target.inherits(record.owned)
 
 
 def _sibling(host: Step, name: str) -> Store | None:

@@ -8,6 +8,7 @@ from deployer.contracts.values import Finding, Instance, InstanceState, Observat
 from deployer.engine.fences import fenced
 from deployer.engine.guards import enforce
 from deployer.engine.step import Step
+from deployer.engine.wait_rules import DOWN
 from deployer.errors import Refused
 
 MOST_RECREATED = 3
@@ -18,15 +19,14 @@ def choose(seen: Observation, suspects: Collection[str], *, proven: bool) -> lis
 
     `proven` says that this version is not new.
     """
-    unwell = (InstanceState.SICK, InstanceState.STOPPED)
-    sick = [i for i in seen.instances if i.current and (i.state in unwell or i.id in suspects)]
+    sick = [i for i in seen.instances if i.current and (i.state in DOWN or i.id in suspects)]
     if not sick:
         raise Refused("nothing-to-recreate", f"no instance is to blame: {seen.summary}")
     for instance in sick:
         peers = [i for i in seen.instances if i.current and i.group == instance.group and i is not instance]
-        vouched = any(i.state is InstanceState.HEALTHY and i not in sick for i in peers)
-        excused = instance.own_fault or instance.state is InstanceState.STOPPED
-        if not (vouched or excused or (proven and not peers)):
+        has_healthy_peer = any(i.state is InstanceState.HEALTHY and i not in sick for i in peers)
+        local_fault = instance.own_fault or instance.state is InstanceState.STOPPED
+        if not (has_healthy_peer or local_fault or (proven and not peers)):
             cause = f"no instance of {instance.group or 'this version'} is healthy, so the version is to blame"
             raise Refused("bad-version", f"{cause}, or something that it needs, rather than {instance.label}")
     return sick
@@ -97,7 +97,7 @@ def _await_replacement(step: Step, version: Version, old: Instance, before: Obse
         view = replace(seen, instances=new, reason="recreate-failed", progress=tuple(i.state for i in new))
         if new and all(i.state is InstanceState.HEALTHY for i in new):
             return replace(view, state=State.HEALTHY, summary=f"{new[0].label} is healthy")
-        if sick := [i for i in new if i.state in (InstanceState.SICK, InstanceState.STOPPED)]:
+        if sick := [i for i in new if i.state in DOWN]:
             return replace(view, state=State.BLOCKED, summary=f"{sick[0].label} is {sick[0].state}: {sick[0].detail}")
         if seen.state is State.BLOCKED or (seen.state is State.FAILED and not new):
             return replace(view, state=State.BLOCKED)

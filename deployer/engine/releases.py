@@ -112,10 +112,10 @@ def spec_digests(session: Session, loaded: Loaded) -> dict[str, str]:
 
     def of(step: Step) -> str:
         if step.spec.secrets_used and step.name in specs:
-            blind = build_step(loaded.plan, specs[step.name], session.request, session.clock, Reporter())
+            without_secrets = build_step(loaded.plan, specs[step.name], session.request, session.clock, Reporter())
             try:
-                rendered = blind.target.render()
-                return digest(blind.target.parsed_input() or rendered.digest)
+                rendered = without_secrets.target.render()
+                return digest(without_secrets.target.parsed_input() or rendered.digest)
             except DeployerError:  # the spec will not take a stand-in
                 return digest(session.reporter.masker.value(step.target.parsed_input() or dict(step.rendered.files)))
         return digest(step.target.parsed_input() or step.rendered.digest)

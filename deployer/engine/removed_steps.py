@@ -87,7 +87,7 @@ def _warning(session: Session, removed: RemovedStep) -> str:
     address, destroy = removed.address, removed.command_line("destroy")
     if removed.difference is Difference.FILES:
         lines = [f"{address.label} is no longer in the plan, and is left as it is (it was the step `{address.step}`)"]
-        lines += [f"To remove it: {destroy}"] if destroy else []
+        lines += [f"To remove it: {destroy}"] if destroy and not _may_be_renamed(session, address) else []
     elif removed.difference is Difference.VERSION:
         lines = [f"{address.label} is another version of the step `{address.step}`, and is left as it is"]
         # Asked about an old version, `status` must not advise removing the one that has replaced it.
@@ -99,6 +99,12 @@ def _warning(session: Session, removed: RemovedStep) -> str:
         lines.append(f"To see whether it is another environment or an old version: {removed.command_line('status')}")
     forget = replace(session.request, steps=()).command_line("forget", "--name", address.name or address.step)
     return "\n".join([*lines, f"To keep it, and hear no more of it: {forget}"])
+
+
+def _may_be_renamed(session: Session, address: StepAddress) -> bool:
+    """Without all its variables and secrets, a step that has no record yet cannot show whose past it has."""
+    alike = [step for step in session.steps if step.spec.kind == address.target and step.target.keyed_by_step]
+    return any(not (step.journal.exists or step.spec.sources.complete) for step in alike)
 
 
 def note_successors(session: Session, loaded: Loaded, removed: Sequence[RemovedStep]) -> None:
@@ -139,7 +145,7 @@ def _not_forgotten(discovered: Sequence[RemovedStep]) -> list[RemovedStep]:
 
 def _looked_up(session: Session, loaded: Loaded, address: StepAddress) -> RemovedStep | None:
     """None once it has been destroyed, or taken over."""
-    step = _by_name(session, loaded, address)
+    step = _by_name(session, loaded, address) or _beside(session, loaded, address)
     if step is None or step.address.key != address.key:
         return RemovedStep(address)
     in_plan = any(other.location.key == step.location.key for other in loaded.all_steps)
@@ -195,6 +201,16 @@ def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
                 continue
             found.append(RemovedStep(address, record, reachable=bool(address.key)))
     return [step for step in found if not step.address.one_off]
+
+
+def _beside(session: Session, loaded: Loaded, address: StepAddress) -> Step | None:
+    """A name that its record gave it is gone once it is destroyed. A step in the same place can still show that."""
+    for other in loaded.steps if address.stored_as else ():
+        if (other.spec.kind, other.location.namespace) == (address.target, address.namespace):
+            with suppress(DeployerError):
+                step = located(session.build(loaded.plan, other.spec, address.stored_as))
+                return None if step.journal.read().standing else step
+    return None
 
 
 def _by_name(session: Session, loaded: Loaded, address: StepAddress) -> Step | None:

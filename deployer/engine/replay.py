@@ -17,6 +17,7 @@ from deployer.plan.load import read_plan
 from deployer.plan.steps import Step as StepSpec
 from deployer.report.events import Reporter
 from deployer.state.release import Release
+from deployer.unset import unset_names
 
 
 class Difference(Enum):
@@ -81,6 +82,12 @@ class Replay:
             spec = self.specs(self.differing(release)).get(step.name)
             return (self._built(spec).target.render() if spec else step.rendered).digest == release.digest
         return False
+
+    def completed(self, step: Step, release: Release) -> Step:
+        """The step, with the release's values for the variables that were not given."""
+        missing = {key: value for key, value in self.differing(release).items() if unset_names(self._todays[key])}
+        spec = self.specs(missing).get(step.name)
+        return self._built(spec) if spec else step
 
     def _leads_elsewhere(self, variables: Mapping[str, Any], name: str) -> bool:
         specs = self.specs(variables)

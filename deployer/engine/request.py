@@ -59,9 +59,8 @@ class Request:
 
     def for_real(self, command: str, *extra: str) -> str:
         """How to ask for what a dry run has shown."""
-        return replace(self, own_flags=[word for word in self.own_flags if word != "--dry-run"]).repeated(
-            command, *extra
-        )
+        flags = [word for word in self.own_flags if word != "--dry-run"]
+        return replace(self, own_flags=flags).repeated(command, *extra)
 
     def repeated(self, command: str, *extra: str) -> str:
         """How to ask for the very same again."""

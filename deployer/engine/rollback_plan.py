@@ -1,5 +1,6 @@
 """Working out what `rollback` would do to each step, and refusing what is not safe. Writes nothing."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -39,7 +40,7 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
     to = to or next((last.to for last in lasts if last.kind == "rollback" and last.status is Status.ROLLING_BACK), None)
     # With `--step`, the other steps are left as they are on purpose.
     removed = [step for step in removed if step.is_obsolete and not session.request.steps]
-    targets = _unreported(loaded.steps, to) or (
+    targets = _killed_after_last_write(loaded.steps, to) or (
         _to_release(session, loaded, removed, to) if to else _newest(loaded, removed)
     )
     concerned = [step for step in loaded.steps if step.name in targets]
@@ -53,7 +54,7 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
         if step not in moving and not stays:
             stays = [f"{step.location.label} has no earlier version"]
         if step in moving[:1] and not session.request.steps:
-            stays += _out_of_reach(loaded, removed, step, undone, to)
+            stays += _steps_not_at_hand(loaded, removed, step, undone, to)
         session.amend(step, not_undone=list(dict.fromkeys(stays)))
     for step in _commands_without_record(loaded, removed, targets):
         lost = f"{step.location.label}: only the machine that ran it has its record"
@@ -61,6 +62,11 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
     if to and moving and session.request.has_plan and not session.request.steps:
         told = session.concluded(moving[0]).not_undone
         session.amend(moving[0], not_undone=[*told, *_no_longer_known(loaded, removed, to)])
+    if not (session.request.has_plan or loaded.steps[0].journal.exists):
+        cause = f"there is no record of {loaded.steps[0].location.label}. Is it in another namespace or context?"
+        context = ["--context", session.request.context] if session.request.context else []
+        listing = shlex.join(["deployer", "list", "--target", loaded.steps[0].spec.kind, *context])
+        raise Refused("nothing-to-roll-back", cause, next=listing)
     if not moving:
         raise Refused("nothing-to-roll-back", _why_not(steps, targets, to))
     return RollbackPlan(to, targets, live, steps, moving, _command_stages(session, loaded, moving, targets))
@@ -98,7 +104,7 @@ def _keep_what_is_needed(steps: Sequence[Step], moving: Sequence[Step]) -> None:
             raise Refused("nothing-to-roll-back", f"{cause}. To undo that all the same, add --step {needed[0]}")
 
 
-def _unreported(steps: Sequence[Step], to: int | None) -> dict[str, RollbackTarget]:
+def _killed_after_last_write(steps: Sequence[Step], to: int | None) -> dict[str, RollbackTarget]:
     """A rollback that was killed after its last write is confirmed, not taken for a wish to go further back."""
     targets = {}
     for step in steps:
@@ -179,20 +185,24 @@ def _no_longer_known(loaded: Loaded, removed: Sequence[RemovedStep], to: int) ->
     ]
 
 
-def _out_of_reach(
+def _steps_not_at_hand(
     loaded: Loaded, removed: Sequence[RemovedStep], step: Step, undone: Sequence[Release], to: int | None
 ) -> list[str]:
     """What the undone releases did to steps that this command does not have."""
     history, has_plan, lines = step.record.history, step.context.policy.has_plan, []
+    named: list[StepAddress] = []
     numbers = [release.number for release in undone]
     if to:
         releases = [release for release in history if release.number > to]
     else:
         releases = [release for release in history if numbers and min(numbers) <= release.number <= max(numbers)]
-    for release in releases:
+    for release in reversed(releases):  # so that a renamed step is named once, as it is called now
         if release.kind != "run" or release.status not in (*ONCE_GOOD, *UNSETTLED):
             continue
         for other in pair([other for other in release.steps if other.changed], loaded.all_steps)[1]:
+            if any(map(other.is_same_target, named)):
+                continue
+            named.append(other)
             line = f"the step `{other.step}`: {other.label}"
             is_there = not has_plan or any(other.is_same_target(left.address) for left in removed)
             how = command_by_name(other, "rollback", *(["--to", str(to)] if to else []))

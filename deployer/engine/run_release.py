@@ -89,7 +89,7 @@ def _changed(loaded: Loaded) -> list[Step]:
 def _sick_and_unchanged(loaded: Loaded, prepared: Mapping[str, Prepared], changing: Collection[str]) -> set[str]:
     """Steps that were sick already and stay as they are. A run that brings nothing new answers for all."""
 
-    def brings_news(step: Step) -> bool:
+    def has_new_input(step: Step) -> bool:
         repeats = step.target.runs_to_completion and any(r.digest == step.rendered.digest for r in step.record.good[:1])
         return step.name in changing and not repeats
 
@@ -100,7 +100,7 @@ def _sick_and_unchanged(loaded: Loaded, prepared: Mapping[str, Prepared], changi
         our_failure = last is not None and last.status in (*UNSETTLED, Status.FAILED)
         return bool(live and live.faults()) and not (step.target.runs_to_completion or curable or our_failure)
 
-    if not any(map(brings_news, loaded.steps)):
+    if not any(map(has_new_input, loaded.steps)):
         return set()
     return {step.name for step in loaded.steps if step.name not in changing and was_sick(step)}
 
@@ -143,6 +143,7 @@ def _fail(session: Session, loaded: Loaded, release: NewRelease) -> Ending:
     # Where a step's fate is unknown, undoing the others could make things worse.
     stuck = session.having(Outcome.NEEDS_ATTENTION)
     unknown = any(step.journal.entry and not session.concluded(step).gave_up for step in stuck)
+    release = release.with_versions({}, [step.name for step in _changed(loaded)])
     why = Failed("other-step-failed", f"the step `{bad[0].name}` did not succeed")
 
     def take_back(step: Step) -> None:

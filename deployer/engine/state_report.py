@@ -53,8 +53,8 @@ def state_of(step: Step) -> StepState:
     return StepState(live, holder, fences, [] if holder else left, details)
 
 
-def remedy(step: Step, live: Live | None, *, recreating: bool = True) -> str:
-    """Which command mends a step that is not well."""
+def remedy(step: Step, live: Live | None, *, recreating: bool = True) -> str | None:
+    """Which command mends a step that is not well. None where only the platform's own does."""
     record, target = step.record, step.target
     if record.fences:
         return "recover"
@@ -66,8 +66,9 @@ def remedy(step: Step, live: Live | None, *, recreating: bool = True) -> str:
             return "recover"
     # With no record at hand, the plan's may still hold an earlier release.
     has_earlier = any(release.previous for release in record.good[:1]) or not record.releases
-    scaled_down = live is not None and not live.seen.instances and live.seen.reason == "scaled-to-zero"
-    return "rollback" if live and target.can_undo and has_earlier and not scaled_down else "run"
+    if live and not live.seen.instances and live.seen.reason == "scaled-to-zero":
+        return None if live.seen.advice else "run"
+    return "rollback" if live and target.can_undo and has_earlier else "run"
 
 
 def instance_lines(seen: Observation | None) -> list[str]:

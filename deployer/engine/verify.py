@@ -1,18 +1,18 @@
 """From an applied version to a verified one: wait, check, promote, and wait again."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from deployer.checks.base import Check
 from deployer.clock import describe
 from deployer.contracts.protocols import Canaries
-from deployer.contracts.values import InstanceState, Observation, State, Version
+from deployer.contracts.values import Instance, Observation, State, Version
 from deployer.engine.check import run_checks
 from deployer.engine.conclusion import Conclusion
 from deployer.engine.step import Step
-from deployer.engine.wait_rules import READY, Stability
+from deployer.engine.wait_rules import DOWN, READY, Stability
 from deployer.errors import Failed, Refused, Unfinished, Unreachable
 from deployer.report.result import Outcome
 from deployer.state.transitions import Status
@@ -35,14 +35,14 @@ class Verified(NamedTuple):
 
     @property
     def images(self) -> list[str]:
-        return sorted({image for i in self.seen.instances if i.current for image in images_of(i.image)})
+        return images_of(instance for instance in self.seen.instances if instance.current)
 
     def concluded(self, outcome: Outcome) -> Conclusion:
         return Conclusion(outcome, live=self.version, verified=self.proven, earlier_faults=self.seen.old_faults)
 
 
-def images_of(joined: str) -> list[str]:
-    return [image.strip() for image in joined.split(",") if image.strip()]
+def images_of(instances: Iterable[Instance]) -> list[str]:
+    return sorted({image.strip() for instance in instances for image in instance.image.split(",")} - {""})
 
 
 def verify(
@@ -117,9 +117,9 @@ def bake(step: Step, version: Version, seconds: float) -> Verified:
     return verify(step, version, step.spec.checks)
 
 
-def impatient(seen: Observation) -> Observation:
+def fail_fast(seen: Observation) -> Observation:
     """For a version that nobody is changing: what is sick now will not be cured by waiting long."""
-    unwell = [i for i in seen.instances if i.current and i.state in (InstanceState.SICK, InstanceState.STOPPED)]
+    unwell = [i for i in seen.instances if i.current and i.state in DOWN]
     if seen.state is State.PROGRESSING and unwell:
         summary = ": ".join(filter(None, (f"{unwell[0].label} is {unwell[0].state}", unwell[0].detail)))
         return replace(seen, state=State.BLOCKED, reason="unhealthy", summary=summary)
@@ -141,7 +141,7 @@ def _watch(step: Step, version: Version, seconds: float, activity: str) -> Obser
     rules = step.spec.options.wait.model_copy(update={"timeout": seconds + 600, "stable_for": 0.0})
 
     def look() -> Observation:
-        seen = impatient(step.target.observe(version))
+        seen = fail_fast(step.target.observe(version))
         if seen.state in READY and clock.monotonic() < end:
             return replace(seen, state=State.PROGRESSING, summary=f"{activity}: {seen.summary}")
         return seen

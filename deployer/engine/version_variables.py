@@ -5,9 +5,9 @@ from typing import Any
 
 _COMMIT = r"g?(?=[a-f]*\d)[0-9a-f]{7,64}"
 _NUMBER = r"[vr]?\d+(?:[._-]\d+|t\d+z?)*(?:[._-]?(?:alpha|beta|rc|snapshot)[._-]?\d*)?"
-_VERSION = re.compile(rf"(?<![a-z0-9])(?:{_COMMIT}|{_NUMBER})(?![a-z0-9])(?:[+-]{_COMMIT}\b)?", re.IGNORECASE)
-_SEMANTIC = re.compile(r"v?\d+\.\d+\.\d+(?:[+-].+)?")
-_VERSION_NAME = re.compile(
+_VERSION = rf"(?i)(?<![a-z0-9])(?:{_COMMIT}|{_NUMBER})(?![a-z0-9])(?:[+-]{_COMMIT}\b)?"
+_SEMANTIC = r"v?\d+\.\d+\.\d+(?:[+-].+)?"
+_VERSION_NAME = (
     r"(?:^|_)(?:v|ver|version|tag|image|digest|sha|commit|ref|rev|revision|build)(?:_(?:id|number|hash|short))?$"
 )
 
@@ -16,9 +16,11 @@ def without_version(name: str, value: Any) -> str | None:
     """The value with 0 for the version in it. None unless both the name and the value speak of a version."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return None
-    name, (rest, found) = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower(), _VERSION.subn("0", str(value))
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    rest, found = re.subn(_VERSION, "0", str(value))
     bare_release = name.rpartition("_")[2] == "release" and rest == "0"  # `shop-2` may be a Helm release's name
-    return rest if found and (_VERSION_NAME.search(name) or bare_release or _SEMANTIC.fullmatch(str(value))) else None
+    is_version = re.search(_VERSION_NAME, name) or bare_release or re.fullmatch(_SEMANTIC, str(value))
+    return rest if found and is_version else None
 
 
 def is_other_version(name: str, one: Any, other: Any) -> bool:

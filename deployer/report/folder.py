@@ -9,7 +9,7 @@ from deployer.report.events import Event
 from deployer.report.files import open_private, write_private
 from deployer.report.markdown import to_markdown
 from deployer.report.masking import inert
-from deployer.report.streams import JsonLines, News, write
+from deployer.report.streams import EventLines, JsonLines, write
 from deployer.report.timeline import Timeline
 
 _WRITTEN_AT_THE_END = ("result.json", "diff.txt", "summary.md", "report.html")
@@ -25,7 +25,7 @@ class ReportFolder:
         self._log_file = open_private(folder / "logs.txt")
         for name in _WRITTEN_AT_THE_END:  # an earlier run's must not pass for this one's
             (folder / name).unlink(missing_ok=True)
-        self._news = News()
+        self._lines_of = EventLines()
         self._timeline = Timeline()
         self._lines: deque[str] = deque(maxlen=_LINES_ON_THE_PAGE)
         self._logged: set[tuple[str, str, str]] = set()
@@ -33,7 +33,7 @@ class ReportFolder:
     def __call__(self, event: Event) -> None:
         JsonLines(self._event_file)(event)
         self._timeline.add(event)
-        for line in self._news(event):
+        for line in self._lines_of(event):
             self._lines.append(f"{event['time'][11:19]} {line}")
             write(self._log_file, self._lines[-1])
         if event["event"] == "evidence":

@@ -10,7 +10,7 @@ from deployer.report.events import Event
 from deployer.report.files import write_private
 from deployer.report.masking import inert
 from deployer.report.result import EXIT_CODES, Outcome, Result
-from deployer.report.streams import News
+from deployer.report.streams import EventLines
 from deployer.report.summary import headline, step_lines
 
 _KEPT_LINES = 500
@@ -20,7 +20,7 @@ _FAILING = (*EXIT_CODES, Outcome.INTERRUPTED)
 class JunitFile:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._news = News()
+        self._lines_of = EventLines()
         self._output: dict[str, deque[str]] = defaultdict(lambda: deque(maxlen=_KEPT_LINES))
         # What a killed run leaves behind, in place of an earlier run's success.
         unfinished = Result("", Outcome.INTERRUPTED, 1, cause="deployer did not finish")
@@ -30,7 +30,7 @@ class JunitFile:
         if event["event"] == "result":
             write_private(self._path, to_junit(event, self._output))
         elif event["step"]:
-            self._output[event["step"]].extend(self._news(event))
+            self._output[event["step"]].extend(self._lines_of(event))
 
 
 def to_junit(result: Event, output: Mapping[str, Iterable[str]]) -> str:

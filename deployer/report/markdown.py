@@ -50,10 +50,13 @@ def _table(steps: list[dict[str, Any]]) -> str:
     shown = sorted(steps, key=lambda step: many and step["outcome"] in _QUIET)[:_MOST_ROWS]
     rows = ["| Step | Outcome | Live | Time |", "|---|---|---|---|"]
     for step in shown:
-        live = f"{_span(step['live'])}{' (verified)' * step['verified']}" if step["live"] else ""
+        proof = " (verified)" if step["verified"] else ""
+        live = _span(step["live"]) + proof if step["live"] else ""
         cells = (_span(step["name"]), step["outcome"], live, describe(step["seconds"]) if step["seconds"] else "")
         rows.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
-    return "\n".join(rows + [f"| and {len(steps) - _MOST_ROWS} more | | | |"] * many)
+    if many:
+        rows.append(f"| and {len(steps) - _MOST_ROWS} more | | | |")
+    return "\n".join(rows)
 
 
 def _details(step: dict[str, Any]) -> Iterator[str]:
@@ -78,8 +81,8 @@ def _backticks(text: str, fewest: int) -> str:
 
 def _span(text: str, longest: int = _LONGEST_SPAN) -> str:
     text = inert(text).replace("\n", " ")
-    text = text[:longest] + "..." * (len(text) > longest)
-    mark, space = _backticks(text, 1), " " * ("`" in text)
+    text = f"{text[:longest]}..." if len(text) > longest else text
+    mark, space = _backticks(text, 1), " " if "`" in text else ""
     return f"{mark}{space}{text}{space}{mark}"
 
 

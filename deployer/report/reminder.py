@@ -2,7 +2,7 @@
 
 from deployer.clock import Clock, describe
 from deployer.report.events import Event, Reporter
-from deployer.report.streams import News
+from deployer.report.streams import EventLines
 
 QUIET_SECONDS = 30.0
 
@@ -11,7 +11,7 @@ class Reminder:
     def __init__(self, reporter: Reporter, clock: Clock) -> None:
         self._reporter = reporter
         self._clock = clock
-        self._news = News()
+        self._lines_of = EventLines()
         self._last: Event | None = None
         self._last_at = self._spoke_at = clock.monotonic()
         reporter.add(self._hear)
@@ -27,6 +27,6 @@ class Reminder:
     def _hear(self, event: Event) -> None:
         if event["event"] == "question":  # the wait is for a person now
             self._last = None
-        elif event["event"] != "waiting" and self._news(event):
+        elif event["event"] != "waiting" and self._lines_of(event):
             self._last = event
             self._last_at = self._spoke_at = self._clock.monotonic()

@@ -36,7 +36,7 @@ def progress_lines(event: Event) -> list[str]:
     return [inert(prefix + line) for line in event["message"].replace("\r\n", "\n").split("\n")]
 
 
-class News:
+class EventLines:
     """The lines of each event, without a step's progress that says what it said last."""
 
     def __init__(self) -> None:
@@ -55,10 +55,10 @@ class News:
 class PlainProgress:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._news = News()
+        self._lines_of = EventLines()
 
     def __call__(self, event: Event) -> None:
-        for line in self._news(event):
+        for line in self._lines_of(event):
             write(self._stream, f"{event['time'][11:19]} {line}")
 
 

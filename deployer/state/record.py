@@ -120,6 +120,11 @@ class Record(StoredModel):
             return last.previous.version
         return last.version if last and last.status in GOOD else None
 
+    @property
+    def is_destroyed(self) -> bool:
+        """All that is left of it keeps a poller from deploying it again."""
+        return self.hold is not None and self.hold.because == "destroyed"
+
     def release(self, number: int | None) -> Release | None:
         """This step's part in that release, if it was changed by it."""
         return next((r for r in reversed(self.releases) if r.number == number), None)

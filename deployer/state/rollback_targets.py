@@ -19,13 +19,13 @@ class RollbackTarget(NamedTuple):
 
 def undo_newest(records: Mapping[str, Record], one_off: Collection[str]) -> dict[str, RollbackTarget]:
     """For each step that the newest standing release changed, what it ran before."""
-    tops = {name: record.standing[0] for name, record in records.items() if record.standing}
+    newest_of = {name: record.standing[0] for name, record in records.items() if record.standing}
     # A finished migration stands for ever, so it must not be what a second rollback tries to undo.
-    open_to_it = [top for name, top in tops.items() if name not in one_off or top.status is not Status.DEPLOYED]
-    newest = max((top.number for top in open_to_it), default=0)
+    undoable = [top for name, top in newest_of.items() if name not in one_off or top.status is not Status.DEPLOYED]
+    newest = max((top.number for top in undoable), default=0)
     return {
         name: RollbackTarget([top], top.previous or (None if name in one_off else _before_a_stop(records[name], top)))
-        for name, top in tops.items()
+        for name, top in newest_of.items()
         if top.number >= newest
     }
 

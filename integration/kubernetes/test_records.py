@@ -104,3 +104,20 @@ def test_images_reach_an_overlay_that_is_not_edited(kube, project):
     assert image(kube) == f"{IMAGE}:1.10" and file.read_text() == overlay
     run([{"name": IMAGE, "newTag": "{{ tag }}"}]).expect(0, "unchanged")
     assert "`images` names ap, which nothing" in run({"ap": "{{ tag }}"}).expect(2).text
+
+
+def test_a_step_is_known_after_a_rename_with_no_variables_given_and_a_destroyed_one_is_no_longer_named(kube, project):
+    def plan(*names, **keys):
+        steps = [{"name": name, "kubernetes": {"manifests": file}} for name, file in names]
+        project.plan(*steps, vars={"tag": None}, **keys)
+
+    project.write("web.json.j2", json.dumps(config_map(tag="{{ tag }}")))
+    project.write("old.json", config_map("old"))
+    plan(("before", "web.json.j2"), ("old", "old.json"))
+    project.run("--var", "tag=1").expect(0)
+    for keys in ({"secrets": {"password": {"env": "NOT_SET"}}}, {}):
+        plan(("after", "web.json.j2"), **keys)
+        told = project.deployer("status", "plan.yaml").expect(0).text
+        assert ("--name shop/old" in told, "--name shop/before" in told) == (True, False)
+    project.deployer("destroy", "--target", "kubernetes", "--name", "shop/old", "--yes").expect(0, "destroyed")
+    assert "no longer in the plan" not in project.deployer("status", "plan.yaml").expect(0).text

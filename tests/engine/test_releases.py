@@ -110,6 +110,18 @@ def test_with_no_plan_a_rollback_shows_its_diff_needs_consent_and_names_the_othe
     assert [(row["name"], row["release"]) for row in listed] == [("api", 2), ("db", 2), ("web", 1)]
 
 
+def test_with_no_plan_and_no_record_a_rollback_says_where_to_look(driver):
+    refused = driver.do("rollback", name="web", dry_run=True)
+    assert ("no record of web" in refused.cause, refused.next) == (True, "deployer list --target fake")
+
+
+def test_a_failed_release_lists_only_the_steps_that_it_reached(driver):
+    driver.plan(step("api"), step())
+    driver.run("v1")
+    driver.run("crash")
+    assert driver.do("history", name="web").steps[0].findings[0].endswith("(changed only api)")
+
+
 def test_one_off_work_runs_once_for_each_input_however_long_ago(driver, world):
     driver.plan(step("db", once=True))
     for tag in ("v1", "v2", "v1", *(f"w{n}" for n in range(42)), "v2"):
