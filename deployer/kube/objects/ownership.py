@@ -48,6 +48,10 @@ class Owner:
         said = annotation(item, OWNER)
         return _owner_in(said) if isinstance(said, str) else None
 
+    def is_sibling(self, other: "Owner | None") -> bool:
+        """Whether that is another step of the same plan."""
+        return other is not None and other != self and (other.plan, other.namespace) == (self.plan, self.namespace)
+
     def mark(self, manifest: Object) -> Object:
         said, label = self._marks
         annotations = {**dig(manifest, "metadata", "annotations", default={}), OWNER: said, APPLIED: digest(manifest)}

@@ -9,6 +9,7 @@ from deployer.kube.client.cluster import CLAIMS, STATEFUL_SETS, Cluster
 from deployer.kube.delivery.bundles import Bundle
 from deployer.kube.health import pods
 from deployer.kube.health.cluster_view import ClusterView
+from deployer.kube.health.proof import key_of
 from deployer.kube.kinds import jobs
 from deployer.kube.objects.mentions import Users, containing
 from deployer.kube.objects.model import (
@@ -63,7 +64,7 @@ class Inspection:
             item, label = found.get(ref), str(ref)
             if ref in failures:
                 settled[ref] = Leftover(ref.id, label, kept_because=f"it could not be read: {failures[ref]}")
-            elif item is None or not self._is_ours(item):
+            elif item is None or not self._is_ours(item) or self._will_move(ref):
                 settled[ref] = Leftover(ref.id, label, gone=True)
             elif not is_active(ref) and (any(ref in bundle for bundle in earlier) or earlier_users.of(ref)):
                 settled[ref] = Leftover(ref.id, label, needed_by_earlier=True)
@@ -97,6 +98,11 @@ class Inspection:
             return (annotation(item, HELM_RELEASE), place) == (self.release, self.cluster.namespace)
         marked = Owner.of(item)
         return (marked == self.owner or (marked is None and self.unmarked_too)) and not went_to_helm(item)
+
+    def _will_move(self, ref: Ref) -> bool:
+        """By the time of the prune, an object that another step applies is that step's."""
+        context = self.cluster.context
+        return context.policy.previews and bool(context.others_will_apply(key_of(ref, self.cluster)))
 
     def _inspect_all(self, items: dict[Ref, Object], manifests: Users) -> dict[Ref, Leftover]:
         """An object that is kept still needs what it names, so each such finding calls for another pass."""

@@ -36,7 +36,8 @@ class Observer:
         if only := VersionData.of(version).only:
             manifest = bundle[Ref.parse(only)]  # it may be a capture, whose count says nothing of what is wanted
             return [replaced(manifest, ("spec", "replicas"), None) if self._was_scaled(manifest) else manifest]
-        resources = filter(order.is_resource, bundle.values())
+        moved = () if self.has_applied else self._versions.moved
+        resources = (manifest for ref, manifest in bundle.items() if order.is_resource(manifest) and ref not in moved)
         judged = [m for m in resources if not is_one_off(m) or jobs.is_awaited(m, self._journal)]
         return [*judged, *(stage.stateful_sets if stage else ())]
 

@@ -9,7 +9,7 @@ from deployer.kube.delivery.bundles import WITHHELD
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects import order
 from deployer.kube.objects.model import Ref, dig, is_terminating, replaced
-from deployer.kube.objects.ownership import was_applied
+from deployer.kube.objects.ownership import Owner, was_applied
 from deployer.kube.objects.traits import is_one_off
 
 _REPLICAS = ("spec", "replicas")
@@ -24,7 +24,7 @@ def changes(version: Version, applier: Applier, only: Ref | None) -> Iterator[st
         live = found.get(ref)
         if live is None or is_terminating(live):
             yield f"{ref} was deleted"
-        elif WITHHELD not in manifest:
+        elif WITHHELD not in manifest and not applier.owner.is_sibling(Owner.of(live)):
             ours, count, present = was_applied(manifest, live), dig(live, *_REPLICAS), fields.values_in(live)
             if count and count != dig(manifest, *_REPLICAS) and applier.is_autoscaled(ref):
                 manifest = replaced(manifest, _REPLICAS, None)

@@ -256,8 +256,8 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     def _versions(self) -> Versions:
         name = state_name(self._owner.plan, self._owner.step)
         if self.context.policy.local_state:
-            return Versions(self.cluster, LocalBundles(self.cluster, name, LocalStore(self._key).folder))
-        return Versions(self.cluster, Bundles(self.cluster, name))
+            return Versions(self.cluster, LocalBundles(self.cluster, name, LocalStore(self._key).folder), self._owner)
+        return Versions(self.cluster, Bundles(self.cluster, name), self._owner)
 
     @cached_property
     def _rollout(self) -> Rollout:

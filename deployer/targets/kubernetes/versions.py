@@ -15,7 +15,7 @@ from deployer.kube.objects import order
 from deployer.kube.objects.manifests import hide_secret
 from deployer.kube.objects.model import Object, Ref, entries, is_terminating, pod_template, replaced
 from deployer.kube.objects.order import Event
-from deployer.kube.objects.ownership import captured, was_applied
+from deployer.kube.objects.ownership import Owner, captured, was_applied
 from deployer.kube.objects.traits import is_active, is_one_off
 from deployer.targets.kubernetes.version_data import VersionData, amended
 
@@ -33,13 +33,15 @@ def label(bundle: Bundle, id: str) -> str:
 
 
 class Versions:
-    def __init__(self, cluster: Cluster, bundles: Bundles) -> None:
+    def __init__(self, cluster: Cluster, bundles: Bundles, owner: Owner) -> None:
         self.bundles = bundles
         self.found: dict[Ref, Object] = {}  # the objects that `live` last saw
         self.resources: dict[Ref, Object] = {}  # the same, without hooks
         self.last: Bundle = {}  # the manifests that were applied last
         self.intact: Bundle = {}  # those of them whose objects nobody has changed since
+        self.moved: set[Ref] = set()  # what the last version has, but another step of the plan has taken since
         self._cluster = cluster
+        self._owner = owner
         self._journal = cluster.context.journal
 
     @property
@@ -87,6 +89,10 @@ class Versions:
         manifests = {**self.last, **wanted}
         deployed = (m for m in manifests.values() if any(order.is_applied_at(m, event) for event in _DEPLOYS))
         self.found = Edits(self._cluster).each_unedited(self._cluster.fetch(deployed)) | bundle_of(extra)
+        unwanted = (self.last.keys() - wanted.keys()) & self.found.keys()
+        self.moved = {ref for ref in unwanted if self._owner.is_sibling(Owner.of(self.found[ref]))}
+        for ref in self.moved:
+            del self.last[ref], self.found[ref]
         self.resources = {ref: item for ref, item in self.found.items() if order.is_resource(manifests.get(ref, item))}
         for item in self.found.values():
             hide_secret(item, self._cluster.context.hide)
@@ -137,13 +143,11 @@ class Versions:
         if not snapshot:
             return None
         id = self.bundles.know(snapshot)
-        if snapshot != self.last:
+        if differs := bool(self.moved) or snapshot != self.last:
             self.bundles.save(id)
         if stepped_back:
             return VersionData(bundle=id).version(id, label(snapshot, id))
-        return VersionData(bundle=id if snapshot != self.last else VersionData.of(live).bundle).version(
-            live.id, live.label
-        )
+        return VersionData(bundle=id if differs else VersionData.of(live).bundle).version(live.id, live.label)
 
     def needed(self) -> set[str]:
         stored = map(VersionData.of, [*self._journal.versions, *self.applied])
