@@ -47,4 +47,5 @@ def init(source: Path | None, plan: Path, place: Place) -> list[str]:
     if adopted:
         notes.append(f"the plan takes over {adopted.label}")
         notes += [f"{at} looks like a secret, and was left out: set {n.upper()}" for n, at in adopted.secrets.items()]
+        notes += adopted.notes
     return [*(f"wrote {path}" for path in written), *notes]

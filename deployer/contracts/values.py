@@ -142,6 +142,7 @@ class Adopted:
     settings: Mapping[str, Any]  # added to the step; its strings are templates
     files: Mapping[str, Any] = field(default_factory=dict)  # YAML files to write beside the plan, by name
     secrets: Mapping[str, str] = field(default_factory=dict)  # those that the settings use, each with its place
+    notes: Sequence[str] = ()  # what else the user should know before the first run
 
 
 @dataclass(frozen=True)

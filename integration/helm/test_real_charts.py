@@ -157,3 +157,27 @@ def test_init_adopts_the_installed_release_and_writes_no_secret(helm, kube, proj
 
     helm.run("install", "second", "chart", "--values=../given.json", "--take-ownership", "--force-conflicts")
     assert "--name" in project.deployer("init", "chart", "--plan", "other.yaml", json=False).expect(2).text
+
+
+def test_init_keeps_large_integers_as_the_release_prints_them(helm, kube, project):
+    printed = {name: f"n={{{{ .Values.{name} }}}}" for name in ("given", "filed", "strict")}
+    limits = config_map("limits", dumped="{{ toJson .Values.dumped }}", **printed)
+    helm.chart(limits, manifest("v1", "Secret", "db", stringData={"pin": "{{ .Values.pin }}"}))
+    project.write("chart/Chart.yaml", {"apiVersion": "v2", "name": kube.name, "version": "1.0.0"})
+    project.write("chart/values.schema.json", '{"properties": {"strict": {"type": "integer"}}}')
+    given = "--set=given=12345678901,dumped=1000660000,pin=48151623,strict=5"
+    helm.run("install", "store", "chart", given, "--values", project.write("../given.json", {"filed": 2500000}))
+
+    said = project.deployer("init", "chart", json=False).expect(0).text
+
+    written = "".join((project.path / name).read_text() for name in ("plan.yaml", "store.values.yaml"))
+    assert "48151623" not in written + said and "large integer" not in said
+    before = [kube.get("configmaps", "limits")["data"], kube.get("secrets", "db")["data"]]
+    project.run(env={"PIN": "48151623"}).expect(0)
+    assert [kube.get("configmaps", "limits")["data"], kube.get("secrets", "db")["data"]] == before
+    assert (before[0]["given"], before[0]["filed"]) == ("n=12345678901", "n=2.5e+06")
+
+    helm.run("upgrade", "store", "chart", given, "--set=strict=7000000", "--values=../given.json")
+    (project.path / "store.values.yaml").unlink()
+    said = project.deployer("init", "chart", "--plan", "other.yaml", json=False).expect(0).text
+    assert [line.split()[0] for line in said.splitlines() if "large integer" in line] == ["strict"]

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from deployer.kube.objects.model import Object, dig
@@ -29,7 +30,7 @@ def split(values: Object, objects: Sequence[Object]) -> tuple[Object, Object, di
 
     A value is a secret by its name, by its shape, or because the chart put it into a Secret and nowhere else.
     """
-    hidden = [text for item in objects if item["kind"] == "Secret" for text in _contents(item)]
+    hidden = [text for item in objects if item["kind"] == "Secret" for text in contents_of(item)]
     public = json.dumps([item for item in objects if item["kind"] != "Secret"], ensure_ascii=False)
     secrets: dict[str, str] = {}
 
@@ -37,9 +38,9 @@ def split(values: Object, objects: Sequence[Object]) -> tuple[Object, Object, di
         if isinstance(value, bool) or not isinstance(value, str | int) or value == "":
             return False
         named = _SECRET_NAME.search(path[-1]) and not _REFERENCE.search(".".join(path))
-        text = str(value)
-        kept = any(text == content or (len(text) >= _SHORTEST_PART and text in content) for content in hidden)
-        return bool(named or _SECRET_TEXT.search(text)) or (kept and isinstance(value, str) and text not in public)
+        forms = {value} if isinstance(value, str) else {str(value), as_go_float(value)}
+        kept = any(f == content or (len(f) >= _SHORTEST_PART and f in content) for f in forms for content in hidden)
+        return bool(named or _SECRET_TEXT.search(str(value))) or (kept and not any(form in public for form in forms))
 
     def templated(path: Path, value: Any) -> Any:
         if isinstance(value, dict):  # the entry of an `env` list is known by its name
@@ -71,7 +72,16 @@ def split(values: Object, objects: Sequence[Object]) -> tuple[Object, Object, di
     return *divide((), values), secrets
 
 
-def _contents(secret: Object) -> list[str]:
+def as_go_float(number: int) -> str:
+    """As a chart prints an integer that it read from a values file."""
+    if abs(number) < 10**6:
+        return str(number)
+    digits, _, exponent = f"{Decimal(number).normalize():e}".partition("e+")
+    return f"{digits}e+{exponent:0>2}"
+
+
+def contents_of(secret: Object) -> list[str]:
+    """Its values, as they are written and decoded."""
     found = [str(value) for section in ("data", "stringData") for value in dig(secret, section, default={}).values()]
     for value in list(found):
         with suppress(ValueError):

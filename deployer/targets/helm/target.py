@@ -80,7 +80,7 @@ class HelmTarget(ClusterTarget[HelmSettings], Canaries, Prunes, Destroys):
         return chart_files.recognise(path)
 
     def adopt(self, recognised: Mapping[str, Any]) -> Adopted | None:
-        return installed.adopt(recognised["chart"], self.cluster, self.settings.release, self.settings.namespace)
+        return installed.adopt(recognised["chart"], self.cluster, self.settings)
 
     def render(self) -> Rendered:
         self._chart = charts.Chart(self.settings, self.context, self._name)
