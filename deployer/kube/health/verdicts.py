@@ -12,6 +12,7 @@ from deployer.kube.objects.model import Object, Ref, dig, explain, is_terminatin
 
 _WORST_FIRST = (State.SUPERSEDED, State.FAILED, State.BLOCKED, State.PROGRESSING, State.HEALTHY)
 _DEFAULT_STABLE_FOR = 10.0
+_IN_PLACE = {0: "nothing is left to run", 1: "1 object is in place"}
 _LISTED = 3
 _ROUNDING_SECONDS = 2.0  # the server gives times in whole seconds
 _LATELY_SECONDS = 600.0  # the kubelet, too, forgets a crash after this long
@@ -190,7 +191,7 @@ def combine(verdicts: Sequence[tuple[Ref, Verdict]], total: int) -> Observation:
     unsettled = [verdict for _, verdict in verdicts if verdict.state is not State.HEALTHY]
     return Observation(
         state,
-        "; ".join(lines) or ("1 object is in place" if total == 1 else f"{total} objects are in place"),
+        "; ".join(lines) or _IN_PLACE.get(total, f"{total} objects are in place"),
         worst[0][1].reason if worst else "",
         [instance for _, verdict in verdicts for instance in verdict.instances],
         progress=hash(tuple((verdict.state is State.HEALTHY, verdict.progress) for _, verdict in verdicts)),

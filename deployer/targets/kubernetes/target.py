@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Change
 from deployer.kube.kinds.catalog import kind_of
+from deployer.kube.objects import order
 from deployer.kube.objects.manifests import Manifests, with_generated_name
 from deployer.kube.objects.model import Object, Ref
 from deployer.kube.objects.ownership import Owner
+from deployer.kube.objects.traits import is_one_off
 from deployer.kube.pruning import removal
 from deployer.kube.pruning.leftovers import Inspection
 from deployer.kube.target import ClusterTarget
@@ -78,6 +81,15 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
     def records(self) -> Sequence[Recorded]:
         namespace = self.cluster.namespace if self._is_located else self.settings.namespace
         return list(named.records(self.cluster, namespace).values())
+
+    @property
+    def can_undo(self) -> bool:
+        """Not a step that has only ever had Jobs, since a rollback does not run them again."""
+        journal, rendered = self.context.journal, self._manifests.objects if self._manifests else {}
+        if not (rendered or journal.owned) or any(Ref.parse(id).kind not in ("Job", "Pod") for id in journal.owned):
+            return True
+        bundles = chain([rendered], (self._versions.readable(version) for version in journal.versions))
+        return not all(is_one_off(m) and order.is_resource(m) for bundle in bundles for m in bundle.values())
 
     def inherits(self, owned: Collection[str]) -> bool:
         self._render_if_possible()
