@@ -141,7 +141,10 @@ def test_a_read_only_diff_sees_an_edit_by_hand_and_shows_no_secret(kube, project
     diff("unchanged")
 
     kube.kubectl("patch", "configmap/settings", "--patch", json.dumps({"data": {"level": "debug"}}))
-    assert "ConfigMap/settings" in str(diff("would-change").step["diff"])
+    lines = str(diff("would-change").step["diff"])
+    assert "ConfigMap/settings" in lines and "Deployment/web" not in lines
+    kube.kubectl("set", "resources", "deployment/web", "--requests=cpu=2m")
+    assert "Deployment/web" in str(diff("would-change").step["diff"])
 
     deploys.plan(*objects("second-horse"))
     text = diff("would-change").text

@@ -14,11 +14,16 @@ _SHOWN_WITH_VALUES = (".image", ".replicas")
 _NO_CHANGE = {"kubectl.kubernetes.io/restartedAt", "replicas"}
 
 
-def changed_fields(manifest: Object, live: Object, stored: SecretValues, present: SecretValues) -> Iterator[str]:
-    """A line for each field of the manifest that has another value now. Only images and counts are shown."""
+def changed_values(manifest: Object, live: Object) -> Iterator[diffs.Difference]:
+    """The fields of the manifest that have another value now, told with no dry run."""
     for path, old, new in diffs.differences(manifest, live):
-        if old is None or contains(new, old) or (new is not None and _is_same_amount(path, old, new)):
-            continue
+        if not (old is None or contains(new, old) or (new is not None and _is_same_amount(path, old, new))):
+            yield path, old, new
+
+
+def changed_fields(manifest: Object, live: Object, stored: SecretValues, present: SecretValues) -> Iterator[str]:
+    """A line for each changed value. Only images and counts are shown."""
+    for path, old, new in changed_values(manifest, live):
         field = f"{Ref.of(live)}: {present.path(stored.path(path))}"
         if new is None:
             yield f"{field} was removed"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from deployer import parallel
 from deployer.contracts.values import Finding
-from deployer.kube.delivery import diffs, refusals, restarts
+from deployer.kube.delivery import diffs, drift, refusals, restarts
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.canary.edits import Edits
 from deployer.kube.health.monitor import Monitor
@@ -168,11 +168,14 @@ class Examiner:
         mendable = is_built_in(change.ref.group) or (self._live and self._live.is_server_side)
         if not (mendable and change.live) or trial.error or not all(map(is_by_hand, trial.conflicts)):
             return False
-        if trial.result is None:  # with no dry run, the values decide
-            managers = (entry.get("manager", "") for entry in entries(change.live, "metadata", "managedFields"))
-            return any(map(is_by_hand, managers)) and not baselines.has(change.live, change.manifest)
-        ignored = ("spec.replicas",) * self._applier.is_autoscaled(change.ref)
-        return any(path not in ignored for path, *_ in diffs.differences(change.live, trial.result))
+        managers = (entry.get("manager", "") for entry in entries(change.live, "metadata", "managedFields"))
+        if trial.result:
+            changed = diffs.differences(change.live, trial.result)
+        elif any(map(is_by_hand, managers)):  # with no dry run, the values decide
+            changed = drift.changed_values(trials.marked(change.manifest, self._release), change.live)
+        else:
+            return False
+        return any(path != "spec.replicas" or not self._applier.is_autoscaled(change.ref) for path, *_ in changed)
 
     def _adopt(self, change: Change) -> None:
         assert change.live
