@@ -63,7 +63,7 @@ class ClusterTarget(Target[C], Recreates):
         changes, stages = self.planned() or ((), ())
         if not any(change.action != "none" and pod_template(change.manifest) for change in changes):
             return ()
-        from deployer.kube.prediction.predictor import Outlook, predict
+        from deployer.kube.prediction.predictor import PlannedChanges, predict
 
         theirs: list[Change] = []
         unknown = False
@@ -74,7 +74,7 @@ class ClusterTarget(Target[C], Recreates):
                 theirs += planned[0]  # whatever its server is called, it may be this cluster
         copies = {ref: manifest for stage in stages for ref, manifest in stage.objects.items()}
         canaries = {c.ref: replicas(copies[copy_ref(c.ref)]) for c in changes if copy_ref(c.ref) in copies}
-        return predict(Outlook(changes, canaries, theirs, unknown, self.settings.health), self.cluster)
+        return predict(PlannedChanges(changes, canaries, theirs, unknown, self.settings.health), self.cluster)
 
     def prove(self, version: Version, observation: Observation) -> Sequence[str]:
         canaries = observation.state is State.CANARIES_READY

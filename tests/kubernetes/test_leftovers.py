@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from deployer.contracts.context import Policy
 from deployer.errors import Unreachable
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import SECRETS
@@ -20,7 +21,7 @@ class OneSecret:
     """A cluster with our Secret and one custom kind, whose lists, by namespace, are objects or an error."""
 
     namespace = "shop"
-    context = SimpleNamespace(allows=lambda guard: False)
+    context = SimpleNamespace(allows=lambda guard: False, policy=Policy())
 
     def __init__(self, lists=None, namespaced=True):
         self.lists, self.namespaced, self.listed = lists or {}, namespaced, []

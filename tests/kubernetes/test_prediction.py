@@ -10,7 +10,7 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import resources
 from deployer.kube.objects.model import Ref
-from deployer.kube.prediction.predictor import Outlook, predict
+from deployer.kube.prediction.predictor import PlannedChanges, predict
 from deployer.kube.settings import HealthRule
 
 GROUPS = {
@@ -91,8 +91,8 @@ def changes(items):
     return [item if isinstance(item, Change) else Change(item, None, Action.CREATE) for item in items]
 
 
-def case(*step, says=None, how=SURE, others=(), outlook=None, **server):
-    return Outlook(changes(step), others=changes(others), **(outlook or {})), server, says, how
+def case(*step, says=None, how=SURE, others=(), planned=None, **server):
+    return PlannedChanges(changes(step), others=changes(others), **(planned or {})), server, says, how
 
 
 def affinity(*terms):
@@ -177,8 +177,8 @@ NODES = {
     "a DaemonSet": case(app("DaemonSet", main=asks(cpu=5)), says="DaemonSet/web"),
     "a DaemonSet for no node": case(app("DaemonSet", main=asks(cpu=5), nodeSelector={"disk": "ssd"})),
     "the same template": case(update(HUGE, {**HUGE, "spec": {**HUGE["spec"], "minReadySeconds": 1}})),
-    "a health rule": case(HUGE, outlook={"rules": [HealthRule(kind="Deployment")]}),
-    "a command goes first": case(HUGE, outlook={"has_unknown_steps": True}),
+    "a health rule": case(HUGE, planned={"rules": [HealthRule(kind="Deployment")]}),
+    "a command goes first": case(HUGE, planned={"has_unknown_steps": True}),
 }
 
 
@@ -213,9 +213,9 @@ REFERENCES = {
     "it is marked to be filled": case(READER, secret("uri", annotations={"generator.example.com/fill": "url"})),
     "a chart's labels": case(READER, secret("uri", labels={"helm.sh/chart": "a", "app": "b"}), says="key url"),
     "a command may add the key": case(
-        READER, update(secret("uri"), secret("uri")), outlook={"has_unknown_steps": True}
+        READER, update(secret("uri"), secret("uri")), planned={"has_unknown_steps": True}
     ),
-    "not to a new Secret": case(READER, secret("uri"), outlook={"has_unknown_steps": True}, says="key url"),
+    "not to a new Secret": case(READER, secret("uri"), planned={"has_unknown_steps": True}, says="key url"),
     "a token": case(READER, thing("Secret", "db", type="kubernetes.io/service-account-token")),
     "a migration fills no key": case(READER, secret("uri"), app("Job", "migrate"), says="key url"),
     "a Job with rights may": case(
@@ -332,8 +332,8 @@ QUOTAS = {
         sized(), has=[quota(0, ["NotBestEffort", "NotTerminating"], pods=1)], says="need 2"
     ),
     "a scope that does not": case(sized(), has=[quota(0, ["BestEffort"], pods=1)]),
-    "canaries": case(roll(), has=[quota(2, cpu=3), *running()], outlook=CANARIES, says="2 canary pod(s)"),
-    "room for them": case(roll(), has=SHARED, outlook=CANARIES),
+    "canaries": case(roll(), has=[quota(2, cpu=3), *running()], planned=CANARIES, says="2 canary pod(s)"),
+    "room for them": case(roll(), has=SHARED, planned=CANARIES),
     "Jobs take turns": case(app("Job", "a"), app("Job", "b"), has=[quota(0, pods=1)]),
     "a Job over it": case(app("Job", main=asks(cpu=2)), has=[quota(0, cpu=1)], says="Job/web"),
     "what the server says a pod costs": case(
@@ -350,8 +350,8 @@ CASES = {f"{title}: {name}": row for title, table in TABLES.items() for name, ro
 
 @pytest.mark.parametrize("name", CASES)
 def test_prediction(name):
-    outlook, server, says, how = CASES[name]
-    findings = predict(outlook, Server(**server))
+    planned, server, says, how = CASES[name]
+    findings = predict(planned, Server(**server))
     assert bool(findings) == bool(says), findings
     for finding in findings:
         assert says in finding.message and finding.pending == (how == PENDING)
@@ -360,7 +360,7 @@ def test_prediction(name):
 def test_a_good_deploy_asks_little_however_many_workloads_it_has():
     def requests(*step):
         server = Server(has=[secret("url")])
-        assert not predict(Outlook(changes(step)), server)
+        assert not predict(PlannedChanges(changes(step)), server)
         return sorted(server.requests)
 
     assert requests(secret("url"), Change(READER, READER, Action.NONE)) == []
@@ -386,9 +386,9 @@ def test_a_manifest_of_any_shape_is_left_for_the_server_to_refuse():
                 yield from places(value[key])
 
     chance = random.Random(1)
-    for outlook, server, _, _ in list(CASES.values()) * 4:
-        manifests = [copy.deepcopy(change.manifest) for change in outlook.changes]
+    for planned, server, _, _ in list(CASES.values()) * 4:
+        manifests = [copy.deepcopy(change.manifest) for change in planned.changes]
         holder, key = chance.choice([place for manifest in manifests for place in places(manifest)])
         holder[key] = chance.choice([None, "x", 7, True, [], ["x"], [{}], {"x": []}])
-        findings = predict(Outlook(changes(manifests)), Server(**server | {"hidden": ["dry run"]}))
+        findings = predict(PlannedChanges(changes(manifests)), Server(**server | {"hidden": ["dry run"]}))
         assert {finding.guard for finding in findings} <= {"would-fail"}

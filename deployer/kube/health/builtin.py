@@ -108,7 +108,7 @@ def _not_rolling(snapshot: Snapshot, wanted: int, why: str) -> Verdict:
     return replace(verdict, summary=f"{verdict.summary} ({why}, so they may be of an earlier version)")
 
 
-def _missing_pods(snapshot: Snapshot, wanted: int) -> pods.Trouble | None:
+def _missing_pods(snapshot: Snapshot, wanted: int) -> pods.PodFault | None:
     return (
         refused_pods(snapshot, snapshot.item)
         if sum(not pods.has_ended(pod) for pod in snapshot.pods) < wanted

@@ -43,7 +43,7 @@ _SETUP_FAULTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 
 
 @dataclass(frozen=True)
-class Trouble:
+class PodFault:
     state: State  # blocked or failed
     reason: str
     text: str
@@ -99,7 +99,7 @@ def last_crash(pod: Object) -> str:
     return explain(pod.get("status", {}))
 
 
-def trouble(pod: Object, facts: Facts) -> Trouble | None:
+def trouble(pod: Object, facts: Facts) -> PodFault | None:
     """What keeps a pod from starting, other than crashing."""
     if is_ready(pod) or has_ended(pod):
         return None
@@ -109,26 +109,26 @@ def trouble(pod: Object, facts: Facts) -> Trouble | None:
         waiting = dig(status, "state", "waiting", default={})
         reason = waiting.get("reason")
         if reason in ("InvalidImageName", "ErrImageNeverPull"):
-            return Trouble(State.FAILED, "image", explain(waiting))
+            return PodFault(State.FAILED, "image", explain(waiting))
         if reason in ("ErrImagePull", "ImagePullBackOff"):
             return _no_image(status, facts.events(pod))
         if reason in ("CreateContainerConfigError", "CreateContainerError") and not _has_come(waiting, pod, facts):
-            return Trouble(State.BLOCKED, "config", explain(waiting))
+            return PodFault(State.BLOCKED, "config", explain(waiting))
     if phase(pod) == "Pending" and not has_started(pod) and not is_true(pod, "PodReadyToStartContainers"):
         return _not_set_up(pod, facts)
     return _never_ready(pod, facts) if phase(pod) == "Running" and _restarts_always(pod) and not crashes(pod) else None
 
 
-def _never_ready(pod: Object, facts: Facts) -> Trouble | None:
+def _never_ready(pod: Object, facts: Facts) -> PodFault | None:
     """What tells a pod that runs and is not ready from one that is only slow to start."""
     probe = "".join(_probe_complaints(pod, facts)[-1:])
     if not probe.startswith("Liveness") and (broken := _BROKEN_PROBE.search(probe)):
         if port := broken["port"]:
-            return Trouble(State.FAILED, "probe", f"its probe names the port {port}, which its container does not have")
-        return Trouble(State.BLOCKED, "probe", f"its probe cannot be run: {broken['program']}")
+            return PodFault(State.FAILED, "probe", f"its probe names the port {port}, which its container lacks")
+        return PodFault(State.BLOCKED, "probe", f"its probe cannot be run: {broken['program']}")
     # A node that is lost leaves its containers marked ready.
     if probe and _was_ready(pod) and not all(s.get("ready") for s in entries(pod, "status", "containerStatuses")):
-        return Trouble(State.BLOCKED, RELAPSED, f"it was ready, and is not any more: {probe}")
+        return PodFault(State.BLOCKED, RELAPSED, f"it was ready, and is not any more: {probe}")
     return None
 
 
@@ -136,22 +136,22 @@ def _probe_complaints(pod: Object, facts: Facts) -> list[str]:
     return [str(event.get("message")).strip() for event in facts.events(pod) if event.get("reason") == "Unhealthy"]
 
 
-def _unschedulable(pod: Object, message: str, facts: Facts) -> Trouble:
+def _unschedulable(pod: Object, message: str, facts: Facts) -> PodFault:
     if "persistentvolumeclaim" in message.lower():
         return _no_volume(pod, message, facts)
     said = [event for event in facts.events(pod) if event.get("reason") in _SCALE_UP]
     text = f"cannot be scheduled: {message}" + (f" ({explain(said[-1])})" if said else "")
     preempts = dig(pod, "status", "nominatedNodeName")  # the pods that make way have their grace period
     coming = preempts or (said and _SCALE_UP[said[-1]["reason"]])
-    return Trouble(State.BLOCKED, "no-room", text, NODE_PROVISIONING_SECONDS if coming else None)
+    return PodFault(State.BLOCKED, "no-room", text, NODE_PROVISIONING_SECONDS if coming else None)
 
 
-def _no_volume(pod: Object, message: str, facts: Facts) -> Trouble:
+def _no_volume(pod: Object, message: str, facts: Facts) -> PodFault:
     """The scheduler says only that some claim is unbound. The claim's own events say why."""
     unbound = {name_of(c): facts.events(c) for c in facts.claims(pod) if dig(c, "status", "phase") != "Bound"}
     why = "".join(f" (claim {name}: {explain(events[-1])})" for name, events in unbound.items() if events)
     coming = unbound and all(map(is_being_provisioned, unbound.values()))
-    return Trouble(State.BLOCKED, "volume", f"cannot be scheduled: {message}{why}", _DISK_SECONDS if coming else None)
+    return PodFault(State.BLOCKED, "volume", f"cannot be scheduled: {message}{why}", _DISK_SECONDS if coming else None)
 
 
 def is_being_provisioned(events_of_claim: Sequence[Object]) -> bool:
@@ -159,7 +159,7 @@ def is_being_provisioned(events_of_claim: Sequence[Object]) -> bool:
     return "Provisioning" in reasons and "ProvisioningFailed" not in reasons
 
 
-def _no_image(status: Object, events: Sequence[Object]) -> Trouble:
+def _no_image(status: Object, events: Sequence[Object]) -> PodFault:
     """The status alternates between the error and a bare back-off; the events keep the error."""
     pulls = [event for event in events if str(event.get("message")).startswith("Failed to pull image")]
     message = str(pulls[-1]["message"] if pulls else explain(status["state"]["waiting"]))
@@ -167,20 +167,20 @@ def _no_image(status: Object, events: Sequence[Object]) -> Trouble:
     why = _PULL_PREAMBLE.sub("", message).removeprefix(f"{image}: ")
     text = f"cannot pull {image}: {why}".removesuffix(": ")
     if _BUSY_REGISTRY.search(why):
-        return Trouble(State.BLOCKED, "image", text, _BUSY_REGISTRY_SECONDS)
+        return PodFault(State.BLOCKED, "image", text, _BUSY_REGISTRY_SECONDS)
     repeated = bool(pulls) and pulls[-1].get("count", 1) > 1
-    return Trouble(State.FAILED if repeated and _NO_IMAGE.search(why) else State.BLOCKED, "image", text)
+    return PodFault(State.FAILED if repeated and _NO_IMAGE.search(why) else State.BLOCKED, "image", text)
 
 
-def _not_set_up(pod: Object, facts: Facts) -> Trouble | None:
+def _not_set_up(pod: Object, facts: Facts) -> PodFault | None:
     events = facts.events(pod)
     if any(event.get("reason") in ("Pulling", "Pulled") for event in events):
         return None  # volumes and the network come before images
     for event in reversed(events):
         if event.get("reason") in _SETUP_FAULTS and not _has_come(event, pod, facts):
             if re.search("not found|non-existent|type check failed", str(event.get("message"))):
-                return Trouble(State.BLOCKED, "config", explain(event))
-            return Trouble(State.BLOCKED, "pod-setup", explain(event), patience=_DISK_SECONDS, of_node=True)
+                return PodFault(State.BLOCKED, "config", explain(event))
+            return PodFault(State.BLOCKED, "pod-setup", explain(event), patience=_DISK_SECONDS, of_node=True)
     return None
 
 
@@ -190,7 +190,7 @@ def _has_come(complaint: Object, pod: Object, facts: Facts) -> bool:
     return missed is not None and facts.exists(missed[1], pod["metadata"]["namespace"], missed[2])
 
 
-def instance(pod: Object, group: str, current: bool, problem: Trouble | None, facts: Facts) -> Instance:
+def instance(pod: Object, group: str, current: bool, problem: PodFault | None, facts: Facts) -> Instance:
     state, detail = _state(pod, problem, facts)
     spec = pod["spec"]
     ports = [port for container in containers_of(spec) for port in entries(container, "ports")]
@@ -216,7 +216,7 @@ def _last_start(pod: Object) -> float:
     return max((moment(dig(status, "state", "running", "startedAt")) for status in statuses(pod)), default=0.0)
 
 
-def _state(pod: Object, problem: Trouble | None, facts: Facts) -> tuple[InstanceState, str]:
+def _state(pod: Object, problem: PodFault | None, facts: Facts) -> tuple[InstanceState, str]:
     if phase(pod) == "Succeeded":
         return InstanceState.DONE, ""
     if is_ready(pod) and (kill := liveness.kill_under_way(pod, facts)):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from deployer.contracts.values import Instance, InstanceState, Observation, State
 from deployer.kube.health import liveness, pods
 from deployer.kube.health.facts import Facts
-from deployer.kube.health.pods import Trouble
+from deployer.kube.health.pods import PodFault
 from deployer.kube.objects.model import Object, Ref, dig, explain, is_terminating, moment, name_of
 
 _WORST_FIRST = (State.SUPERSEDED, State.FAILED, State.BLOCKED, State.PROGRESSING, State.HEALTHY)
@@ -67,14 +67,14 @@ class Verdict:
     unproven: str = ""  # for a healthy state: why nothing shows that it works. It counts if the run changed the object
     old_fault: str = ""  # for a healthy state: what is really wrong with it, which is not this run's doing
 
-    def troubled_by(self, cause: Trouble) -> "Verdict":
+    def troubled_by(self, cause: PodFault) -> "Verdict":
         return replace(self, state=cause.state, summary=cause.text, reason=cause.reason, blocked_for=cause.patience)
 
 
 LAGGING = Verdict(State.PROGRESSING, "its controller has not seen this version yet")
 
 
-def refused_pods(snapshot: Snapshot, maker: Object) -> Trouble | None:
+def refused_pods(snapshot: Snapshot, maker: Object) -> PodFault | None:
     """Quota and admission leave no pod to look at, only an event on what tried to make one."""
     events = [e for e in snapshot.facts.events(maker) if e.get("reason") in ("FailedCreate", "SuccessfulCreate")]
     if events and events[-1]["reason"] == "FailedCreate":
@@ -82,9 +82,9 @@ def refused_pods(snapshot: Snapshot, maker: Object) -> Trouble | None:
     return None
 
 
-def creation_trouble(complaint: Object) -> Trouble:
+def creation_trouble(complaint: Object) -> PodFault:
     text = explain(complaint)
-    return Trouble(State.BLOCKED, "quota" if "exceeded quota" in text else "pods-refused", text)
+    return PodFault(State.BLOCKED, "quota" if "exceeded quota" in text else "pods-refused", text)
 
 
 def judge_pods(
@@ -93,7 +93,7 @@ def judge_pods(
     wanted: int,
     *,
     complete: bool,
-    refusal: Trouble | None = None,
+    refusal: PodFault | None = None,
     warming: bool = False,
 ) -> Verdict:
     """The verdict on a workload whose controller calls the rollout `complete`, or not yet.

@@ -121,7 +121,7 @@ def unstick(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:
 
 
 def _see_through(ref: Ref, cluster: Cluster, *, backwards: bool) -> None:
-    """A pod of a bad version may be ready now and stuck a moment later. Trouble in a new pod is for the verdict."""
+    """A pod of a bad version may be ready now and stuck a moment later. A fault in a new pod is for the verdict."""
 
     def look() -> Observation:
         outdated, troubled = delete_stuck_pods(ref, cluster)

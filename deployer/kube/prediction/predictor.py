@@ -23,7 +23,7 @@ _SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Outlook:
+class PlannedChanges:
     """What a run is about to do to one cluster."""
 
     changes: Sequence[Change]  # one for each object of the step, and for each hook that is due
@@ -33,38 +33,38 @@ class Outlook:
     rules: Sequence[HealthRule] = ()  # a workload that has one may be healthy without pods
 
 
-def predict(outlook: Outlook, cluster: Cluster) -> list[Finding]:
+def predict(planned: PlannedChanges, cluster: Cluster) -> list[Finding]:
     """An obstacle counts if it holds for the workload both as it is written and as the server's dry run stored it.
 
     The first lacks what webhooks and other managers add. The second may keep what Helm is going to remove.
     """
-    scalers = [change for change in outlook.changes if "scaleTargetRef" in mapping(change.manifest, "spec")]
-    due = [change for change in outlook.changes if is_due(change) and is_workload(change)]
-    written = [replace(rollout_of(c, scalers), canaries=outlook.canaries.get(c.ref, 0)) for c in due]
-    written = [replace(r, count=0, has_new_pods=False) if rule_for(r.ref, outlook.rules) else r for r in written]
+    scalers = [change for change in planned.changes if "scaleTargetRef" in mapping(change.manifest, "spec")]
+    due = [change for change in planned.changes if is_due(change) and is_workload(change)]
+    written = [replace(rollout_of(c, scalers), canaries=planned.canaries.get(c.ref, 0)) for c in due]
+    written = [replace(r, count=0, has_new_pods=False) if rule_for(r.ref, planned.rules) else r for r in written]
     if not any(rollout.starts_pods for rollout in written):
         return []
     lookups = Lookups(cluster)
     stored = [replace(rollout, workload=rollout.change.result or rollout.workload) for rollout in written]
-    found = _Predictor(outlook, stored, lookups).obstacles()
+    found = _Predictor(planned, stored, lookups).obstacles()
     if found and any(change.result and change.live for change in due):
-        confirmed = {obstacle[:2] for obstacle in _Predictor(outlook, written, lookups).obstacles()}
+        confirmed = {obstacle[:2] for obstacle in _Predictor(planned, written, lookups).obstacles()}
         found = [obstacle for obstacle in found if obstacle[:2] in confirmed]
     found = sorted(dict.fromkeys(found), key=lambda obstacle: obstacle.pending)
     return [Finding(WOULD_FAIL, obstacle.text, pending=obstacle.pending) for obstacle in found[:_SHOWN]]
 
 
 class _Predictor:
-    def __init__(self, outlook: Outlook, rollouts: Sequence[Rollout], lookups: Lookups) -> None:
-        self._outlook = outlook
+    def __init__(self, planned: PlannedChanges, rollouts: Sequence[Rollout], lookups: Lookups) -> None:
+        self._planned = planned
         self._rollouts = rollouts
         self._lookups = lookups
-        self._plan = [*outlook.changes, *outlook.others]
+        self._plan = [*planned.changes, *planned.others]
         self._due = [change for change in self._plan if is_due(change)]
-        self._own = {change.ref: change for change in outlook.changes}
-        self._elsewhere = {change.ref for change in outlook.others if is_due(change)}
+        self._own = {change.ref: change for change in planned.changes}
+        self._elsewhere = {change.ref for change in planned.others if is_due(change)}
         self._elsewhere |= {
-            change.ref for change in outlook.changes if change is not self._own[change.ref]
+            change.ref for change in planned.changes if change is not self._own[change.ref]
         }  # by a hook
         self._answers: dict[Rollout, admission.Answer] = {}
 
@@ -72,7 +72,7 @@ class _Predictor:
         starting = [rollout for rollout in self._rollouts if rollout.starts_pods and self._has_nodes(rollout)]
         new = [rollout for rollout in starting if rollout.has_new_pods]
         found = [obstacle for rollout in new for obstacle in self._missing_own_keys(rollout)]
-        if self._outlook.has_unknown_steps:
+        if self._planned.has_unknown_steps:
             return found
         namespaces = sorted({rollout.ref.namespace for rollout in starting})
         self._read_ahead(new, namespaces)
@@ -108,7 +108,7 @@ class _Predictor:
     def _missing_own_keys(self, rollout: Rollout) -> Iterator[Obstacle]:
         for needed in references.needed_by(rollout):
             config = self._own.get(needed.ref)
-            may_be_patched = self._outlook.has_unknown_steps and config is not None and bool(config.live)
+            may_be_patched = self._planned.has_unknown_steps and config is not None and bool(config.live)
             is_shared = needed.ref in self._elsewhere or may_be_patched
             if config and not is_shared and (found := references.in_own_config(rollout, needed, config, self._plan)):
                 yield found
@@ -182,15 +182,15 @@ class _Predictor:
         lookups, spec = self._lookups, self._answers.get(rollout, admission.Answer()).spec
         if not spec and self._changes("LimitRange", rollout.ref.namespace):
             spec = self._new_pod(rollout).spec
-        if not scheduling.misfit(spec or rollout.spec, lookups.some_nodes()):
+        if not scheduling.unschedulable(spec or rollout.spec, lookups.some_nodes()):
             return
         pod = self._new_pod(rollout)
-        misfit = scheduling.misfit(pod.spec, lookups.nodes()) if pod.is_certain else None
-        if not misfit or (not misfit.needs_hardware and self._may_prepare_nodes(rollout)):
+        unfit = scheduling.unschedulable(pod.spec, lookups.nodes()) if pod.is_certain else None
+        if not unfit or (not unfit.needs_hardware and self._may_prepare_nodes(rollout)):
             return
         names = (name for change in self._due for name in (change.ref.name, change.ref.group))
         if not (autoscalers.names_one(names) or self._changes("Node", "") or lookups.adds_nodes()):
-            text = f"{rollout.ref} fits on no node, and nothing adds nodes: {misfit.text}"
+            text = f"{rollout.ref} fits on no node, and nothing adds nodes: {unfit.text}"
             yield Obstacle(rollout.ref, "nodes", text)
 
     def _may_prepare_nodes(self, rollout: Rollout) -> bool:
@@ -207,7 +207,7 @@ class _Predictor:
         own = [rollout for rollout in self._rollouts if rollout.ref.namespace == namespace]
         own = [r if self._has_nodes(r) else replace(r, count=0, has_new_pods=False) for r in own]
         new = {rollout: self._new_pod(rollout) if rollout.count else quotas.NewPod({}) for rollout in own}
-        for change in self._outlook.others:  # all their pods may be gone by then
+        for change in self._planned.others:  # all their pods may be gone by then
             if is_due(change) and is_workload(change) and change.ref.namespace == namespace:
                 new[Rollout(change, change.manifest, 0, has_new_pods=False)] = quotas.NewPod({})
         surge = not self._lookups.cluster.context.allows("no-room-to-surge")

@@ -14,21 +14,25 @@ _PASSING = re.compile(r"^node\.(cloudprovider\.)?kubernetes\.io/|not-?ready|unin
 _HARDWARE = ("cpu", "memory", "ephemeral-storage")
 
 
-class Misfit(NamedTuple):
+class Unschedulable(NamedTuple):
     text: str
     needs_hardware: bool = False  # no label, taint or device plugin would help
 
 
-def misfit(spec: Object, nodes: Sequence[Object]) -> Misfit | None:
+def unschedulable(spec: Object, nodes: Sequence[Object]) -> Unschedulable | None:
     """None also for a pod that the default scheduler does not place, and for a cluster with no nodes yet."""
     by_default = spec.get("schedulerName") in (None, "", "default-scheduler")
     if not nodes or not by_default or spec.get("nodeName") or spec.get("schedulingGates"):
         return None
     if not (matching := [node for node in nodes if _is_selected(spec, node)]):
-        return Misfit(f"{len(nodes)} node(s) didn't match Pod's node affinity/selector: {_describe_selection(spec)}")
+        return Unschedulable(
+            f"{len(nodes)} node(s) didn't match Pod's node affinity/selector: {_describe_selection(spec)}"
+        )
     if not (tolerated := [node for node in matching if not any(map(_lasts, _untolerated(spec, node)))]):
         taints = sorted({_describe_taint(t) for node in matching for t in _untolerated(spec, node) if _lasts(t)})
-        return Misfit(f"{len(matching)} node(s) had untolerated taint {', '.join(taints)}, and no other node matches")
+        return Unschedulable(
+            f"{len(matching)} node(s) had untolerated taint {', '.join(taints)}, and no other node matches"
+        )
     return _too_large(resources.total(spec, "requests"), tolerated)
 
 
@@ -42,7 +46,7 @@ def _size(node: Object) -> resources.Amounts:
     return resources.amounts(node, "status", "allocatable") | devices
 
 
-def _too_large(requests: resources.Amounts, nodes: Sequence[Object]) -> Misfit | None:
+def _too_large(requests: resources.Amounts, nodes: Sequence[Object]) -> Unschedulable | None:
     sizes = list(map(_size, nodes))
     lacking = [{name for name, amount in requests.items() if amount > size.get(name, 0)} for size in sizes]
     if not all(sizes) or not all(lacking):
@@ -51,7 +55,9 @@ def _too_large(requests: resources.Amounts, nodes: Sequence[Object]) -> Misfit |
     if not (everywhere := sorted(set.intersection(*lacking))):
         asked = " and ".join(f"{resources.show(n, requests[n])} of {n}" for n in sorted(set.union(*lacking)))
         short = ", ".join(f"Insufficient {name}" for name in sorted(set.union(*lacking)))
-        return Misfit(f"{short}: a pod requests {asked}, and no one node that it may use has that", needs_hardware)
+        return Unschedulable(
+            f"{short}: a pod requests {asked}, and no one node that it may use has that", needs_hardware
+        )
     parts = []
     for name in everywhere:
         largest = max(size.get(name, Decimal(0)) for size in sizes)
@@ -60,7 +66,7 @@ def _too_large(requests: resources.Amounts, nodes: Sequence[Object]) -> Misfit |
             most += f" ({largest / 2**30:.1f}Gi)"
         asked = resources.show(name, requests[name])
         parts.append(f"Insufficient {name}: a pod requests {asked}, and the largest node that it may use has {most}")
-    return Misfit("; ".join(parts), needs_hardware)
+    return Unschedulable("; ".join(parts), needs_hardware)
 
 
 def _terms(spec: Object) -> list[Object]:

@@ -14,7 +14,7 @@ from deployer import process
 from deployer.contracts.context import Context
 from deployer.errors import Invalid, LockLost, Problem, Refused, Transient
 from deployer.kube.client.api import Api
-from deployer.targets.helm import gate
+from deployer.targets.helm import api_proxy
 from deployer.targets.helm.settings import HelmSettings
 
 # Helm's check against the schemas reads them anew for each object. The server's dry run is quicker, and stricter.
@@ -134,5 +134,5 @@ class Helm:
         if not connection.server.startswith("https:") or (connection.proxy and connection.proxy.scheme == "https"):
             yield env | {"KUBECONFIG": os.pathsep.join(files)}
             return
-        with gate.gate(connection, self._api.open_socket) as first:
-            yield env | {"KUBECONFIG": os.pathsep.join([str(first), *files]), "HELM_KUBECONTEXT": gate.CONTEXT}
+        with api_proxy.serving(connection, self._api.open_socket) as first:
+            yield env | {"KUBECONFIG": os.pathsep.join([str(first), *files]), "HELM_KUBECONTEXT": api_proxy.CONTEXT}

@@ -17,7 +17,7 @@ from deployer.kube.objects.model import Object, Ref, annotation, dig, pod_templa
 from deployer.kube.objects.order import annotations_of
 from deployer.kube.objects.traits import is_one_off, tier
 from deployer.kube.pruning.removal import delete_all, take_back
-from deployer.targets.helm import early_jobs, trials
+from deployer.targets.helm import early_jobs, server_side
 from deployer.targets.helm.early_hooks import EarlyHooks
 from deployer.targets.helm.early_jobs import STAGED
 from deployer.targets.helm.operations import Operator
@@ -195,7 +195,7 @@ class HelmCanaries:
         by_copy = [m for m in work if reads_copies(m) and Ref.of(m) in final]
         started = [early_jobs.staged(m, attempt) for m in due if m not in by_copy]
         for manifest in sorted([*new, *started], key=lambda manifest: tier(Ref.of(manifest))):
-            trials.apply_as_helm(manifest, self._release)
+            server_side.apply_as_helm(manifest, self._release)
         running = [m for m in work if m not in by_copy]
         running += [early_jobs.start(m, self._release) for m in by_copy if m in due]
         if running:

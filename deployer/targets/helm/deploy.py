@@ -16,7 +16,7 @@ from deployer.targets.helm.canaries import HelmCanaries
 from deployer.targets.helm.charts import Chart
 from deployer.targets.helm.dry_run import dry_run
 from deployer.targets.helm.operations import Operator
-from deployer.targets.helm.preview import Examiner, Preview
+from deployer.targets.helm.preview import Preview, Previewer
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision
 from deployer.targets.helm.settings import HelmSettings
@@ -166,8 +166,8 @@ class Deploy:
         return self.preview
 
     def _examine(self, model: Revision) -> Preview:
-        examiner = Examiner(self._release, self._monitor, self._helm, self._settings, model, self.unreleased)
-        preview = examiner.examine(self._chart)
+        previewer = Previewer(self._release, self._monitor, self._helm, self._settings, model, self.unreleased)
+        preview = previewer.examine(self._chart)
         self._staging = self._canaries.plan(preview, self.unreleased)
         preview.findings += self._staging.findings
         return preview

@@ -24,7 +24,7 @@ from deployer.kube.objects.model import (
 )
 from deployer.kube.objects.selectors import selector_text
 from deployer.kube.pruning.removal import delete_all
-from deployer.targets.helm import trials
+from deployer.targets.helm import server_side
 from deployer.targets.helm.hooks import let_finish
 from deployer.targets.helm.release import Release
 
@@ -54,13 +54,13 @@ def take_over(manifest: Object, release: Release, applier: Applier) -> None:
     manifest = staged(manifest, release.context.journal.attempt)
     if cluster.find(ref) is None:
         idle = replaced(manifest, ("spec", "completions"), dig(copy, "spec", "completions"))
-        trials.apply_as_helm(replaced(idle, ("spec", "parallelism"), 0), release)
+        server_side.apply_as_helm(replaced(idle, ("spec", "parallelism"), 0), release)
     waiting = f"waiting for {ref} to count the pods that did its work"
     await_briefly(cluster, lambda: None if dig(cluster.find(ref), "status", "startTime") else waiting)
     if job := cluster.find(ref):
         _give_pods(copy, job, cluster)
     await_briefly(cluster, lambda: None if jobs.succeeded(cluster.find(ref) or {}) else waiting)
-    trials.apply_as_helm(manifest, release)
+    server_side.apply_as_helm(manifest, release)
     applier.await_healthy([manifest])
     delete_all([copy], cluster)
 

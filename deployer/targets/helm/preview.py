@@ -19,7 +19,7 @@ from deployer.kube.objects.model import Object, Ref, annotation, entries, is_bui
 from deployer.kube.objects.ownership import HELM_RELEASE, Owner, is_by_hand
 from deployer.kube.objects.references import CONFIG
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_one_off
-from deployer.targets.helm import baselines, crds, diff_lines, trials
+from deployer.targets.helm import baselines, crds, diff_lines, server_side
 from deployer.targets.helm.binary import Helm
 from deployer.targets.helm.charts import Chart
 from deployer.targets.helm.post_renderer import annotated
@@ -51,7 +51,7 @@ class Preview:
         return not self.blocked and all(change.result for change in self.changes if change.action is not Action.NONE)
 
 
-class Examiner:
+class Previewer:
     """Compares one model with the cluster."""
 
     def __init__(
@@ -152,27 +152,27 @@ class Examiner:
             if live and not change.remark:
                 change.remark = "not validated, since its definition is applied with it"
         elif self._release.cluster.resource(manifest):
-            trial = trials.attempt(manifest, live, self._release)
-            self._judge(change, trial)
-            if live and trial.result and (same or before is None or self._as_found):
-                shown = live, trial.result
-            if same and live and change.action is Action.UPDATE and not self._was_edited(change, trial):
+            tried = server_side.dry_run(manifest, live, self._release)
+            self._judge(change, tried)
+            if live and tried.result and (same or before is None or self._as_found):
+                shown = live, tried.result
+            if same and live and change.action is Action.UPDATE and not self._was_edited(change, tried):
                 change.action = Action.NONE
         if same and change.action is not Action.NONE and not is_one_off(manifest):
             change.remark = change.remark or ("changed by hand" if live else "it is missing")
             self._preview.drifted = True
         return change, *shown
 
-    def _was_edited(self, change: Change, trial: trials.Trial) -> bool:
+    def _was_edited(self, change: Change, tried: server_side.DryRun) -> bool:
         """What a controller sets, it would set again. Client-side, Helm does not mend a custom resource."""
         mendable = is_built_in(change.ref.group) or (self._live and self._live.is_server_side)
-        if not (mendable and change.live) or trial.error or not all(map(is_by_hand, trial.conflicts)):
+        if not (mendable and change.live) or tried.error or not all(map(is_by_hand, tried.conflicts)):
             return False
         managers = (entry.get("manager", "") for entry in entries(change.live, "metadata", "managedFields"))
-        if trial.result:
-            changed = diffs.differences(change.live, trial.result)
+        if tried.result:
+            changed = diffs.differences(change.live, tried.result)
         elif any(map(is_by_hand, managers)):  # with no dry run, the values decide
-            changed = drift.changed_values(trials.marked(change.manifest, self._release), change.live)
+            changed = drift.changed_values(server_side.marked(change.manifest, self._release), change.live)
         else:
             return False
         return any(path != "spec.replicas" or not self._applier.is_autoscaled(change.ref) for path, *_ in changed)
@@ -185,36 +185,36 @@ class Examiner:
         change.remark = "taken over"
         self._preview.adopted.append(change.ref)
 
-    def _judge(self, change: Change, trial: trials.Trial) -> None:
+    def _judge(self, change: Change, tried: server_side.DryRun) -> None:
         live, ref = change.live, change.ref
         failed = live and jobs.is_finished(live) and not jobs.succeeded(live)
-        if live and is_one_off(change.manifest) and (trial.error or failed):
+        if live and is_one_off(change.manifest) and (tried.error or failed):
             change.action, change.remark = Action.REPLACE, "it runs again"
             self._preview.replaced.append(live)
-        elif live and trial.error and trial.is_immutable:
+        elif live and tried.error and tried.is_immutable:
             change.action, change.remark = Action.REPLACE, "an immutable field changed"
-            change.findings.append(Finding(*refusals.explain(ref, trial.error)))
+            change.findings.append(Finding(*refusals.explain(ref, tried.error)))
             if holds_data(live):
                 change.findings.append(Finding("delete-data", f"replacing {ref} would delete its data"))
             self._preview.replaced.append(live)
-        elif trial.error and not refusals.missed(trial.error):
+        elif tried.error and not refusals.missed(tried.error):
             # Client-side, Helm passes over some things that the server's apply does not, such as an unknown field.
-            certain = trial.error.code in (403, 422) or "denied the request" in trial.error.cause
-            change.findings.append(Finding(*refusals.explain(ref, trial.error), warning=not certain))
-        elif trial.result:
-            change.result = trial.result
+            certain = tried.error.code in (403, 422) or "denied the request" in tried.error.cause
+            change.findings.append(Finding(*refusals.explain(ref, tried.error), warning=not certain))
+        elif tried.result:
+            change.result = tried.result
             change.findings += kind_of(ref).preflight(change, self._applier)
-        if live and trial.blocking:
-            self._preview.blocked.append((live, trial.blocking))
-        self._note_conflicts(change, trial)
+        if live and tried.blocking:
+            self._preview.blocked.append((live, tried.blocking))
+        self._note_conflicts(change, tried)
 
-    def _note_conflicts(self, change: Change, trial: trials.Trial) -> None:
-        if not trial.conflicts or self._as_found or change.ref in self._preview.adopted:
+    def _note_conflicts(self, change: Change, tried: server_side.DryRun) -> None:
+        if not tried.conflicts or self._as_found or change.ref in self._preview.adopted:
             return
         self._preview.forces = True
-        message = f"the chart's {change.ref} overrides a change: {refusals.describe_conflicts(trial.conflicts)}"
+        message = f"the chart's {change.ref} overrides a change: {refusals.describe_conflicts(tried.conflicts)}"
         # Only a server-side apply stops at a conflict. Otherwise this has happened in every upgrade so far.
-        stops = bool(self._live and self._live.is_server_side) and not all(map(is_by_hand, trial.conflicts))
+        stops = bool(self._live and self._live.is_server_side) and not all(map(is_by_hand, tried.conflicts))
         change.findings.append(Finding("field-conflict", message, warning=not (stops and self._helm.major > 3)))
 
 

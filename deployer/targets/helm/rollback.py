@@ -15,7 +15,7 @@ from deployer.kube.objects.ownership import captured, went_to_a_plan
 from deployer.kube.objects.references import CONFIG
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off
 from deployer.kube.pruning.removal import delete_all
-from deployer.targets.helm import baselines, diff_lines, trials
+from deployer.targets.helm import baselines, diff_lines, server_side
 from deployer.targets.helm.binary import Command, Helm
 from deployer.targets.helm.crds import CRD
 from deployer.targets.helm.hooks import is_at_work
@@ -181,11 +181,11 @@ class Rollback:
         base = {ref: plan.present.get(ref, part) for ref, part in plan.target.items() if ref in plan.found}
         fixed = []
         for ref in [ref for ref, part in base.items() if part != plan.target[ref] or ref not in plan.present]:
-            trial = trials.attempt(plan.target[ref].manifest, plan.found[ref], release)
-            if trial.is_immutable and not holds_data(plan.found[ref]):
+            tried = server_side.dry_run(plan.target[ref].manifest, plan.found[ref], release)
+            if tried.is_immutable and not holds_data(plan.found[ref]):
                 fixed.append(plan.found[ref])
-            elif trial.blocking and wanted.is_server_side and self._helm.major > 3:
-                trials.hand_to_helm(plan.found[ref], trial.blocking, release)
+            elif tried.blocking and wanted.is_server_side and self._helm.major > 3:
+                server_side.hand_to_helm(plan.found[ref], tried.blocking, release)
         replace_objects(fixed, release)
         base |= {ref: part for ref, part in plan.present.items() if ref in plan.target or ref in plan.deleted}
         scaled = {

@@ -7,7 +7,7 @@ from deployer.contracts.values import Version
 from deployer.kube.objects.model import Object, Ref, uid_of
 from deployer.kube.objects.traits import is_one_off
 from deployer.kube.pruning.removal import delete_all
-from deployer.targets.helm import baselines, trials
+from deployer.targets.helm import baselines, server_side
 from deployer.targets.helm.binary import NO_VALIDATION, Command, Helm
 from deployer.targets.helm.charts import Chart
 from deployer.targets.helm.hooks import let_finish
@@ -61,12 +61,12 @@ class Upgrade:
 
     def _prepare(self, preview: Preview) -> Command:
         release, newest = self._release, self._release.newest()
-        server_side = self._helm.major > 3 and (not newest or newest.status == "uninstalled" or newest.is_server_side)
+        by_server = self._helm.major > 3 and (not newest or newest.status == "uninstalled" or newest.is_server_side)
         replace_objects(preview.replaced, release)
         in_the_way = {}
         for live, paths in preview.blocked:
-            if server_side:
-                trials.hand_to_helm(live, paths, release)
+            if by_server:
+                server_side.hand_to_helm(live, paths, release)
             else:
                 in_the_way[Ref.of(live)] = live, paths
         if baseline := baselines.assumed_by_helm(release.revisions()):
@@ -75,12 +75,12 @@ class Upgrade:
             # Helm deletes what is no longer wanted before health is known, so it is not told of that.
             parts = {ref: part for ref, part in present.items() if ref in wanted}
             for ref, (live, paths) in in_the_way.items():
-                parts[ref] = Part.of(trials.with_fields((parts.get(ref) or wanted[ref]).manifest, live, paths))
+                parts[ref] = Part.of(server_side.with_fields((parts.get(ref) or wanted[ref]).manifest, live, paths))
             release.correct(baseline, parts)
         flags = ["--take-ownership"] if preview.adopted else []
         if preview.is_accepted:
             flags.append(NO_VALIDATION)
-        if server_side and (preview.forces or preview.adopted):
+        if by_server and (preview.forces or preview.adopted):
             flags += self._helm.forcing
         return self._chart.upgrade(
             *flags, annotations=preview.restarts.annotations, namespace=release.cluster.namespace

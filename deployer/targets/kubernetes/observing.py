@@ -47,10 +47,10 @@ class Observer:
         if stage := self._stage(version):
             more = len(data.stages) > 1
             return observing.observe(
-                self._monitor, stage, manifests, data.stable, self._canary, more=more, override=self._stranger
+                self._monitor, stage, manifests, data.stable, self._canary, more=more, override=self._unless_applied
             )
         found = self._versions.found if just_read else None
-        seen = self._monitor.observe(manifests, None if VersionData.of(version).as_found else self._stranger, found)
+        seen = self._monitor.observe(manifests, None if data.as_found else self._unless_applied, found)
         missing = [ref for m in manifests if found is not None and (ref := Ref.of(m)) not in found]
         if missing and seen.state is State.HEALTHY:
             return replace(seen, state=State.BLOCKED, reason="missing", summary=f"{missing[0]}: it does not exist")
@@ -65,7 +65,7 @@ class Observer:
         stages = VersionData.of(version).stages
         return Stage.from_bundle(self._versions.bundles.load(stages[0])) if stages else None
 
-    def _stranger(self, manifest: Object, live: Object | None) -> Verdict | None:
+    def _unless_applied(self, manifest: Object, live: Object | None) -> Verdict | None:
         """The health of something other than what we applied says nothing about this version."""
         if live is None or is_terminating(live) or WITHHELD in manifest:
             return None

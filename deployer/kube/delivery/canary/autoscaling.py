@@ -7,7 +7,7 @@ it has to do without one of them for a while.
 from collections.abc import Sequence
 
 from deployer.kube.delivery.canary import labels
-from deployer.kube.delivery.canary.surroundings import Surroundings, is_endpoint
+from deployer.kube.delivery.canary.related import RelatedObjects, is_endpoint
 from deployer.kube.health.services import selector_of
 from deployer.kube.kinds.base import Change
 from deployer.kube.objects.model import Object, Ref, dig, labels_of
@@ -18,18 +18,18 @@ _RELEASE_LABELS = ("app.kubernetes.io/instance", "release")
 
 
 def counting(
-    tried: Sequence[Change], pods: Sequence[Labels], renames: labels.Renames, around: Surroundings
+    tried: Sequence[Change], pods: Sequence[Labels], renames: labels.Renames, related: RelatedObjects
 ) -> list[tuple[Ref, Ref]]:
     """Each autoscaler that would measure a canary, with its Deployment."""
     return [
         (scaler, change.ref)
         for change in tried
         if any(matches(dig(change.live, "spec", "selector"), labels.renamed(pod, renames)) for pod in pods)
-        for scaler in around.autoscalers_by_pods(change.ref)
+        for scaler in related.autoscalers_by_pods(change.ref)
     ]
 
 
-def can_do_without(service: Object, renames: labels.Renames, around: Surroundings) -> bool:
+def can_do_without(service: Object, renames: labels.Renames, related: RelatedObjects) -> bool:
     """Whether it would lead to no other pod if these labels were not in its selector."""
     selector = selector_of(service)
     wider = {key: value for key, value in selector.items() if (key, value) not in renames}
@@ -37,7 +37,7 @@ def can_do_without(service: Object, renames: labels.Renames, around: Surrounding
         return True
     return any(key in wider for key in _RELEASE_LABELS) and not any(
         is_endpoint(service, pod) and not selects(selector, labels_of(pod))
-        for pod in around.pods_to_come(Ref.of(service).namespace, wider)
+        for pod in related.pods_to_come(Ref.of(service).namespace, wider)
     )
 
 

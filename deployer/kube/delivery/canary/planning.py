@@ -10,8 +10,8 @@ from deployer.kube.client.api import ApiError
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.bundles import bundle_of
 from deployer.kube.delivery.canary import copies, holding, routing
+from deployer.kube.delivery.canary.related import RelatedObjects
 from deployer.kube.delivery.canary.stage import Plan, Stage
-from deployer.kube.delivery.canary.surroundings import Surroundings
 from deployer.kube.health import builtin, routes
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects.model import DEPLOYMENT, STATEFUL_SET, Object, Ref, dig, entries, labels_of, pod_template
@@ -33,8 +33,8 @@ def plan(changes: Sequence[Change], dropped: Collection[Object], applier: Applie
     settings, context = applier.settings.canary, applier.context
     manual = context.policy.manual
     try:
-        around, held = Surroundings(applier), manual or not waves
-        found = stages(changes, settings, around, dropped, held=held) if settings else []
+        related, held = RelatedObjects(applier), manual or not waves
+        found = stages(changes, settings, related, dropped, held=held) if settings else []
     except Unreachable:
         raise
     except Refused as error:  # a release under way has its stages already
@@ -51,34 +51,34 @@ def plan(changes: Sequence[Change], dropped: Collection[Object], applier: Applie
 def stages(
     changes: Sequence[Change],
     settings: Canary,
-    around: Surroundings,
+    related: RelatedObjects,
     dropped: Collection[Object] = (),
     *,
     held: bool = False,
 ) -> list[Stage]:
     """Empty if no workload that has pods can get canaries. Raises `Refused` for a share that cannot be had."""
-    joining = _joining(changes, dropped, around)
+    joining = _joining(changes, dropped, related)
     named = [c for c in changes if not c.hook and c.ref.name in (settings.deployments or [c.ref.name])]
     named = [c for c in named if c.live or (c.ref in joining and c.ref.type == DEPLOYMENT)]
     changing = [c for c in named if (c.replaces_pods or c.action is Action.REPLACE or not c.live) and _has_pods(c)]
     changing = [change for change in changing if settings.deployments or not _must_run_alone(change)]
     shares = settings.shares
     deployments = [change for change in changing if change.ref.type == DEPLOYMENT]
-    sets = [change for change in changing if _can_partition(change, around.applier) and not shares]
+    sets = [change for change in changing if _can_partition(change, related.applier) and not shares]
     if shares and changing:
         deployments = _with_requests(
-            deployments, named, settings, around, by_route=any(0 < share < 100 for share in shares)
+            deployments, named, settings, related, by_route=any(0 < share < 100 for share in shares)
         )
     if not (deployments or sets):
         return []
-    placed = routing.place(deployments, around, by_traffic=bool(shares))
-    common = _common_plan(deployments, placed, shares, around)
+    placed = routing.place(deployments, related, by_traffic=bool(shares))
+    common = _common_plan(deployments, placed, shares, related)
     needed = {*placed.services, *placed.widened, *map(Ref.parse, common.routes)}
     waiting = {*joining, *(_routes_to_new_pods(changes, placed.services) if shares else ())}
     first, copied = holding.ahead_of([*deployments, *sets], changes, needed, waiting, held=held)
     pod_labels = {c.ref: placed.pod_labels[c.ref] | _bridges(c, common) for c in deployments}
     manifests = {c.ref: copies.reading_copies(c.manifest, copied) for c in (*deployments, *sets)}
-    counts = {c.ref: _count(c, around.applier) for c in (*deployments, *sets)}
+    counts = {c.ref: _count(c, related.applier) for c in (*deployments, *sets)}
     found: list[Stage] = []
     for step in settings.traffic or settings.steps:
         size = "100%" if shares == [0] else step
@@ -89,16 +89,16 @@ def stages(
         stage = Stage(bundle_of([*first, *placed.objects, *canaries]), {c.ref: manifests[c.ref] for c in sets}, own)
         if stage not in found[-1:]:
             found.append(stage)
-    _try_copies(placed.objects, around.applier)
+    _try_copies(placed.objects, related.applier)
     return found
 
 
-def _joining(changes: Sequence[Change], dropped: Collection[Object], around: Surroundings) -> set[Ref]:
+def _joining(changes: Sequence[Change], dropped: Collection[Object], related: RelatedObjects) -> set[Ref]:
     """New workloads that would take requests from the stable pods as soon as they ran. A first deploy has none."""
     if not any(item and holding.keeps_pods(item) for item in (*dropped, *(change.live for change in changes))):
         return set()
     new = [c for c in changes if not (c.live or c.hook) and holding.keeps_pods(c.manifest)]
-    return {change.ref for change in new if around.takes_requests(change.manifest)}
+    return {change.ref for change in new if related.takes_requests(change.manifest)}
 
 
 def _routes_to_new_pods(changes: Sequence[Change], stable: Collection[Ref]) -> set[Ref]:
@@ -110,19 +110,19 @@ def _routes_to_new_pods(changes: Sequence[Change], stable: Collection[Ref]) -> s
 
 
 def _common_plan(
-    deployments: Sequence[Change], placed: routing.Placement, shares: Sequence[int], around: Surroundings
+    deployments: Sequence[Change], placed: routing.Placement, shares: Sequence[int], related: RelatedObjects
 ) -> Plan:
     partial = [share for share in shares if 0 < share < 100]
-    goes_down = any(_goes_down(change, around.applier) for change in deployments if change.live)
+    goes_down = any(_goes_down(change, related.applier) for change in deployments if change.live)
     switches = bool(shares) and (shares[-1] in (0, 100) or goes_down)
     stands_in = (switches or placed.widened) and (goes_down or not all(change.live for change in deployments))
-    routing.require_switchable(placed.services if switches else placed.widened, around)
-    routing.require_excludable(placed.budgets, around)
+    routing.require_switchable(placed.services if switches else placed.widened, related)
+    routing.require_excludable(placed.budgets, related)
     own = {change.ref: labels_of(pod_template(change.manifest)) for change in deployments}
     return Plan(
         switches=switches,
         services=[ref.id for ref in placed.services],
-        routes=routing.usable_routes(list(placed.services), around, partial[0]) if partial else {},
+        routes=routing.usable_routes(list(placed.services), related, partial[0]) if partial else {},
         budgets=[ref.id for ref in placed.budgets],
         pod_labels={c.ref.id: own[c.ref] for c in deployments if shares and c.action is Action.UPDATE},
         widened={ref.id: keys for ref, keys in placed.widened.items()},
@@ -138,13 +138,13 @@ def _bridges(change: Change, plan: Plan) -> dict[str, str]:
 
 
 def _with_requests(
-    changing: list[Change], named: Sequence[Change], settings: Canary, around: Surroundings, *, by_route: bool
+    changing: list[Change], named: Sequence[Change], settings: Canary, related: RelatedObjects, *, by_route: bool
 ) -> list[Change]:
     """A worker has no requests to share, so it waits for the promotion, unless the plan asks for it by name."""
     deployments = [change for change in named if change.ref.type == DEPLOYMENT]
     if not deployments:
         raise Refused("no-route", "`canary.traffic` is for Deployments. A StatefulSet gets canaries by `canary.steps`")
-    reached = routing.reachable(deployments, around, by_route=by_route)
+    reached = routing.reachable(deployments, related, by_route=by_route)
     missed = [change.ref for change in changing if change not in reached]
     if by_route and (not reached or (missed and settings.deployments)):
         raise routing.no_route(missed)

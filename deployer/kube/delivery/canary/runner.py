@@ -11,8 +11,8 @@ from deployer.kube.delivery.bundles import WITHHELD, Bundle
 from deployer.kube.delivery.canary import removal
 from deployer.kube.delivery.canary.copies import LABEL, copy_ref, is_canary
 from deployer.kube.delivery.canary.edits import PORTS, SELECTOR, TEMPLATE, Edits, Values
+from deployer.kube.delivery.canary.related import BUDGETS
 from deployer.kube.delivery.canary.stage import Plan, Stage
-from deployer.kube.delivery.canary.surroundings import BUDGETS
 from deployer.kube.delivery.canary.traffic import Traffic
 from deployer.kube.health import builtin
 from deployer.kube.health.monitor import Monitor

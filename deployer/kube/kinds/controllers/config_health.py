@@ -174,7 +174,7 @@ def _in_flight(snapshot: ConfigSnapshot, current: Object) -> Verdict:
     return replace(verdict, summary=f"rollout {name_of(current)}: {doing}")
 
 
-def _deployer_refused(snapshot: Snapshot, current: Object) -> pods.Trouble | None:
+def _deployer_refused(snapshot: Snapshot, current: Object) -> pods.PodFault | None:
     """OpenShift reports it on the config, where the events of earlier rollouts are too."""
     refusal = refused_pods(snapshot, snapshot.item)
     return refusal if refusal and f"{name_of(current)}-deploy" in refusal.text else None

@@ -19,13 +19,13 @@ from urllib.parse import urlsplit
 from deployer.kube.client.kubeconfig import Connection
 from deployer.quoting import to_base64
 
-CONTEXT = "deployer-gate"
+CONTEXT = "deployer-proxy"
 REDIRECTED = "the API server redirects to another address, where Helm must not take its token"
 _CHUNK = 1 << 16
 
 
 @contextmanager
-def gate(connection: Connection, dial: Callable[[], socket.socket]) -> Iterator[Path]:
+def serving(connection: Connection, dial: Callable[[], socket.socket]) -> Iterator[Path]:
     """Gives a kubeconfig with the context `CONTEXT`. It goes before the user's own, which keep the credentials."""
     server, password = urlsplit(connection.server), secrets.token_hex(16)
 

@@ -15,7 +15,7 @@ _MANAGER = "helm"
 
 
 @dataclass
-class Trial:
+class DryRun:
     result: Object | None = None
     error: ApiError | None = None
     conflicts: dict[str, list[str]] = field(default_factory=dict)  # with managers other than Helm
@@ -32,8 +32,8 @@ def marked(manifest: Object, release: Release) -> Object:
     return {**manifest, "metadata": {**manifest["metadata"], "annotations": annotations, "labels": labels}}
 
 
-def attempt(manifest: Object, live: Object | None, release: Release) -> Trial:
-    cluster, body, trial = release.cluster, marked(manifest, release), Trial()
+def dry_run(manifest: Object, live: Object | None, release: Release) -> DryRun:
+    cluster, body, tried = release.cluster, marked(manifest, release), DryRun()
 
     def send(method: str, sent: Object, force: bool = False) -> Object:
         query = {"dryRun": "All", "fieldManager": _MANAGER, "force": "true" if force else ""}
@@ -43,26 +43,26 @@ def attempt(manifest: Object, live: Object | None, release: Release) -> Trial:
 
     try:
         try:
-            trial.result = send("PATCH", body)
+            tried.result = send("PATCH", body)
         except ApiError as error:
             if not (conflicts := refusals.conflicts(error)):
                 raise
             conflicts.pop(_MANAGER, None)
-            trial.conflicts = dict(conflicts)
-            trial.result = send("PATCH", body, force=True)
+            tried.conflicts = dict(conflicts)
+            tried.result = send("PATCH", body, force=True)
     except ApiError as error:
-        trial.error = None if cluster.skips_dry_run(error) else error
-    if live and trial.error and trial.error.code == 422 and not trial.is_immutable:
+        tried.error = None if cluster.skips_dry_run(error) else error
+    if live and tried.error and tried.error.code == 422 and not tried.is_immutable:
         # Something may be merged in that Helm would drop, such as the other handler of a probe.
-        blocking = takeover.blocking(body, live, trial.error.causes)
+        blocking = takeover.blocking(body, live, tried.error.causes)
         try:
-            return Trial(
-                send("PUT", replaced(body, ("metadata", "uid"), uid_of(live))), None, trial.conflicts, blocking
+            return DryRun(
+                send("PUT", replaced(body, ("metadata", "uid"), uid_of(live))), None, tried.conflicts, blocking
             )
         except ApiError as error:
-            trial.error = error if error.code == 422 and not refusals.is_immutable(error) else None
-            trial.blocking = blocking
-    return trial
+            tried.error = error if error.code == 422 and not refusals.is_immutable(error) else None
+            tried.blocking = blocking
+    return tried
 
 
 def apply_as_helm(manifest: Object, release: Release) -> None:

@@ -21,7 +21,7 @@ POLICIES = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 _AUTOSCALERS = Resource("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 
 
-class Surroundings:
+class RelatedObjects:
     """Each list is read once, and shows its objects as they would be with no canaries."""
 
     def __init__(self, applier: Applier) -> None:
