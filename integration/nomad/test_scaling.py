@@ -167,7 +167,9 @@ def test_a_job_scaled_to_nothing_is_not_healthy_and_proves_no_version(project, n
     deploy(project, quick(job_id)).expect(0)
     nomad.scale(job_id, 0)
     eventually(lambda: {a["ClientStatus"] for a in nomad.get(f"job/{job_id}/allocations")} == {"complete"})
-    assert "scaled the job" in project.deployer("status", "plan.yaml").expect(4).text
+    status = project.deployer("status", "plan.yaml").expect(4)
+    assert "scaled the job" in status.text
+    assert ("nomad job scale" in status.text, status.result["next"]) == (True, None)
     run = deploy(project, quick(job_id, version="2")).expect(0, "deployed")
     assert (run.step["verified"], nomad.counts(job_id)) == (False, [0])
 
