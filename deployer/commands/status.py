@@ -8,6 +8,7 @@ from deployer.engine.conclusion import Conclusion, Ending
 from deployer.engine.drift import outside_changes
 from deployer.engine.guards import retired_secret
 from deployer.engine.live import Live, still_unproven, version_of
+from deployer.engine.load import Loaded
 from deployer.engine.locate import open_recorded
 from deployer.engine.removed_steps import announce, find_removed
 from deployer.engine.session import Session
@@ -24,7 +25,9 @@ from deployer.engine.step import Step
 from deployer.engine.verify import images_of
 from deployer.engine.wait_rules import READY
 from deployer.errors import Failed
+from deployer.fields import as_text
 from deployer.report.result import Outcome
+from deployer.state import migration
 from deployer.state.record import pause_of
 from deployer.state.release import Release
 from deployer.state.rollback_targets import undo_newest
@@ -39,23 +42,38 @@ def status(session: Session) -> Ending:
     for step in loaded.steps:
         lines = [f"pollers are {pause.describe()}"] if pause and step is loaded.steps[0] else []
         session.amend(step, findings=lines, details={"pause": pause.model_dump() if pause else None})
+    ran_elsewhere = migration.kept_commands_elsewhere(step.record for step in loaded.all_steps)
 
     def report(step: Step) -> None:
-        conclusion = _described(step, states[step.name], _judged(step, states[step.name]))
+        if ran_elsewhere and not (step.target.observable or step.journal.exists):
+            step.context.warn("its record is on the machine that ran it, until the next `deployer run`")
+            judged = Conclusion(Outcome.HEALTHY)
+        else:
+            judged = _judged(step, states[step.name])
+        conclusion = _described(step, states[step.name], judged)
         session.conclude(step, conclusion, announce=conclusion.outcome is Outcome.NEEDS_ATTENTION)
 
     session.each(report)
     lasting = [step for step in loaded.steps if step.target.can_undo] or loaded.steps
     live = [release["number"] for step in lasting if (release := session.concluded(step).details["live_release"])]
     if sick := session.having(Outcome.NEEDS_ATTENTION):
-        remedies = [remedy(step, states[step.name].live) for step in sick if not states[step.name].holder]
-        commands = [session.request.command_line(command) for command in remedies if command]
-        next = commands[-1] if commands else None
-        return Ending(Outcome.NEEDS_ATTENTION, max(live, default=None), next)
+        advice = [_advice(session, loaded, step, states[step.name]) for step in sick]
+        return Ending(Outcome.NEEDS_ATTENTION, max(live, default=None), next(filter(None, reversed(advice)), None))
     if waiting := session.having(Outcome.AWAITING_PROMOTION):
         number = max((step.record.last.number for step in waiting if step.record.last), default=None)
         return Ending(Outcome.AWAITING_PROMOTION, number, session.request.command_line("promote"))
     return Ending(Outcome.HEALTHY, max(live, default=None))
+
+
+def _advice(session: Session, loaded: Loaded, step: Step, state: StepState) -> str | None:
+    drifted = bool(session.concluded(step).details["outside_changes"])
+    command = None if state.holder else remedy(step, state.live, drifted=drifted)
+    if command != "run":
+        return command and session.request.command_line(command)
+    # Without the release's variables, a run would deploy the plan's defaults.
+    scalars = {name: value for name, value in loaded.from_record.items() if isinstance(value, str | int | float)}
+    flags = [word for name, value in scalars.items() for word in ("--var", f"{name}={as_text(value)}")]
+    return session.request.command_line("run", *flags)
 
 
 def _judged(step: Step, state: StepState) -> Conclusion:

@@ -1,9 +1,10 @@
 """Reading the plan and rendering its files, with no server."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from deployer.clock import Clock
 from deployer.contracts.values import digest
@@ -28,6 +29,7 @@ class Loaded:
     steps: Sequence[Step]
     left_out: Sequence[Step] = ()  # by `--step`
     checkout: Checkout | None = None  # once it is located
+    from_record: Mapping[str, Any] = field(default_factory=dict)  # the variables whose values only a release gave
 
     @property
     def digest(self) -> str:

@@ -60,11 +60,13 @@ def open_recorded(session: Session, *, render: bool = False) -> Loaded:
     newest = max(runs if render or not standing else standing, key=lambda release: release.number, default=None)
     recorded = newest.variables if newest and session.request.has_plan else {}
     if render or any(loaded.plan.sources.variables.get(name) != value for name, value in recorded.items()):
-        found = [step.location.key for step in loaded.steps]
+        found, given = [step.location.key for step in loaded.steps], loaded.plan.sources.variables
         secrets = frozenset(name for run in runs if newest and run.number == newest.number for name in run.secrets)
         inputs = replace(session.request.inputs, recorded=recorded, recorded_secrets=secrets)
         loaded = locate(session, load(session, render=render, inputs=inputs))
         if found != [step.location.key for step in loaded.steps]:
             raise Invalid("the last release's variables name other targets. Give those that `run` was given")
         read_records(session)
+        now = loaded.plan.sources.variables
+        loaded = replace(loaded, from_record={k: v for k, v in now.items() if given.get(k, v) != v and k in recorded})
     return loaded

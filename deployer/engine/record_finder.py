@@ -7,13 +7,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from deployer.contracts.store import LocalStore, Store, Stored
-from deployer.engine.load import Loaded
+from deployer.engine.load import Loaded, step_for_name
 from deployer.engine.replay import Difference, Replay
+from deployer.engine.request import Named, Request
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import DeployerError, Transient
 from deployer.state import slots
 from deployer.state.record import Record, UnreadableRecord, decode
+from deployer.state.release import StepAddress
 
 _MOST_PLACES = 8  # in which the record of a step with no platform is looked for
 
@@ -33,6 +35,20 @@ def records_beside(step: Step) -> Iterator[tuple[str, str | None, Record]]:
             with suppress(DeployerError):
                 if (record := decode(found.text, found.name)).plan == step.context.plan:
                     yield found.name, found.namespace, record
+
+
+def step_at(session: Session, loaded: Loaded, address: StepAddress) -> Step | None:
+    """A step that is found by its address alone, with its record read. None if one attempt cannot do that."""
+    if address.name:
+        with suppress(DeployerError):
+            named = Named(address.target, address.name, address.namespace)
+            request = Request(named, context=address.context, local_state=loaded.steps[0].context.policy.local_state)
+            step = step_for_name(request, session.clock)
+            step.context.retry.patience = 0
+            step = located(step)
+            step.journal.read()
+            return step
+    return None
 
 
 def _bind(step: Step, store: Store, former: Store | None = None) -> None:
@@ -68,6 +84,8 @@ class RecordFinder:
                 if other.record.step != step.name:
                     other.context.say(f"this step was called `{other.record.step}`, and keeps that step's history")
                 return self._rendered_like(other, step)
+        if former := self._left_behind(own):
+            own = self._opened(own, former)
         return self._rendered_like(own, step)
 
     def try_to_find(self, step: Step) -> Step:
@@ -86,7 +104,7 @@ class RecordFinder:
     def _under(self, step: Step, stored_as: str) -> Step:
         return self._opened(located(self._session.build(self._loaded.plan, step.spec, stored_as)))
 
-    def _opened(self, step: Step) -> Step:
+    def _opened(self, step: Step, former: Store | None = None) -> Step:
         """A step with no platform keeps its record beside that of a step which has one."""
         if step.location.store is None and not step.context.policy.local_state:
             name = f"{step.context.plan}/{step.context.stored_as}"
@@ -94,10 +112,25 @@ class RecordFinder:
             if not places and self._unreached and (step.target.can_undo or step.spec.options.when == "changed"):
                 raise self._unreached[0]  # only its record can tell whether the work was done
             if places:
-                _bind(step, self._choose(step, name, places), LocalStore(step.location.key))
+                _bind(step, self._choose(step, name, places), former or LocalStore(step.location.key))
         with suppress(UnreadableRecord):  # `unlock` must work all the same; the others read it again, and refuse
             step.journal.read()
         return step
+
+    def _left_behind(self, step: Step) -> Store | None:
+        """Its record, if that is in a place which the plan's last step there has left."""
+        if step.location.store or step.context.policy.local_state:
+            return None
+        listed = [address for host in self._hosts for address in host.record.plan_steps if address.name]
+        places = {(address.target, address.namespace, address.context): address for address in listed}
+        used = set(map(_place, self._stored))
+        for address in [address for place, address in places.items() if place not in used][:_MOST_PLACES]:
+            host = step_at(self._session, self._loaded, address)
+            if host and (store := _sibling(host, f"{step.context.plan}/{step.context.stored_as}")):
+                stored = slots.read(store, step.context.retry, "record")
+                if stored and not self._moved_since(stored.text):
+                    return store
+        return None
 
     def _choose(self, step: Step, name: str, places: Sequence[Store]) -> Store:
         """The first to deploy under a plan's name gets the plain name. Other environments add their targets' names."""

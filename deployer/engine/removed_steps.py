@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from deployer.contracts.store import FolderStore, state_directory
 from deployer.engine.addresses import address_of, pair
-from deployer.engine.load import Loaded, step_for_name
-from deployer.engine.record_finder import located, records_beside
+from deployer.engine.load import Loaded
+from deployer.engine.record_finder import located, records_beside, step_at
 from deployer.engine.replay import Difference, Replay
 from deployer.engine.request import Named, Request
 from deployer.engine.session import Session
@@ -114,7 +114,7 @@ def note_successors(session: Session, loaded: Loaded, removed: Sequence[RemovedS
         if step is None or not (old.is_obsolete and old.reachable):
             continue
         knows = any(map(step.address.is_same_target, old.record.plan_steps))
-        if not knows and (theirs := _by_name(session, loaded, old.address)):
+        if not knows and (theirs := step_at(session, loaded, old.address)):
             with step.context.tolerating(f"note in the record of {old.address.label} what has replaced it"):
                 try:
                     theirs.lock.acquire(session.command, session.clock.monotonic(), step.context.say)
@@ -145,7 +145,7 @@ def _not_forgotten(discovered: Sequence[RemovedStep]) -> list[RemovedStep]:
 
 def _looked_up(session: Session, loaded: Loaded, address: StepAddress) -> RemovedStep | None:
     """None once it has been destroyed, or taken over."""
-    step = _by_name(session, loaded, address) or _beside(session, loaded, address)
+    step = step_at(session, loaded, address) or _beside(session, loaded, address)
     if step is None or step.address.key != address.key:
         return RemovedStep(address)
     in_plan = any(other.location.key == step.location.key for other in loaded.all_steps)
@@ -194,7 +194,7 @@ def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
                 continue
             if migration.is_of_another_plan_file(record, ours):
                 continue
-            step = _by_name(session, loaded, address)
+            step = step_at(session, loaded, address)
             if step and step.record == record:
                 address = address_of(step).model_copy(update={"step": address.step})
             elif _is_local(loaded):  # it is on another server
@@ -210,16 +210,4 @@ def _beside(session: Session, loaded: Loaded, address: StepAddress) -> Step | No
             with suppress(DeployerError):
                 step = located(session.build(loaded.plan, other.spec, address.stored_as))
                 return None if step.journal.read().standing else step
-    return None
-
-
-def _by_name(session: Session, loaded: Loaded, address: StepAddress) -> Step | None:
-    if address.name:
-        with suppress(DeployerError):
-            named = Named(address.target, address.name, address.namespace)
-            step = step_for_name(Request(named, context=address.context, local_state=_is_local(loaded)), session.clock)
-            step.context.retry.patience = 0
-            step = located(step)
-            step.journal.read()
-            return step
     return None

@@ -40,6 +40,8 @@ def stages_of(step: Step, target: RollbackTarget, replay: Replay, *, certain: bo
             stages.append(last._replace(to=RestorePoint(version=release.version, release=release.number)))
             stages.append(Stage(older, [release], target.to))
             key = _key(older, release)
+    for stage in stages:  # a missing value must stop us now, not after the other steps have gone back
+        step.spec.sources.require_known(repr(_key(stage.step, None)))
     restored = record.release(target.to.release) if target.to else None
     if restored and restored.status is Status.REVERTED and _key(_as_it_ran(step, restored, replay), restored) != key:
         message = (

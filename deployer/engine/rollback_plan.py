@@ -9,7 +9,8 @@ from deployer.engine.addresses import pair
 from deployer.engine.guards import enforce, retired_secret
 from deployer.engine.live import look, version_of
 from deployer.engine.load import Loaded
-from deployer.engine.removed_steps import RemovedStep, command_by_name
+from deployer.engine.not_undone import not_undone
+from deployer.engine.removed_steps import RemovedStep
 from deployer.engine.replay import Difference, Replay
 from deployer.engine.rollback_commands import Stage, stages_of
 from deployer.engine.session import Session
@@ -17,7 +18,7 @@ from deployer.engine.step import Step
 from deployer.errors import Refused
 from deployer.state.release import Release, StepAddress
 from deployer.state.rollback_targets import RollbackTarget, accounted_for, back_to, good_release, undo_newest
-from deployer.state.transitions import ONCE_GOOD, UNSETTLED, Status
+from deployer.state.transitions import UNSETTLED, Status
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,8 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
     steps = [step for step in concerned if not _is_there(step, targets[step.name], live[step.name])]
     moving = [step for step in steps if _can_move(step, targets[step.name])]
     _keep_what_is_needed(steps, moving)
-    for step in steps:
-        undone = targets[step.name].undone
-        stays = [line for release in undone for line in step.target.irreversible(release.version)]
-        if step not in moving and not stays:
-            stays = [f"{step.location.label} has no earlier version"]
-        if step in moving[:1] and not session.request.steps:
-            stays += _steps_not_at_hand(loaded, removed, step, undone, to)
-        session.amend(step, not_undone=list(dict.fromkeys(stays)))
-    for step in _commands_without_record(loaded, removed, targets):
-        lost = f"{step.location.label}: only the machine that ran it has its record"
-        session.amend(step, not_undone=[*session.concluded(step).not_undone, lost])
-    if to and moving and session.request.has_plan and not session.request.steps:
-        told = session.concluded(moving[0]).not_undone
-        session.amend(moving[0], not_undone=[*told, *_no_longer_known(loaded, removed, to)])
+    for step, lines in not_undone(session.request, loaded, removed, targets, steps, moving, to).items():
+        session.amend(step, not_undone=list(dict.fromkeys(lines)))
     if not (session.request.has_plan or loaded.steps[0].journal.exists):
         cause = f"there is no record of {loaded.steps[0].location.label}. Is it in another namespace or context?"
         context = ["--context", session.request.context] if session.request.context else []
@@ -80,17 +69,6 @@ def _command_stages(
     replay, certain = Replay(session, loaded), shared or session.request.polled
     commands = [step for step in moving if not step.target.observable]
     return session.each(lambda step: stages_of(step, targets[step.name], replay, certain=certain), commands)
-
-
-def _commands_without_record(
-    loaded: Loaded, removed: Sequence[RemovedStep], targets: Mapping[str, RollbackTarget]
-) -> list[Step]:
-    """Those that an undone release may have changed: it had more parts than the records at hand show."""
-    records = [*(step.record for step in loaded.all_steps), *(step.record for step in removed)]
-    parts = {r.number: r.parts for target in targets.values() for r in target.undone if r.has_unlisted_steps}
-    short = [number for number in parts if sum(r.release(number) is not None for r in records) < parts[number]]
-    commands = [step for step in loaded.steps if not step.target.observable]
-    return [step for step in commands if not all(map(step.record.in_history, short))]
 
 
 def _keep_what_is_needed(steps: Sequence[Step], moving: Sequence[Step]) -> None:
@@ -166,50 +144,13 @@ def _obstacles(
             obstacles.append(f"{step.address.label} has changed since, and is no longer in the plan")
     if release.has_unlisted_steps:
         records = [*(step.record for step in loaded.steps), *(step.record for step in removed)]
-        newer = [step.name for step in loaded.steps if all(r.number > number for r in step.record.releases)]
+        on_platforms = [step for step in loaded.steps if step.target.observable]
+        newer = [step.name for step in on_platforms if all(r.number > number for r in step.record.releases)]
         changed_in_plan = sum(step.record.release(number) is not None for step in loaded.steps)
         parts = min(entry.parts for record in records if (entry := record.release(number)))
         if newer and changed_in_plan < parts:
             obstacles.append(f"it changed a step that the plan no longer has, and `{newer[0]}` has no record of it")
     return obstacles
-
-
-def _no_longer_known(loaded: Loaded, removed: Sequence[RemovedStep], to: int) -> list[str]:
-    """The steps of release `to` that have been destroyed or forgotten since."""
-    copies = [release.steps for step in loaded.steps if (release := step.record.in_history(to))]
-    _, gone = pair(max(copies, key=len, default=[]), loaded.all_steps)
-    return [
-        f"{address.label} was part of release {to}, and has left the plan; it is not put back"
-        for address in gone
-        if not address.one_off and not any(address.is_same_target(step.address) for step in removed)
-    ]
-
-
-def _steps_not_at_hand(
-    loaded: Loaded, removed: Sequence[RemovedStep], step: Step, undone: Sequence[Release], to: int | None
-) -> list[str]:
-    """What the undone releases did to steps that this command does not have."""
-    history, has_plan, lines = step.record.history, step.context.policy.has_plan, []
-    named: list[StepAddress] = []
-    numbers = [release.number for release in undone]
-    if to:
-        releases = [release for release in history if release.number > to]
-    else:
-        releases = [release for release in history if numbers and min(numbers) <= release.number <= max(numbers)]
-    for release in reversed(releases):  # so that a renamed step is named once, as it is called now
-        if release.kind != "run" or release.status not in (*ONCE_GOOD, *UNSETTLED):
-            continue
-        for other in pair([other for other in release.steps if other.changed], loaded.all_steps)[1]:
-            if any(map(other.is_same_target, named)):
-                continue
-            named.append(other)
-            line = f"the step `{other.step}`: {other.label}"
-            is_there = not has_plan or any(other.is_same_target(left.address) for left in removed)
-            how = command_by_name(other, "rollback", *(["--to", str(to)] if to else []))
-            lines.append(f"{line}. To undo it too: {how}" if how and is_there and not other.one_off else line)
-        if release.has_unlisted_steps and release.parts > 1 and not has_plan:
-            lines.append(f"the other steps that release {release.number} changed")
-    return lines
 
 
 def _preflight(session: Session, step: Step, target: RollbackTarget) -> Version | None:

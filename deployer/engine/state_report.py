@@ -53,7 +53,7 @@ def state_of(step: Step) -> StepState:
     return StepState(live, holder, fences, [] if holder else left, details)
 
 
-def remedy(step: Step, live: Live | None, *, recreating: bool = True) -> str | None:
+def remedy(step: Step, live: Live | None, *, recreating: bool = True, drifted: bool = False) -> str | None:
     """Which command mends a step that is not well. None where only the platform's own does."""
     record, target = step.record, step.target
     if record.fences:
@@ -64,11 +64,11 @@ def remedy(step: Step, live: Live | None, *, recreating: bool = True) -> str | N
         with suppress(Refused):
             choose(live.seen, (), proven=True)
             return "recover"
-    # With no record at hand, the plan's may still hold an earlier release.
-    has_earlier = any(release.previous for release in record.good[:1]) or not record.releases
     if live and not live.seen.instances and live.seen.reason == "scaled-to-zero":
         return None if live.seen.advice else "run"
-    return "rollback" if live and target.can_undo and has_earlier else "run"
+    # With no plan there may be no record at hand, while the plan's still holds an earlier release.
+    has_earlier = any(release.previous for release in record.good[:1]) or (target.observable and not record.releases)
+    return "rollback" if live and target.can_undo and has_earlier and not drifted else "run"
 
 
 def instance_lines(seen: Observation | None) -> list[str]:

@@ -10,6 +10,11 @@ from deployer.state.record import Record
 from deployer.state.transitions import Status
 
 
+def kept_commands_elsewhere(records: Iterable[Record]) -> bool:
+    """Whether a command that has no record here may have run all the same."""
+    return any(not release.steps for record in records for release in record.good[:1])
+
+
 def note_done_work(records: Iterable[Record], plan_digest: str, commands: Iterable[tuple[Record, str]]) -> None:
     """Give each command that has no record here its input as done, if a good release had this very plan's input."""
     newest = (release for record in records for release in record.good[:1] if not release.steps)

@@ -119,8 +119,25 @@ def test_a_batch_job_runs_once_for_each_input(project, nomad, job_id):
 def test_after_an_upgrade_a_rollback_knows_the_last_release_and_names_what_it_cannot_undo(shop):
     for tag in (1, 2):
         shop.on("a", "run", "--var", f"tag={tag}", released=True).expect(0)
+    assert not shop.on("b", "status").expect(0).steps["migrate"]["verified"]
+    assert shop.on("b", "rollback", "--to", "1", "--dry-run").expect(0).steps["migrate"]["not_undone"]
     shop.on("b", "run", "--var", "tag=3").expect(0, "deployed")
     shop.on("b", "rollback").expect(0)
     assert shop.migrations[3:] == ["down 3 to 2"]
     assert shop.on("c", "rollback", "--dry-run").steps["migrate"]["not_undone"]
     shop.on("c", "rollback", "--to", "0").expect(2)
+
+
+def test_a_migrations_record_follows_the_plan_out_of_a_namespace(shop, project, nomad, job_id):
+    nomad.call("POST", f"namespace/{job_id}", {"Name": job_id})
+    project.write("idle.hcl", jobspec(job_id, count=0))
+    migrate = {"name": "migrate", "command": {"run": ["sh", "-c", "echo up >> log"]}, "when": "changed"}
+    old = {"name": "old", "nomad": {"job": "idle.hcl"}, **QUICK}
+    new = {"name": "new", "nomad": {"job": "idle.hcl", "namespace": job_id}, **QUICK}
+    for steps in ([old], [old, new], [new]):
+        project.plan(migrate, *steps, name=job_id)
+        project.new_machine()
+        project.run().expect(0)
+    project.deployer("forget", "plan.yaml").expect(0)
+    project.run().expect(0, "unchanged")
+    assert shop.migrations == ["up"]

@@ -142,6 +142,14 @@ def test_one_that_is_new_to_its_plan_goes_back_to_the_plans_last_release(driver)
     assert log(driver)[1::2] == ["down prod crash to v2", "down prod v3 to v2"]
 
 
+def test_a_variable_that_its_rollback_lacks_stops_everything_before_any_change(driver, world):
+    driver.plan(MIGRATE, step(), vars=VARS)
+    run_all(driver, "v1", "v2")
+    renamed = {**COMMAND, "rollback": ["echo", "{{ version }}"]}
+    driver.plan({**MIGRATE, "command": renamed}, step(), vars={**VARS, "version": None})
+    assert (driver.do("rollback").exit_code, world.serving()) == (2, ["v2", "v2"])
+
+
 def test_a_release_of_it_alone_keeps_its_number(driver):
     driver.plan(MIGRATE, step(), vars=VARS)
     run_all(driver, "v1")

@@ -166,6 +166,13 @@ def test_status_leads_with_what_is_live(driver, world):
     assert "changed outside deployer: web hand has replaced web v3" in told.findings
 
 
+def test_what_someone_broke_by_hand_is_mended_by_running_the_live_release_again(driver, world):
+    driver.run("v1")
+    driver.run("v2")
+    world.deploy_by_hand("stuck")
+    assert driver.do("status").next == f"deployer run {driver.file} --var tag=v2"
+
+
 def test_history_says_what_ran_and_what_can_still_be_restored(driver):
     driver.plan(step(prune={"keep": 1}))
     for tag in ("v1", "v2", "v3"):
