@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Iterator
-from functools import cached_property
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.contracts.values import Version
 from deployer.quoting import to_json

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
+from deployer.caching import cached_property
 from deployer.contracts.store import LocalStore, Store, Stored
 from deployer.engine.load import Loaded, step_for_name
 from deployer.engine.replay import Difference, Replay

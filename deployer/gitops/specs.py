@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+from deployer.caching import cached_property
 from deployer.engine.load import Loaded, load
 from deployer.engine.releases import spec_digests
 from deployer.engine.session import Session

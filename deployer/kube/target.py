@@ -3,9 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from typing import Any, TypeVar
 
+from deployer.caching import cached_property
 from deployer.contracts.protocols import Recreates, Target
 from deployer.contracts.values import Fence, Finding, Instance, Observation, State, Version
 from deployer.errors import Evidence, Failed, Refused, Transient

@@ -6,11 +6,11 @@ The `kubernetes` package takes the last file's current context where kubectl tak
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from urllib3.util import Url, parse_url
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Sources
 from deployer.documents import read_mapping
 from deployer.errors import Invalid, Problem, Refused

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 from typing import Protocol
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.contracts.values import Finding, Leftover, Observation, State
 from deployer.errors import Evidence

@@ -2,9 +2,10 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.values import digest
 from deployer.kube.objects.manifests import LAST_APPLIED, SERVER_METADATA
 from deployer.kube.objects.model import (

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 
 from deployer import parallel
+from deployer.caching import cached_property
 from deployer.contracts.values import WOULD_FAIL, Finding
 from deployer.kube.client.cluster import PODS, QUOTAS, Cluster, Resource
 from deployer.kube.health.custom.rules import rule_for

@@ -1,9 +1,10 @@
 """Listing the live objects that might use a given one. Each kind is listed once, and only when it is asked about."""
 
 from collections.abc import Collection, Iterator
-from functools import cached_property, partial
+from functools import partial
 
 from deployer import parallel
+from deployer.caching import cached_property
 from deployer.errors import Refused
 from deployer.kube.client.api import ApiError
 from deployer.kube.client.cluster import Cluster, Resource

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -11,6 +10,7 @@ from urllib.parse import quote, quote_plus
 import requests
 
 from deployer import web
+from deployer.caching import cached_property
 from deployer.clock import Clock
 from deployer.errors import Refused, Transient
 from deployer.quoting import to_base64

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.documents import leaves
 from deployer.errors import Invalid, Problem

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Sources
 from deployer.contracts.values import Version, digest
 from deployer.documents import Document

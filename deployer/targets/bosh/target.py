@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.contracts.protocols import Destroys, Prunes, Recreates, Target
 from deployer.contracts.store import Location

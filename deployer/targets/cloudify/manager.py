@@ -1,9 +1,9 @@
 """One deployment on one manager: reads that are retried, and writes that take effect once."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.errors import Transient
 from deployer.targets.cloudify.client import SLOW, ApiError, Client, Json, path

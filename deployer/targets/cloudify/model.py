@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.values import digest
 
 CREATE = "create_deployment_environment"

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from deployer.caching import cached_property
 from deployer.contracts.protocols import Destroys, Prunes, Recreates, Target
 from deployer.contracts.store import Location
 from deployer.contracts.values import (

@@ -8,9 +8,9 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from deployer import process
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.errors import Invalid, LockLost, Problem, Refused, Transient
 from deployer.kube.client.api import Api

@@ -6,9 +6,9 @@ import re
 import shutil
 import tempfile
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.errors import Invalid, Problem, Refused, Unreachable
 from deployer.kube.objects.model import Object, entries

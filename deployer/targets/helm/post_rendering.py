@@ -5,10 +5,10 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from deployer import process
+from deployer.caching import cached_property
 from deployer.clock import Clock
 from deployer.targets.helm import post_renderer
 from deployer.targets.helm.binary import Command, Helm

@@ -7,8 +7,8 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
+from deployer.caching import cached_property
 from deployer.contracts.values import Version, digest
 from deployer.errors import Refused
 from deployer.kube.objects.model import Object, dig, entries, labels_of, moment, name_of

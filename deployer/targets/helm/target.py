@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.protocols import Canaries, Destroys, Prunes
 from deployer.contracts.store import LocalStore, Location
 from deployer.contracts.values import (

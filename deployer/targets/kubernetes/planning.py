@@ -1,8 +1,8 @@
 """What a deploy of the rendered manifests would do. Nothing here writes."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
+from deployer.caching import cached_property
 from deployer.contracts.values import Diff, Finding
 from deployer.kube.delivery import diffs, preflight, restarts
 from deployer.kube.delivery.applier import Applier

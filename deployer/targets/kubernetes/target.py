@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.protocols import Canaries, Destroys, Prunes
 from deployer.contracts.store import LocalStore, Location
 from deployer.contracts.values import Diff, Finding, Leftover, Observation, Recorded, Rendered, Signal, Version, digest

@@ -1,7 +1,6 @@
 """The objects that do a `nomad` step's work. Each is made on first use, since rendering needs no server."""
 
-from functools import cached_property
-
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.targets.nomad.client.api import Api
 from deployer.targets.nomad.client.consul import Consul

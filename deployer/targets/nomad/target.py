@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.contracts.protocols import Canaries, Destroys, Prunes, Recreates, Target
 from deployer.contracts.store import Location

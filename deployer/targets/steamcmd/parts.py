@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.contracts.store import state_directory
 from deployer.targets.steamcmd import disk, health, recorded

@@ -1,10 +1,10 @@
 """The `steamcmd` target."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from deployer.caching import cached_property
 from deployer.contracts.protocols import Destroys, Prunes, Target
 from deployer.contracts.store import Location
 from deployer.contracts.values import Diff, Finding, Leftover, Observation, Recorded, Rendered, Version, digest

@@ -1,8 +1,8 @@
 """What a ReplicationController's manifest would take over, as one look at the cluster finds it. Nothing here writes."""
 
 from collections.abc import Iterable
-from functools import cached_property
 
+from deployer.caching import cached_property
 from deployer.kube.client.cluster import PODS
 from deployer.kube.health import pods
 from deployer.kube.health.cluster_view import ClusterView

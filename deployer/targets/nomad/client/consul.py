@@ -4,11 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from urllib.parse import urlsplit
 
 import requests
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.errors import Refused, Transient
 from deployer.targets.nomad.client.api import Api, Rejected

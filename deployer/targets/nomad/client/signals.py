@@ -1,7 +1,6 @@
 """What wakes the waits on a step's jobs: the event stream in a fleet, and otherwise blocking queries."""
 
-from functools import cached_property
-
+from deployer.caching import cached_property
 from deployer.contracts.values import Signal
 from deployer.targets.nomad.client.api import Api
 from deployer.targets.nomad.client.blocking import BlockingQuery

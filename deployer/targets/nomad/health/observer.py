@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.contracts.values import Observation, Signal, State
 from deployer.errors import Refused

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from deployer.caching import cached_property
 from deployer.contracts.values import Instance, InstanceState
 from deployer.targets.nomad.model import allocations
 from deployer.targets.nomad.model.job import Job, Json, counts, fingerprint, groups, images, is_batch

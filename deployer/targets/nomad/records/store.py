@@ -2,11 +2,13 @@
 
 import json
 import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal
 
+from deployer.caching import cached_property
 from deployer.contracts.store import Conflict, Slot, Store, Stored, unpack
 from deployer.contracts.values import Recorded, digest
 from deployer.targets.nomad.client.api import Api, Rejected
@@ -15,6 +17,7 @@ from deployer.targets.nomad.records import leftovers
 Kind = Literal["job", "family", "step"]
 _RECORD = re.compile(r"deployer/(job|family)/([\w-]*)-([0-9a-f]{8})/record")
 _servers_with_variables: set[str] = set()
+_probing: dict[str, threading.Lock] = {}  # for each server, so that one answer serves all of a plan's steps
 
 
 class VariableStore(Store):
@@ -38,8 +41,10 @@ class VariableStore(Store):
     @cached_property
     def supported(self) -> bool:
         """Nomad 1.3 has no Variables."""
-        if self._api.url in _servers_with_variables:
-            return True
+        with _probing.setdefault(self._api.url, threading.Lock()):
+            return self._api.url in _servers_with_variables or self._probe()
+
+    def _probe(self) -> bool:
         try:
             self._api.retry.read(lambda: self.read("record"))
         except Rejected as error:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 from deployer import sops, stand_ins
+from deployer.caching import cached_property
 from deployer.contracts.context import Context
 from deployer.contracts.values import Rendered, digest
 from deployer.errors import Invalid, Problem
