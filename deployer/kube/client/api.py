@@ -68,6 +68,10 @@ class Api:
         self._pooling = threading.Lock()
         self._server_clock = ServerClock()
 
+    @property
+    def knows_the_time(self) -> bool:
+        return self._server_clock.is_set
+
     def now(self) -> float:
         """Unix time by the server's clock."""
         return self._server_clock.now()

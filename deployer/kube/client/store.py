@@ -56,6 +56,10 @@ class ClusterStore(Store):
         store._labels[_SIBLING_LABEL] = "true"
         return store
 
+    @property
+    def knows_the_time(self) -> bool:
+        return self._api.knows_the_time
+
     def now(self) -> float:
         return self._api.now()
 

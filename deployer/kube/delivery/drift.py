@@ -1,11 +1,10 @@
 """What someone has changed in an object since it was applied. Nothing here does I/O."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from deployer.kube.delivery import diffs
-from deployer.kube.objects import field_sets
+from deployer.kube.objects import field_sets, resources
 from deployer.kube.objects.model import Object, Ref, dig
 from deployer.kube.objects.ownership import MANAGER, contains, is_by_hand
 from deployer.secret_fields import SecretValues
@@ -61,11 +60,4 @@ def added_paths(manifest: Object, live: Object, manager: str) -> Iterator[field_
 
 def _is_same_amount(path: str, old: Any, new: Any) -> bool:
     """The server writes 1000m as 1."""
-    if ".resources." not in path and ".hard." not in path:
-        return False
-    from kubernetes.utils.quantity import parse_quantity
-
-    with suppress(ValueError, ArithmeticError):
-        amounts = {parse_quantity(value) for value in (old, new)}  # type: ignore[no-untyped-call]
-        return len(amounts) == 1
-    return False
+    return (".resources." in path or ".hard." in path) and resources.is_same_quantity(old, new)

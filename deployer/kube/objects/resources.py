@@ -18,11 +18,18 @@ _DECIMAL = {unit: Decimal(1000) ** power for power, unit in enumerate(["n", "u",
 
 
 def quantity(text: Any) -> Decimal:
-    """0 for what is no quantity: the server says what is wrong with that."""
+    """0 for what is no quantity: the server says what is wrong with that.
+
+    The `kubernetes` package parses these too, but importing any part of it adds 0.08 s to a run.
+    """
     if not (found := _QUANTITY.fullmatch(str(text).strip())):
         return Decimal(0)
     unit = found[2] or ""
     return Decimal(found[1]) * (_BINARY.get(unit) or _DECIMAL.get(unit) or Decimal(f"1{unit}"))
+
+
+def is_same_quantity(one: Any, other: Any) -> bool:
+    return all(_QUANTITY.fullmatch(str(text).strip()) for text in (one, other)) and quantity(one) == quantity(other)
 
 
 def show(resource: str, amount: Decimal) -> str:

@@ -10,7 +10,7 @@ from deployer.kube.delivery.bundles import Bundle, Bundles
 from deployer.kube.delivery.canary import observing, planning
 from deployer.kube.delivery.canary.copies import copy_ref, is_canary, reads_copies
 from deployer.kube.delivery.canary.runner import RIGHTS, Runner
-from deployer.kube.delivery.canary.stage import Stage
+from deployer.kube.delivery.canary.stage import Stage, Staging
 from deployer.kube.kinds import jobs
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects.model import Object, Ref, annotation, dig, pod_template, replaced
@@ -43,11 +43,11 @@ class HelmCanaries:
         self._cluster = release.cluster
         self._journal = release.context.journal
 
-    def plan(self, preview: Preview, unreleased: Revision | None) -> planning.Staging:
+    def plan(self, preview: Preview, unreleased: Revision | None) -> Staging:
         release = self._release
         asked = self._applier.settings.canary or release.context.policy.manual
         if not asked or (live := unreleased or release.live()) is None:
-            return planning.Staging()
+            return Staging()
         before, config = release.manifests(live), self.hooks.config(preview.model)
         changes = [_as_helm_makes_it(change, before.get(change.ref)) for change in preview.changes]
         changes += [
@@ -59,7 +59,7 @@ class HelmCanaries:
         applier = replace(self._applier, bundle=release.manifests(preview.model))
         return planning.plan(changes, list(dropped.values()), applier, waves=False)
 
-    def version_for(self, model: Revision, staging: planning.Staging, data: HelmData) -> Version:
+    def version_for(self, model: Revision, staging: Staging, data: HelmData) -> Version:
         live, bundles = self._release.live(), self._bundles
         assert live
         stages = tuple(bundles.save(bundles.know(stage.as_bundle())) for stage in staging.stages)

@@ -6,8 +6,7 @@ from functools import partial
 from deployer import parallel
 from deployer.contracts.values import Diff, Finding, Version
 from deployer.errors import Refused
-from deployer.kube.delivery.canary.planning import Staging
-from deployer.kube.delivery.canary.stage import Stage
+from deployer.kube.delivery.canary.stage import Stage, Staging
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds.base import Action, Change
 from deployer.targets.helm import adoption, crds, diff_lines

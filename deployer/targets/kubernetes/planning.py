@@ -7,7 +7,7 @@ from deployer.contracts.values import Diff, Finding
 from deployer.kube.delivery import diffs, preflight, restarts
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.bundles import WITHHELD, Bundle, id_of
-from deployer.kube.delivery.canary import planning
+from deployer.kube.delivery.canary.stage import Staging
 from deployer.kube.delivery.hooks import Hooks
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects import order
@@ -27,7 +27,7 @@ class Deploy:
         self.bundle: Bundle = dict(applier.bundle)
         self.changes: list[Change] = []  # for each resource, then for each hook that is due
         self.unproven: list[str] = []
-        self.staging = planning.Staging()
+        self.staging = Staging()
         self._readers = readers
         self._versions = versions
         self._context = applier.context
@@ -48,6 +48,8 @@ class Deploy:
         due = {change.ref: change.manifest for change in self.changes if change.action is not Action.NONE}
         self.unproven += restarts.outside_readers(applier.cluster, due, found)
         if applier.settings.canary or self._context.policy.manual:
+            from deployer.kube.delivery.canary import planning  # most runs need none of its many modules
+
             self.staging = planning.plan(self.changes, self._dropped(), applier)
         return [*findings, *self.staging.findings, *applier.monitor.preflight(self.changes)]
 

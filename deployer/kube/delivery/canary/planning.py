@@ -1,7 +1,6 @@
 """The stages between a deploy's changes and its promotion. Nothing here writes."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 
 from deployer.clock import describe
 from deployer.contracts.values import Finding
@@ -11,21 +10,13 @@ from deployer.kube.delivery.applier import Applier
 from deployer.kube.delivery.bundles import bundle_of
 from deployer.kube.delivery.canary import copies, holding, routing
 from deployer.kube.delivery.canary.related import RelatedObjects
-from deployer.kube.delivery.canary.stage import Plan, Stage
+from deployer.kube.delivery.canary.stage import Plan, Stage, Staging
 from deployer.kube.health import builtin, routes
 from deployer.kube.kinds.base import Action, Change
 from deployer.kube.objects.model import DEPLOYMENT, STATEFUL_SET, Object, Ref, dig, entries, labels_of, pod_template
 from deployer.kube.objects.selectors import selects
 from deployer.kube.objects.traits import holds_back
 from deployer.kube.settings import Canary
-
-
-@dataclass(frozen=True)
-class Staging:
-    stages: Sequence[Stage] = ()
-    findings: Sequence[Finding] = ()
-    lines: Sequence[str] = ()  # for the diff
-    stable: dict[str, str] = field(default_factory=dict)  # what runs now, so that no promotion lands on a hotfix
 
 
 def plan(changes: Sequence[Change], dropped: Collection[Object], applier: Applier, *, waves: bool = True) -> Staging:

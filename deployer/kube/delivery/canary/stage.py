@@ -1,9 +1,11 @@
 """One stage on the way to a promotion, and how it is stored. Nothing here does I/O."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict
 
+from deployer.contracts.values import Finding
 from deployer.kube.delivery.bundles import Bundle, bundle_of
 from deployer.kube.delivery.canary.copies import SUFFIX
 from deployer.kube.objects.model import DEPLOYMENT, Object, Ref
@@ -58,3 +60,13 @@ class Stage:
     def is_hold(self) -> bool:
         """It has no canaries: the whole change waits for the promotion."""
         return not (self.objects or self.templates)
+
+
+@dataclass(frozen=True)
+class Staging:
+    """The stages of one deploy; none if it has no canaries and no hold."""
+
+    stages: Sequence[Stage] = ()
+    findings: Sequence[Finding] = ()
+    lines: Sequence[str] = ()  # for the diff
+    stable: dict[str, str] = field(default_factory=dict)  # what runs now, so that no promotion lands on a hotfix
