@@ -34,3 +34,16 @@ def test_it_is_neither_pruned_nor_called_changed_outside(kube, project, order):
     project.run().expect(0)
     project.run().expect(0, "unchanged")
     assert kube.get("deployments", "cache")["metadata"]["uid"] == uid
+
+
+def test_the_step_that_it_left_does_not_miss_it_later(kube, project):
+    write(project, ("worker", "api"), "api", "1")
+    project.run().expect(0, "deployed")
+    write(project, ("worker", "api"), "worker", "1")
+    project.run("--step", "worker").expect(0, "deployed")
+    assert "Deployment/cache has moved to another step" in project.run().expect(0, "deployed").text
+
+    write(project, ("worker", "api"), None, "1")
+    project.run("--step", "worker").expect(0, "deployed")
+
+    assert "outside" not in project.deployer("status", "plan.yaml", json=False).expect(0).text

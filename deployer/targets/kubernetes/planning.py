@@ -59,6 +59,7 @@ class Deploy:
         lines = [line for change in changes for line in diffs.change_lines(change, fields)]
         dropped = [ref for ref, m in self._versions.last.items() if ref not in self.bundle and not order.is_skipped(m)]
         lines += [f"~ {ref} is no longer in the manifests" for ref in dropped]
+        lines += [f"~ {ref} has moved to another step" for ref in sorted(self._versions.moved)]
         lines += [f"  {reason}" for reason in self.unproven if lines]
         lines += self.staging.lines
         return Diff(bool(lines) or not self._is_recorded, lines)
@@ -91,7 +92,7 @@ class Deploy:
     def _is_recorded(self) -> bool:
         """The record has this bundle as the last one, but for what is never applied."""
         last, newest = self._versions.last, self._versions.applied[-1:]
-        if not newest:
+        if not newest or self._versions.moved:
             return False
         if last == self.bundle or VersionData.of(newest[0]).bundle == id_of(self.bundle):
             return True
