@@ -125,6 +125,9 @@ class FolderStore(Store):
                 raise Conflict
             (self.folder / slot).unlink(missing_ok=True)
 
+    def sibling(self, name: str) -> "FolderStore":
+        return FolderStore(self.folder / "steps" / _folder_name(name))
+
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
         import filelock
@@ -146,5 +149,9 @@ class LocalStore(FolderStore):
     advice = ". Set DEPLOYER_STATE_DIR to another"
 
     def __init__(self, key: str) -> None:
-        readable = re.sub(r"[^A-Za-z0-9]+", "-", key).strip("-")[-60:]
-        super().__init__(state_directory() / f"{readable}-{digest(key)[:12]}")
+        super().__init__(state_directory() / _folder_name(key))
+
+
+def _folder_name(key: str) -> str:
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", key).strip("-")[-60:]
+    return f"{readable}-{digest(key)[:12]}"
