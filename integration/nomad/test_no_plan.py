@@ -78,3 +78,24 @@ def test_canaries_that_the_first_release_left_waiting_are_promoted(project, noma
     assert (nomad.serving(job_id), nomad.get(f"job/{job_id}")["Version"]) == (["2"], 1)
     project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
     assert nomad.serving(job_id) == ["1"]
+
+
+def test_status_names_an_earlier_job_of_a_family_that_was_started_again(project, nomad, job_id):
+    def changes():
+        return project.deployer("status", "plan.yaml").step["details"]["outside_changes"]
+
+    project.write("job.hcl.j2", quick(f"{job_id}-[[ v ]]"))
+    step = {"nomad": {"job": "job.hcl.j2", "family": job_id}, "wait": {"stable_for": "0s"}}
+    project.plan(step, vars={"v": 1})
+    for version in (1, 2):
+        project.run(v=version).expect(0, "deployed")
+    project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
+    assert changes() == []
+    project.plan({**step, "prune": False}, vars={"v": 1})
+    project.run(v=3).expect(0, "deployed")
+    assert nomad.running(f"{job_id}-1") and changes() == []
+    project.plan(step, vars={"v": 1})
+    project.run(v=3).expect(0)
+    assert changes() == []
+    nomad.register(quick(f"{job_id}-1"))
+    assert changes() == [f"the earlier job {job_id}-1 was started again"]

@@ -108,8 +108,12 @@ class NomadTarget(Target[NomadSettings], Canaries, Prunes, Recreates, Destroys):
         return JobVersion.read(live).job == self._parts.job_id
 
     def outside_changes(self, version: Version) -> Sequence[str]:
-        own = JobVersion.read(version)
-        return [] if own.batch or own.expected else list(drift.outside_changes(own, self._parts.jobs.versions(own.job)))
+        own, parts = JobVersion.read(version), self._parts
+        if own.batch or own.expected:
+            return []
+        restarted = [job_id for job_id in parts.ownership.restarted_jobs() if job_id != own.job]
+        changes = drift.outside_changes(own, parts.jobs.versions(own.job))
+        return [*changes, *(f"the earlier job {job_id} was started again" for job_id in restarted)]
 
     def restore_point(self, live: Version) -> Version | None:
         parts, own = self._parts, JobVersion.read(live)

@@ -96,6 +96,13 @@ class Ownership:
             if leftovers.tag_of(version) == tag[0]:
                 self._jobs.untag(job_id, tag[0])
 
+    def restarted_jobs(self) -> list[str]:
+        """Jobs of the family that were stopped when they were pruned, and run again."""
+        owned = self._journal.owned
+        job_ids = sorted(job_id for kind, job_id, *_ in map(leftovers.parts, owned) if kind == "job")
+        found = (self._jobs.get(job_id) for job_id in job_ids if leftovers.running_id(job_id) not in owned)
+        return [job["ID"] for job in found if job and not job["Stop"] and not self.has_own_record(job["ID"])]
+
     def family_jobs(self) -> list[str]:
         """Those that still exist as this plan made them."""
         found = map(self._jobs.get, sorted({leftovers.parts(owned_id)[1] for owned_id in self._journal.owned}))
