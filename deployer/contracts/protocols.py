@@ -193,6 +193,9 @@ class Target(ABC, Generic[S]):
     def commit(self, version: Version) -> None:
         """The version is verified, after a deploy or a rollback. An error here is only a warning."""
 
+    def after_unchanged(self) -> None:
+        """A run had nothing to apply, and found the live version healthy. An error here is only a warning."""
+
     def preflight_rollback(self, to: Version) -> Sequence[Finding]:
         """Why `deployer rollback` cannot put `to` back. Writes nothing."""
         return ()

@@ -157,6 +157,9 @@ def _confirm(step: Step, prepared: Prepared) -> Conclusion | None:
     if entry and entry.status in GOOD and conclusion.live:
         with step.context.tolerating("finish the release"):
             target.commit(conclusion.live)
+    elif conclusion.outcome is Outcome.UNCHANGED:
+        with step.context.tolerating("write the record"):
+            target.after_unchanged()
     return conclusion
 
 

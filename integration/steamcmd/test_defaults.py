@@ -77,3 +77,14 @@ def test_a_server_that_nothing_stops_or_watches_does_not_pass(steam):
             assert f"(process {server.pid}) was not restarted" in run.text and not run.step["verified"]
         finally:
             server.kill()
+
+
+def test_a_run_with_no_update_records_the_commands_that_the_plan_has_now(steam):
+    steam.plan(served=True, env={"RCON": "{{ rcon }}"}, secrets={"rcon": {"env": "RCON_PASSWORD"}})
+    deploy(steam, "100", "101", env={"RCON_PASSWORD": "open-sesame"})
+    assert "no `running` command tells" in by_name(steam, "status").text
+    steam.plan(served=True)
+    steam.project.run().expect(0, "unchanged")
+    assert "no `running` command tells" not in by_name(steam, "status").text
+    by_name(steam, "rollback", "--yes").expect(0, "rolled-back")
+    assert steam.build == "100" and steam.controls[-2:] == ["stop", "start"]

@@ -38,7 +38,8 @@ def judge(seen: InstallStatus, version: Version, just_started: bool = False, cra
     """`crashes` counts how often the server was found gone after it had been seen running."""
 
     def verdict(state: State, summary: str, reason: str, server: InstanceState) -> Observation:
-        detail = "" if state is State.HEALTHY else summary
+        unknown = "no `running` command tells whether it runs" if seen.running is None else ""
+        detail = unknown if state is State.HEALTHY else summary
         instance = Instance("server", "the game server", server, crashes=crashes, detail=detail, host="127.0.0.1")
         lasting = 0.0 if seen.running is None or not just_started else None
         return Observation(state, summary, reason, [instance], timeout=_START_TIMEOUT, stable_for=lasting)

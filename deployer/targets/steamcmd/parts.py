@@ -40,7 +40,7 @@ class Parts:
 
     @property
     def settings(self) -> SteamcmdSettings:
-        """The plan's, or with no plan those of the last deploy."""
+        """The plan's, or with no plan those of the last good run."""
         return self.recalled[0] if self.recalled else self._given
 
     @cached_property

@@ -29,7 +29,7 @@ def remember(settings: SteamcmdSettings, install_dir: Path, context: Context) ->
 
 
 def recall(settings: SteamcmdSettings, context: Context) -> tuple[SteamcmdSettings, Path] | None:
-    """The settings of the last deploy, and the folder in which its commands ran."""
+    """The settings of the last good run, and the folder in which its commands ran."""
     entry: dict[str, Any] = context.journal.memo.get(_MEMO) or {}
     if not entry.get("settings"):
         return None

@@ -91,6 +91,9 @@ class SteamcmdTarget(Target[SteamcmdSettings], Prunes, Destroys):
         if self._deploys:
             recorded.remember(self.settings, self._parts.path, self.context)
 
+    def after_unchanged(self) -> None:
+        recorded.remember(self.settings, self._parts.path, self.context)
+
     def diagnose(self, version: Version, suspects: Sequence[str]) -> Sequence[Evidence]:
         log = self._parts.server.log_tail() if self._parts.server.launched else ""
         return [Evidence("output of the start command", log)] if log else []
