@@ -22,6 +22,8 @@ def list_deployed(session: Session) -> Ending:
     table = [[name.upper() for name in _COLUMNS], *([str(row.get(name) or "-") for name in _COLUMNS] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table] if rows else ["nothing is recorded"]
+    if rows:
+        lines.append("This is what the records say. `deployer status --target KIND --name NAME` looks at what runs.")
     session.amend(step, outcome=Outcome.OK, findings=lines, details={"deployed": rows})
     return Ending(Outcome.OK)
 

@@ -1,5 +1,6 @@
 """`status`: what is live, read from the platform, and whether it is healthy."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from deployer.contracts.values import State, Version
@@ -11,6 +12,7 @@ from deployer.engine.live import Live, still_unproven, version_of
 from deployer.engine.load import Loaded
 from deployer.engine.locate import open_recorded
 from deployer.engine.removed_steps import announce, find_removed
+from deployer.engine.rollback_plan import is_deployed_over
 from deployer.engine.session import Session
 from deployer.engine.state_report import (
     StepState,
@@ -53,8 +55,13 @@ def status(session: Session) -> Ending:
         conclusion = _described(step, states[step.name], judged)
         session.conclude(step, conclusion, announce=conclusion.outcome is Outcome.NEEDS_ATTENTION)
 
-    session.each(report)
     lasting = [step for step in loaded.steps if step.target.can_undo] or loaded.steps
+    ahead = _not_rolled_back(lasting)
+    for step, (number, other) in ahead.items():
+        step.context.warn(f"it is still at release {number}, which was rolled back in the step `{other}`")
+    session.each(report)
+    if any(step.target.observable for step in lasting):  # what serves gives the plan its number
+        lasting = [step for step in lasting if step.target.observable or step not in ahead]
     live = [release["number"] for step in lasting if (release := session.concluded(step).details["live_release"])]
     if sick := session.having(Outcome.NEEDS_ATTENTION):
         advice = [_advice(session, loaded, step, states[step.name]) for step in sick]
@@ -63,6 +70,20 @@ def status(session: Session) -> Ending:
         number = max((step.record.last.number for step in waiting if step.record.last), default=None)
         return Ending(Outcome.AWAITING_PROMOTION, number, session.request.command_line("promote"))
     return Ending(Outcome.HEALTHY, max(live, default=None))
+
+
+def _not_rolled_back(steps: Sequence[Step]) -> dict[Step, tuple[int, str]]:
+    """The steps whose release was rolled back in another, each with that release's number and the other's name."""
+    steps = [step for step in steps if not step.journal.unfinished]
+    reverted = {
+        release.number: step.name
+        for step in steps
+        if step.record.last and step.record.last.kind == "rollback"
+        for release in step.record.releases
+        if release.status is Status.REVERTED
+    }
+    newest = {step: release.number for step in steps for release in step.record.standing[:1]}
+    return {step: (number, reverted[number]) for step, number in newest.items() if number in reverted}
 
 
 def _advice(session: Session, loaded: Loaded, step: Step, state: StepState) -> str | None:
@@ -144,7 +165,7 @@ def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
         "canary_traffic": share,
         "outside_changes": changes,
     }
-    findings = [*lines, *_rollback_lines(step), *state.lines]
+    findings = [*lines, *_rollback_lines(step, version_of(state.live)), *state.lines]
     verified = judged.verified and not changes
     return replace(judged, live=serving, verified=verified, findings=findings, details=state.details | details)
 
@@ -154,7 +175,9 @@ def _release_of(step: Step, version: Version | None) -> Release | None:
     return next((r for r in releases if version and r.version and r.version.id == version.id), None)
 
 
-def _rollback_lines(step: Step) -> list[str]:
+def _rollback_lines(step: Step, live: Version | None) -> list[str]:
+    if (last := step.record.last) and last.kind == "rollback" and last.status in UNSETTLED:
+        return []  # the latest release says where a second try goes
     target = undo_newest({step.name: step.record}, ()).get(step.name) if step.target.can_undo else None
     if target is None or target.to is None or not (target.to.release or step.target.observable):
         return []
@@ -163,6 +186,8 @@ def _rollback_lines(step: Step) -> list[str]:
         if obstacles := [f.message for f in step.target.preflight_rollback(target.to.version) if not f.warning]:
             return [f"cannot be rolled back: {obstacles[0]}"]
         retired = [f"  {finding.message}" for finding in retired_secret(step, target.to.release)]
-        waiver = ", with --allow retired-secret" if retired else ""
+        guards = {"newer-change": is_deployed_over(step, target, live), "retired-secret": retired}
+        flags = " ".join(f"--allow {guard}" for guard, refuses in guards.items() if refuses)
+        waiver = f", with {flags}" if flags else ""
         return [f"can be rolled back to: {number}{target.to.version.label}{waiver}", *retired]
     return []

@@ -204,6 +204,11 @@ class Target(ABC, Generic[S]):
         """What `roll_back` would change, in lines like those of `diff`. Writes nothing."""
         return ()
 
+    @property
+    def names_rollback_goal(self) -> bool:
+        """If it is not `observable`: whether `roll_back` gets to its version from any other."""
+        return True
+
     def rollback_key(self, digest: str) -> object:
         """If it is not `observable`: equal for the releases that one `roll_back` undoes together.
 

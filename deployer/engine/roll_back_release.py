@@ -38,7 +38,7 @@ def roll_back_release(session: Session, loaded: Loaded, removed: Sequence[Remove
             step.journal.begin(release.copy_for(step, attempt=step.lock.id, previous=target.to, images=images))
             return _go_through(step, plan.stages(step), live, target.to)
         except Exception as raised:
-            return needs_attention(step, [expected(raised)], live)
+            return needs_attention(step, [expected(raised)], live if step.target.observable else step.target.live())
 
     def failed() -> bool:
         return bool(session.having(Outcome.NEEDS_ATTENTION))
@@ -83,7 +83,7 @@ def _go_through(step: Step, stages: Sequence[Stage], live: Version | None, to: R
             gather_evidence(step, live, failure)
             raise
         step.journal.mark_undone(stage.undone)
-    return go_back(stages[-1].step, live, to)
+    return go_back(stages[-1].step, live, to, stages[-1].undone)
 
 
 def _note_held_up(step: Step) -> None:

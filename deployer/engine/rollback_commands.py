@@ -9,6 +9,7 @@ from deployer.engine.guards import enforce
 from deployer.engine.replay import Replay
 from deployer.engine.step import Step
 from deployer.errors import Refused
+from deployer.state.record import Record
 from deployer.state.release import Release, RestorePoint
 from deployer.state.rollback_targets import RollbackTarget
 from deployer.state.transitions import Status
@@ -27,12 +28,14 @@ def stages_of(step: Step, target: RollbackTarget, replay: Replay, *, certain: bo
 
     `certain` says that the record cannot be another environment's than the caller means.
     """
-    record, newest = step.record, next(iter(step.record.standing), None)
-    if not target.undone and target.to and record.left_live and record.left_live.id == target.to.version.id:
+    record, done = step.record, _done_by_last_try(step)
+    if _is_back(record, target, done):
         return []
+    undone = [release for release in target.undone if release.number not in done]
+    newest = next((release for release in record.standing if release.number not in done), None)
     first = step if newest is None else _for_newest(step, newest, replay, certain)
-    stages, key = [Stage(first, target.undone[:1], target.to)], _key(first, newest)
-    for release in target.undone[1:]:
+    stages, key = [Stage(first, undone[:1], target.to)], _key(first, newest)
+    for release in undone[1:]:
         older, last = _as_it_ran(step, release, replay), stages.pop()
         if _key(older, release) == key or release.version is None:
             stages.append(last._replace(undone=[*last.undone, release]))
@@ -43,13 +46,37 @@ def stages_of(step: Step, target: RollbackTarget, replay: Replay, *, certain: bo
     for stage in stages:  # a missing value must stop us now, not after the other steps have gone back
         step.spec.sources.require_known(repr(_key(stage.step, None)))
     restored = record.release(target.to.release) if target.to else None
-    if restored and restored.status is Status.REVERTED and _key(_as_it_ran(step, restored, replay), restored) != key:
+    if restored is None:
+        return stages
+    was_undone = restored.status is Status.REVERTED or restored.number in done
+    if step.target.names_rollback_goal:
+        cannot_redo = was_undone and _key(_as_it_ran(step, restored, replay), restored) != key
+    else:  # with nothing newer to undo, the command would undo the very release that is asked for
+        cannot_redo = was_undone or not undone
+    if cannot_redo:
+        state = "has been undone" if was_undone else "may be partly undone"
         message = (
-            f"what `{step.name}` did in release {restored.number} has been undone, and its rollback command may not"
+            f"what `{step.name}` did in release {restored.number} {state}, and its rollback command may not"
             f" redo it. To go there, `deployer run` that release's files and variables"
         )
         enforce(step, [Finding("already-undone", message)])
     return stages
+
+
+def _done_by_last_try(step: Step) -> Sequence[int]:
+    """A command that names its goal is safe to repeat, and gets another try if the step did not come back."""
+    last = step.record.last
+    if last and last.status is Status.NEEDS_ATTENTION and step.target.names_rollback_goal:
+        return []
+    return step.record.undone_so_far
+
+
+def _is_back(record: Record, target: RollbackTarget, done: Sequence[int]) -> bool:
+    if target.to is None or {release.number for release in target.undone} != set(done):
+        return False
+    point = record.last.previous if record.last else None
+    version = point.version if done and point else record.left_live
+    return version is not None and version.id == target.to.version.id
 
 
 def _key(step: Step, release: Release | None) -> object:

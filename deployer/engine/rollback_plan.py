@@ -164,8 +164,7 @@ def _preflight(session: Session, step: Step, target: RollbackTarget) -> Version 
     session.amend(step, live=live, earlier_faults=found.faults() if found else [])
     if _is_there(step, target, live):
         return live
-    blind = not step.target.notes_before_change and any(release.version is None for release in target.undone)
-    if live and live.id not in accounted_for(record, target) and not blind and step.target.observable:
+    if live and is_deployed_over(step, target, live):
         message = f"{live.label} was deployed outside this plan"
         if target.undone and target.undone[0].status is Status.DEPLOYED and target.undone[0] is record.good[0]:
             message += f". To undo only that, and keep the last good release, add --to {record.good[0].number}"
@@ -174,6 +173,14 @@ def _preflight(session: Session, step: Step, target: RollbackTarget) -> Version 
         step.checks_of(target.to.release)  # a missing secret must stop us now, not after the change
         enforce(step, [*step.target.preflight_rollback(target.to.version), *retired_secret(step, target.to.release)])
     return live
+
+
+def is_deployed_over(step: Step, target: RollbackTarget, live: Version | None) -> bool:
+    """Whether going back would undo someone else's change as well."""
+    blind = not step.target.notes_before_change and any(release.version is None for release in target.undone)
+    if blind or live is None or not step.target.observable:
+        return False
+    return live.id not in accounted_for(step.record, target)
 
 
 def _can_move(step: Step, target: RollbackTarget) -> bool:

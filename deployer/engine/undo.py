@@ -12,19 +12,19 @@ from deployer.engine.verify import verify
 from deployer.engine.wait_rules import READY
 from deployer.errors import DeployerError, Failed, LockLost, NeedsAttention, Unfinished, Unreachable, expected
 from deployer.report.result import Outcome
-from deployer.state.release import RestorePoint
+from deployer.state.release import Release, RestorePoint
 from deployer.state.rollback_targets import RollbackTarget
 from deployer.state.transitions import Event
 
 
-def go_back(step: Step, leaving: Version | None, to: RestorePoint | None) -> Conclusion:
+def go_back(step: Step, leaving: Version | None, to: RestorePoint | None, undone: Sequence[Release]) -> Conclusion:
     """Restore an earlier version or, with none, stop this one. Raises unless that is verified.
 
     The caller has recorded the rollback's start, and records its end with `journal.finish_rollback`.
     """
     step.touch()
     step.waiter.start_budget()
-    return _restore(step, leaving, to) if to else _withdraw(step, leaving)
+    return _restore(step, leaving, to, undone) if to else _withdraw(step, leaving)
 
 
 def undo_own_change(step: Step, why: DeployerError) -> Conclusion:
@@ -38,7 +38,7 @@ def undo_own_change(step: Step, why: DeployerError) -> Conclusion:
             step.mark(Event.START_ROLLBACK, why)
         if names := rotated_since(step, step.record.release(target.to.release if target.to else None), entry):
             step.context.warn(f"going back also undoes the rotation of {', '.join(f'`{name}`' for name in names)}")
-        back = go_back(step, entry.version, target.to)
+        back = go_back(step, entry.version, target.to, target.undone)
         step.journal.blame(why.reason, step.context.reporter.masker.text(why.cause))
         step.journal.finish_rollback(target)
     except Exception as raised:
@@ -69,12 +69,15 @@ def gather_evidence(step: Step, version: Version | None, failure: Failed) -> Non
         step.context.reporter.emit("evidence", step.name, evidence.title, text=evidence.text)
 
 
-def _restore(step: Step, leaving: Version | None, point: RestorePoint) -> Conclusion:
+def _restore(step: Step, leaving: Version | None, point: RestorePoint, undone: Sequence[Release]) -> Conclusion:
     """The old version must be as well as it was, and pass the checks that it had."""
     step.phase("rollback", f"rolling back to {point.version.label}")
     version = leaving
     try:
         point.version = version = step.target.roll_back(leaving, point.version)
+        if not step.target.observable:  # only the record can keep a second try from repeating it
+            with step.context.tolerating("write the record"):
+                step.journal.note_undone(undone)
         if (release := step.record.release(point.release)) and release.version:
             release.version = replace(version, label=release.version.label)  # history keeps what it was called
         verified = verify(step, version, step.checks_of(point.release), adjust=lambda seen: _as_before(seen, point))

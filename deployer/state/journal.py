@@ -98,6 +98,11 @@ class RecordJournal:
             else:
                 if (last := record.last) and last.status is Status.HEALTHY:
                     last.move(Event.COMPLETE)
+                if entry.kind == "rollback":
+                    entry.undid = list(record.undone_so_far)
+                else:  # that rollback will never be finished
+                    for release in filter(None, map(record.release, record.undone_so_far)):
+                        _undo(release)
                 record.releases.append(entry)
             self.entry, self.release = entry, entry.number
 
@@ -134,6 +139,12 @@ class RecordJournal:
         with self.changing():
             for release in releases:
                 _undo(release)
+
+    def note_undone(self, releases: Sequence[Release]) -> None:
+        """Record that the last `rollback` command has completed. With no releases, it went forward."""
+        assert self.entry
+        with self.changing():
+            self.entry.undid = sorted({*self.entry.undid, *(r.number for r in releases)}) if releases else []
 
     def add_unchanged(self, release: Release) -> None:
         """Note a release that passed this step by. It is stored with the next write."""
@@ -175,7 +186,8 @@ class RecordJournal:
 
     @property
     def last_good(self) -> Version | None:
-        return next((release.version for release in self.record.good), None)
+        undone = self.record.undone_so_far
+        return next((release.version for release in self.record.good if release.number not in undone), None)
 
     @property
     def versions(self) -> Sequence[Version]:
@@ -211,7 +223,8 @@ class RecordJournal:
 
 
 def _undo(release: Release) -> None:
-    release.move(Event.REVERT if release.status in (Status.DEPLOYED, Status.REVERTED) else Event.FINISH_ROLLBACK)
+    if release.status is not Status.SUPERSEDED:
+        release.move(Event.REVERT if release.status in (Status.DEPLOYED, Status.REVERTED) else Event.FINISH_ROLLBACK)
 
 
 def _last_started(record: Record) -> tuple[str, int]:

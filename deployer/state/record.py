@@ -121,6 +121,12 @@ class Record(StoredModel):
         return last.version if last and last.status in GOOD else None
 
     @property
+    def undone_so_far(self) -> list[int]:
+        """The releases that an unfinished rollback has undone here. They stand until it is finished."""
+        last = self.last
+        return last.undid if last and last.status in UNSETTLED else []
+
+    @property
     def is_destroyed(self) -> bool:
         """All that is left of it keeps a poller from deploying it again."""
         return self.hold is not None and self.hold.because == "destroyed"

@@ -97,6 +97,7 @@ class Release(StoredModel):
     images: list[str] = []
     unproven: list[str] = []  # its changes that nothing could prove
     previous: RestorePoint | None = None
+    undid: list[int] = []  # the releases for which its `rollback` command has completed
     passed_over: bool = False  # it failed, and a later run found the work of its own input done
     paused: bool = False  # it has waited for promotion
     resumed: int = 0  # how often a later run has carried it on

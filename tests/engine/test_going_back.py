@@ -69,7 +69,9 @@ def test_rollback_to_a_number_also_goes_forward_but_never_to_a_failure(driver, w
 def test_rollback_does_not_go_on_top_of_a_change_by_hand_unless_allowed(driver, world):
     driver.run("v1")
     driver.run("v2")
+    assert "--allow" not in str(driver.do("status").steps[0].findings)
     world.deploy_by_hand("hand")
+    assert "with --allow newer-change" in str(driver.do("status").steps[0].findings)
     assert driver.do("rollback").reason == "newer-change"
     assert driver.do("rollback", request={"allow": frozenset({"newer-change"})}).exit_code == 0
 

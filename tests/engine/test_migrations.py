@@ -154,3 +154,75 @@ def test_a_release_of_it_alone_keeps_its_number(driver):
     driver.plan(MIGRATE, step(), vars=VARS)
     run_all(driver, "v1")
     assert [driver.run("v2", request={"steps": [name]}).release for name in ("migrate", "web")] == [2, 3]
+
+
+def fragile(name, **options):
+    """Its rollback fails while the file `stuck-NAME` is there."""
+    down = f"test ! -e stuck-{name} && echo down {name} {{{{ tag }}}} >> log"
+    return {**MIGRATE, "name": name, "command": {**COMMAND, "rollback": ["sh", "-c", down]}, **options}
+
+
+def downs(driver):
+    return [line.removeprefix("down ") for line in log(driver) if line.startswith("down")]
+
+
+@pytest.fixture
+def held_up(driver):
+    """The rollback of release 3 has undone `b`, and failed at `a`."""
+    driver.plan(fragile("a"), fragile("b"), step(prune=False), vars=VARS)
+    run_all(driver, "v1", "v2", "v3")
+    (stuck := driver.file.with_name("stuck-a")).touch()
+    assert [driver.do("rollback").exit_code for _ in range(2)] == [4, 4]
+    stuck.unlink()
+
+
+@pytest.mark.parametrize(("to", "rest"), [(None, ["a v3"]), (2, ["a v3"]), (1, ["b v2", "a v3", "a v2"])])
+def test_a_second_try_does_not_undo_a_migration_twice(driver, held_up, to, rest):
+    assert (driver.do("rollback", to=to).exit_code, downs(driver)) == (0, ["b v3", *rest])
+    assert driver.do("status").exit_code == 0
+
+
+@pytest.mark.parametrize("steps", [[], ["a"], ["b"]])
+def test_giving_up_a_rollback_does_not_undo_the_release_that_is_asked_for(driver, held_up, steps):
+    assert (driver.do("rollback", to=3, request={"steps": steps}).reason, downs(driver)) == ("already-undone", ["b v3"])
+
+
+def test_what_an_abandoned_rollback_undid_stays_undone(driver, held_up):
+    run_all(driver, "v4")
+    assert driver.do("rollback", to=2).exit_code == 0
+    assert downs(driver) == ["b v3", "b v4", "a v4", "a v3"]
+
+
+def test_a_release_that_was_undone_and_run_again_is_not_undone_on_the_way_to_it(driver):
+    driver.plan(fragile("a"), step(prune=False), vars=VARS)
+    run_all(driver, "v1", "v2")
+    driver.do("rollback")
+    run_all(driver, "v2", "v3")
+    assert (driver.do("rollback", to=2).reason, downs(driver)) == ("already-undone", ["a v2"])
+    assert (driver.do("rollback", to=4).exit_code, downs(driver)) == (0, ["a v2", "a v3"])
+
+
+def test_checks_that_fail_after_an_automatic_rollback_do_not_make_it_run_twice(driver):
+    driver.plan(fragile("a", checks=[{"command": ["test", "!", "-e", "sick"]}]), vars=VARS)
+    run_all(driver, "v1")
+    (sick := driver.file.with_name("sick")).touch()
+    assert driver.run("v2").exit_code == 4
+    sick.unlink()
+    assert (driver.do("rollback").exit_code, downs(driver)) == (0, ["a v2"])
+
+
+def test_status_says_that_it_stayed_when_its_service_went_back_alone(driver):
+    driver.plan(MIGRATE, step(), vars=VARS)
+    run_all(driver, "v1", "v2")
+    assert driver.do("rollback", name="web", request={"yes": True}).exit_code == 0
+    status = driver.do("status")
+    assert (status.release, status.steps[1].warnings) == (1, [])
+    assert status.steps[0].warnings == ["it is still at release 2, which was rolled back in the step `web`"]
+    assert driver.do("rollback").exit_code == 0
+    assert (log(driver)[2:], driver.do("status").steps[0].warnings) == (["down prod v2 to v1"], [])
+
+
+def test_status_tells_how_far_a_rollback_has_come(driver, held_up):
+    steps = driver.do("status").steps
+    assert [one.details["live_release"]["number"] for one in steps] == [3, 2, 2]
+    assert not any(one.warnings or "can be rolled back" in str(one.findings) for one in steps)

@@ -87,11 +87,13 @@ class CommandTarget(Target[CommandSettings], Destroys):
     def diff_rollback(self, to: Version) -> Sequence[str]:
         return [f"+ run {shlex.join(self.settings.rollback or ())}"]
 
+    @property
+    def names_rollback_goal(self) -> bool:
+        return any("DEPLOYER_PREVIOUS_" in word for word in self.settings.rollback or ())
+
     def rollback_key(self, digest: str) -> object:
-        """A command that names the release to go back to gets there from any input."""
         settings = self.settings
-        names_its_goal = any("DEPLOYER_PREVIOUS_" in word for word in settings.rollback or ())
-        return settings.rollback, settings.env, settings.cwd, None if names_its_goal else digest
+        return settings.rollback, settings.env, settings.cwd, None if self.names_rollback_goal else digest
 
     def roll_back(self, failed: Version | None, to: Version) -> Version:
         assert self.settings.rollback
