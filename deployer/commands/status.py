@@ -57,8 +57,8 @@ def status(session: Session) -> Ending:
 
     lasting = [step for step in loaded.steps if step.target.can_undo] or loaded.steps
     ahead = _not_rolled_back(lasting)
-    for step, (number, other) in ahead.items():
-        step.context.warn(f"it is still at release {number}, which was rolled back in the step `{other}`")
+    for step, (kept, other) in ahead.items():
+        step.context.warn(f"it is still at release {kept}, which was rolled back in the step `{other}`")
     session.each(report)
     if any(step.target.observable for step in lasting):  # what serves gives the plan its number
         lasting = [step for step in lasting if step.target.observable or step not in ahead]
@@ -156,7 +156,7 @@ def _described(step: Step, state: StepState, judged: Conclusion) -> Conclusion:
     if last and last is not release and last is not waiting:
         lines.append(f"latest: {release_line(last)}")
     if serving and changes:  # a version's label may name the image that deployer gave it
-        running = ", ".join(images) or (step.location.label if release else serving.label)
+        running = ", ".join(images) or (step.location.label if release and release.images else serving.label)
         serving = replace(serving, label=f"{running}, changed outside deployer")
     details = {
         "live_release": release_fields(release) if release else None,

@@ -36,6 +36,10 @@ class Loaded:
         return digest([(step.name, step.rendered.digest) for step in self.steps])
 
     @property
+    def digest_before_renames(self) -> str:
+        return digest([(step.journal.former_name or step.name, step.rendered.digest) for step in self.steps])
+
+    @property
     def all_steps(self) -> list[Step]:
         """In the plan's order."""
         by_name = {step.name: step for step in (*self.steps, *self.left_out)}

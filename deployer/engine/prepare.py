@@ -25,7 +25,9 @@ class Prepared(NamedTuple):
 def prepare_plan(session: Session, loaded: Loaded) -> dict[str, Prepared]:
     advise(loaded)
     unrecorded = [(s.record, s.rendered.digest) for s in loaded.steps if not (s.target.observable or s.journal.exists)]
-    migration.note_done_work((step.record for step in loaded.steps), loaded.digest, unrecorded)
+    if unrecorded:
+        digests = [loaded.digest, loaded.digest_before_renames]
+        migration.note_done_work((step.record for step in loaded.steps), digests, unrecorded)
     replay = Replay(session, loaded)
 
     def guarded(step: Step) -> Prepared:

@@ -112,7 +112,8 @@ class RecordFinder:
             if not places and self._unreached and (step.target.can_undo or step.spec.options.when == "changed"):
                 raise self._unreached[0]  # only its record can tell whether the work was done
             if places:
-                _bind(step, self._choose(step, name, places), former or LocalStore(step.location.key))
+                store, last_versions = self._choose(step, name, places)
+                _bind(step, store, former or last_versions or LocalStore(step.location.key))
         with suppress(UnreadableRecord):  # `unlock` must work all the same; the others read it again, and refuse
             step.journal.read()
         return step
@@ -132,8 +133,11 @@ class RecordFinder:
                     return store
         return None
 
-    def _choose(self, step: Step, name: str, places: Sequence[Store]) -> Store:
-        """The first to deploy under a plan's name gets the plain name. Other environments add their targets' names."""
+    def _choose(self, step: Step, name: str, places: Sequence[Store]) -> tuple[Store, Store | None]:
+        """The first to deploy under a plan's name gets the plain name. Other environments add their targets' names.
+
+        The second store may hold a later state of the same record, which an earlier version kept under its own name.
+        """
 
         def read(store: Store) -> Stored | None:
             return slots.read(store, step.context.retry, "record")
@@ -142,20 +146,41 @@ class RecordFinder:
         for store in places:
             if stored := read(store):
                 if not (moved := self._moved_since(stored.text)):
-                    return store
+                    return store, None
                 if set(moved.values()) == {Difference.VERSION}:
                     plain = store
                     break
         hosts = (list(moved) or self._stored)[:_MOST_PLACES]
         own = {host: found for host in hosts if (found := _sibling(host, f"{name} with {host.location.name}"))}
         if used := next(filter(read, own.values()), None):
-            return used
+            return used, None
+        chosen = plain
         for host, store in own.items():
-            if moved.get(host) is Difference.ENVIRONMENT:
-                return _sibling(host, f"{name} with {self._replay.name_without_version(host)}") or store
             if moved.get(host) is Difference.UNCLEAR:
-                return store
-        return plain
+                return store, None
+            if moved.get(host) is Difference.ENVIRONMENT:
+                chosen = _sibling(host, f"{name} with {self._replay.name_without_version(host)}") or store
+                if read(chosen):
+                    return chosen, None
+                break
+        earlier = (
+            _sibling(host, f"{name} with {last}") for host in own if moved and (last := self._last_version(host))
+        )
+        return chosen, next(filter(read, filter(None, earlier)), None)
+
+    def _last_version(self, host: Step) -> str | None:
+        """The name of the target that this step last deployed with another version, in the same environment."""
+        others = [
+            (release, name)
+            for name, namespace, record in records_beside(host)
+            if record.step == host.name and namespace == host.location.namespace
+            for release in record.standing[:1]
+        ]
+        others.sort(key=lambda other: (other[0].started, other[0].number), reverse=True)
+        versions = (
+            name for release, name in others if self._replay.difference(release, host.name) is Difference.VERSION
+        )
+        return next(versions, None)
 
     def _moved_since(self, text: str) -> dict[Step, Difference]:
         """The steps whose targets this record does not know, unless an edit of the plan's files explains that."""

@@ -24,6 +24,7 @@ class RecordJournal:
         self.record = Record()
         self.entry: Release | None = None  # the release that this command is working on
         self.unfinished = False
+        self.former_name: str | None = None  # the step's, as the record had it when it was read
         self.release = 0
         self._retry = retry
         self._stored: Stored | None = None
@@ -42,6 +43,7 @@ class RecordJournal:
             former = decode(stored.text, self._label)
             self.record = former if _last_started(former) > _last_started(self.record) else self.record
         self.unfinished = bool(self.record.last and self.record.last.status in UNSETTLED)
+        self.former_name = self.record.step
         return self.record
 
     @property

@@ -15,10 +15,12 @@ def kept_commands_elsewhere(records: Iterable[Record]) -> bool:
     return any(not release.steps for record in records for release in record.good[:1])
 
 
-def note_done_work(records: Iterable[Record], plan_digest: str, commands: Iterable[tuple[Record, str]]) -> None:
+def note_done_work(
+    records: Iterable[Record], plan_digests: Sequence[str], commands: Iterable[tuple[Record, str]]
+) -> None:
     """Give each command that has no record here its input as done, if a good release had this very plan's input."""
     newest = (release for record in records for release in record.good[:1] if not release.steps)
-    if any(release.plan_digest == plan_digest and release.status is Status.DEPLOYED for release in newest):
+    if any(release.plan_digest in plan_digests and release.status is Status.DEPLOYED for release in newest):
         for record, digest in commands:
             record.done = [digest]
 

@@ -97,6 +97,7 @@ def test_with_no_plan_the_migration_is_named_as_not_undone(shop):
 def test_a_migration_that_the_first_release_recorded_on_another_machine_is_not_repeated(shop):
     for tag in (1, 2):
         shop.on("a", "run", "--var", f"tag={tag}", released=True).expect(0)
+    shop.plan(web="renamed")
     shop.on("b", "run", "--var", "tag=2").expect(0, "unchanged")
     assert shop.on("b", "rollback", "--dry-run").steps["migrate"]["not_undone"]
     shop.on("a", "run", "--var", "tag=2").expect(0, "unchanged")

@@ -226,3 +226,17 @@ def test_status_tells_how_far_a_rollback_has_come(driver, held_up):
     steps = driver.do("status").steps
     assert [one.details["live_release"]["number"] for one in steps] == [3, 2, 2]
     assert not any(one.warnings or "can be rolled back" in str(one.findings) for one in steps)
+
+
+@pytest.mark.parametrize("first", ["prod", "staging"])
+def test_a_record_that_was_kept_for_each_version_carries_on_from_the_last(driver, monkeypatch, first):
+    driver.plan(MIGRATE, web("web-{{ env }}-{{ tag }}"), vars=VARS)
+    with monkeypatch.context() as earlier:  # it took each version for another environment
+        earlier.setattr("deployer.engine.replay.is_other_version", lambda *_: False)
+        earlier.setattr("deployer.engine.replay.without_version", lambda *_: None)
+        for env, tag in ((first, "v1"), ("prod", "v2"), ("prod", "v3")):
+            earlier.setenv("DEPLOYER_VAR_env", env)
+            run_all(driver, tag)
+    run_all(driver, "v4")
+    assert driver.do("rollback", "v4", request={"steps": ["migrate"]}).exit_code == 0
+    assert log(driver)[4:] == ["down prod v4 to v3"]
