@@ -17,6 +17,7 @@ from deployer.targets.nomad.records import leftovers
 Kind = Literal["job", "family", "step"]
 _RECORD = re.compile(r"deployer/(job|family)/([\w-]*)-([0-9a-f]{8})/record")
 _servers_with_variables: set[str] = set()
+_probed: set[str] = set()
 _probing: dict[str, threading.Lock] = {}  # for each server, so that one answer serves all of a plan's steps
 
 
@@ -41,8 +42,12 @@ class VariableStore(Store):
     @cached_property
     def supported(self) -> bool:
         """Nomad 1.3 has no Variables."""
-        with _probing.setdefault(self._api.url, threading.Lock()):
-            return self._api.url in _servers_with_variables or self._probe()
+        url = self._api.url
+        with _probing.setdefault(url, threading.Lock()):
+            if url not in _probed:  # steps wait for the first only, or in an outage they would retry in turn
+                _probed.add(url)
+                return self._probe()
+        return url in _servers_with_variables or self._probe()
 
     def _probe(self) -> bool:
         try:
