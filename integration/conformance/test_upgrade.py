@@ -30,3 +30,12 @@ def test_its_waiting_canaries_are_promoted(platform):
     platform.new_machine()
     platform.project.deployer("promote", "plan.yaml", "--release", "2").expect(0, "deployed")
     platform.assert_settled(2)
+
+
+@pytest.mark.parametrize("platform", ["steamcmd"], indirect=True)
+def test_its_install_is_listed_after_a_run_with_no_update(platform):
+    platform.write(1)
+    platform.project.released("run", "plan.yaml").expect(0, "deployed")
+    platform.project.run().expect(0, "unchanged")
+    listed = platform.project.deployer("list", "--target", "steamcmd").step["details"]["deployed"]
+    assert [(row["name"], row["release"]) for row in listed] == [(str(platform.steam.folder), 1)]
