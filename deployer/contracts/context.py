@@ -43,6 +43,7 @@ class Policy:
     local_state: bool = False  # the record is kept in the state directory, on request
     follows: bool = False  # other steps run first, and may bring what this one needs
     has_plan: bool = True  # False for a target that is named on the command line
+    recorded_step: str | None = None  # where a record, not a person, named the target: what its step was stored as
     previews: bool = False  # the command is `diff`, whose account may have no right to write
     keep: int | None = None  # `prune.keep`, if the plan sets it
 

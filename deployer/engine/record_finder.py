@@ -42,7 +42,8 @@ def step_at(session: Session, loaded: Loaded, address: StepAddress) -> Step | No
     if address.name:
         with suppress(DeployerError):
             named = Named(address.target, address.name, address.namespace)
-            request = Request(named, context=address.context, local_state=loaded.steps[0].context.policy.local_state)
+            local = loaded.steps[0].context.policy.local_state
+            request = Request(named, context=address.context, local_state=local, recorded_step=address.stored_as)
             step = step_for_name(request, session.clock)
             step.context.retry.patience = 0
             step = located(step)

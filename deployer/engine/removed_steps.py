@@ -204,7 +204,7 @@ def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
 
 
 def _beside(session: Session, loaded: Loaded, address: StepAddress) -> Step | None:
-    """A name that its record gave it is gone once it is destroyed. A step in the same place can still show that."""
+    """With `state: local` its name may lead to no record. A step in the same place can show that it was destroyed."""
     for other in loaded.steps if address.stored_as else ():
         if (other.spec.kind, other.location.namespace) == (address.target, address.namespace):
             with suppress(DeployerError):

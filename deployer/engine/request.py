@@ -33,6 +33,7 @@ class Request:
     polled: bool = False  # by `deployer watch`
     previews: bool = False  # by `deployer diff`
     local_state: bool = False
+    recorded_step: str | None = None  # where a record gave the name: what its step was stored as
     yes: bool = False
     own_flags: Sequence[str] = ()  # as typed, of those that only this command has
     ask: Callable[[str], bool] | None = None  # None where there is nobody to ask

@@ -138,6 +138,7 @@ def build_step(
         local_state=plan.options.state == "local" or request.local_state,
         follows=bool(spec.needs),
         has_plan=request.has_plan,
+        recorded_step=request.recorded_step,
         previews=request.previews,
         keep=options.prune.keep if options.prune and "keep" in options.prune.model_fields_set else None,
     )

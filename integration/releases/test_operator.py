@@ -2,7 +2,7 @@
 
 import json
 
-from integration.kubernetes.samples import CRASH, deployment
+from integration.kubernetes.samples import CRASH, config_map, deployment
 
 
 def test_status_shows_what_really_runs(kube, project):
@@ -55,3 +55,17 @@ def test_context_chooses_the_cluster_with_a_plan_and_without(kube, project):
     project.deployer("status", "--target", "kubernetes", "--name", "deployment/web", "--context", wanted).expect(0)
     kube.plan(deployment(), context="elsewhere")
     assert "--context names" in project.run("--context", wanted).expect(2).text
+
+
+def test_a_destroyed_step_is_named_no_longer_although_none_of_its_kind_is_left(helm, kube, project):
+    helm.chart(config_map("new"))
+    project.write("old.json", config_map("old"))
+    chart = {"name": "chart", "helm": {"chart": "chart"}}
+    project.plan({"name": "old", "kubernetes": {"manifests": "old.json"}}, chart)
+    project.run().expect(0)
+    project.plan(chart)
+    assert "deployer destroy --target kubernetes" in project.run().expect(0).text
+
+    project.deployer("destroy", "--target", "kubernetes", "--name", "shop/old", "--yes").expect(0)
+
+    assert "no longer in the plan" not in project.deployer("status", "plan.yaml").expect(0).text

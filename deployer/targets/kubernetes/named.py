@@ -41,6 +41,9 @@ def records(cluster: Cluster, namespace: str | None) -> dict[Owner, Recorded]:
 
 def resolve(name: str, cluster: Cluster) -> Subject:
     """PLAN/STEP, PLAN, or an object as KIND/NAME. A bare name may also be a Deployment's."""
+    policy = cluster.context.policy
+    if (step := policy.recorded_step) and not policy.local_state:  # it may have been destroyed since
+        return Subject(Owner(name.removesuffix(f"/{step}"), step, cluster.namespace))
     known: dict[Owner, Recorded] = {}
     with suppress(ApiError):  # an object can be named without the right to list records
         known = records(cluster, cluster.namespace)
