@@ -101,14 +101,18 @@ def test_a_fix_by_hand_that_is_committed_and_then_reverted_is_undone(site):
     assert site.deployed == ["1", "fix", "1"]
 
 
-@pytest.mark.parametrize(("status", "undone"), [("rolled-back", 1), ("rolling-back", 2)])
-def test_after_a_kill_only_the_failed_release_is_rolled_back(site, tmp_path, status, undone):
+@pytest.mark.parametrize(
+    ("left", "undone"),
+    [({"status": "rolled-back"}, 1), ({"status": "rolling-back"}, 1), ({"status": "rolling-back", "undid": []}, 2)],
+    ids=["after-the-rollback", "after-its-command", "during-its-command"],
+)
+def test_after_a_kill_only_the_failed_release_is_rolled_back(site, tmp_path, left, undone):
     steps = [shell("cat version", "migrate"), shell("grep -v bad version", rollback=f"echo undone >> {site.log}")]
     site.poll(**{"plan.yaml": {"name": "shop", "steps": steps}}).expect(0)
     site.poll(version="bad").expect(1)
     for file in tmp_path.glob("state/*/record"):
         record = json.loads(file.read_text()) | {"hold": None}
-        record["releases"][-1]["status"] = status if record["step"] == "web" else "healthy"
+        record["releases"][-1] |= left if record["step"] == "web" else {"status": "healthy"}
         file.write_text(json.dumps(record))
     site.poll().expect(1)
     assert site.poll().expect(1).result["reason"] == "held"
@@ -291,7 +295,7 @@ def test_a_hold_ends_when_the_release_is_put_back_or_a_step_is_added(site):
     for version in "12":
         site.poll(version=version).expect(0, "deployed")
     site.by_hand("rollback").expect(0)
-    site.deployer("rollback", "remote/plan.yaml", "--to", "2").expect(0)
+    site.deployer("rollback", "remote/plan.yaml", "--to", "2", "--allow", "already-undone").expect(0)
     assert site.poll().expect(0, "unchanged").step["reason"] == "nothing-new"
     site.by_hand("rollback").expect(0)
     assert site.poll().expect(0, "unchanged").step["reason"] == "held"
