@@ -12,6 +12,7 @@ from deployer.engine.prediction import preview_needs
 from deployer.engine.prepare import prepare_plan
 from deployer.engine.prune import preview
 from deployer.engine.removed_steps import announce, find_removed
+from deployer.engine.replay import Replay
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.report.result import Outcome
@@ -25,7 +26,7 @@ def diff(session: Session, exit_code: bool = False) -> Ending:
     removed = find_removed(session, loaded)
     announce(session, removed)
     number_release(loaded, removed)
-    prepared = prepare_plan(session, loaded)
+    prepared = prepare_plan(session, loaded, Replay(session, loaded))
     preview_needs(session, [step for step in loaded.steps if prepared[step.name].changes])
 
     def show(step: Step) -> None:

@@ -12,6 +12,7 @@ from deployer.engine.load import check_files
 from deployer.engine.prepare import Prepared, prepare, restore_point
 from deployer.engine.recreate import MOST_RECREATED, choose, objections, recreate_each
 from deployer.engine.releases import NewRelease
+from deployer.engine.replay import Replay
 from deployer.engine.step import Step
 from deployer.engine.undo import gather_evidence, needs_attention, undo_own_change
 from deployer.engine.verify import Verified, bake, fail_fast, verify
@@ -24,7 +25,14 @@ _REMEMBERED_INPUTS = 500
 
 
 def deploy(
-    step: Step, prepared: Prepared, release: NewRelease, await_needs: Callable[[], bool], *, approved: bool, stale: bool
+    step: Step,
+    prepared: Prepared,
+    release: NewRelease,
+    replay: Replay,
+    await_needs: Callable[[], bool],
+    *,
+    approved: bool,
+    stale: bool,
 ) -> Conclusion:
     """`approved` promotes its canaries. `stale` means that other steps, or a wait, came after its preflight."""
     try:
@@ -34,7 +42,7 @@ def deploy(
         try:
             conclusion = _go_forward(step, prepared, release, approved)
         except Failed as failure:
-            conclusion = _recover(step, prepared, release, approved, failure)
+            conclusion = _recover(step, prepared, release, replay, approved, failure)
     except Exception as raised:
         error = expected(raised)
         if isinstance(error, Refused | Invalid) and not step.touched:
@@ -151,9 +159,7 @@ def _confirm(step: Step, prepared: Prepared) -> Conclusion | None:
         conclusion = verified.concluded(Outcome.DEPLOYED if step.touched else outcome)
         conclusion = still_unproven(step, conclusion)
     if entry is None and last and last.status in UNSETTLED:  # it needed attention, and has had it
-        with step.journal.changing():
-            healed = last.version and conclusion.live and last.version.id == conclusion.live.id
-            last.move(Event.HEAL if healed else Event.SUPERSEDE)
+        step.journal.settle(conclusion.live)
     if entry and entry.status in GOOD and conclusion.live:
         with step.context.tolerating("finish the release"):
             target.commit(conclusion.live)
@@ -163,7 +169,9 @@ def _confirm(step: Step, prepared: Prepared) -> Conclusion | None:
     return conclusion
 
 
-def _recover(step: Step, prepared: Prepared, release: NewRelease, approved: bool, failure: Failed) -> Conclusion:
+def _recover(
+    step: Step, prepared: Prepared, release: NewRelease, replay: Replay, approved: bool, failure: Failed
+) -> Conclusion:
     remedies, version = step.spec.options.on_failure, _attempted(step, prepared)
     gather_evidence(step, version, failure)
     if "recreate" in remedies and isinstance(step.target, Recreates) and version:
@@ -184,7 +192,7 @@ def _recover(step: Step, prepared: Prepared, release: NewRelease, approved: bool
             step.target.after_failure(version)
     # A run never rolls back a step that its release did not change.
     if step.journal.entry and "rollback" in remedies:
-        return undo_own_change(step, failure)
+        return undo_own_change(step, failure, replay)
     return needs_attention(step, [failure], _attempted(step, prepared))
 
 

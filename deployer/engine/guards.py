@@ -19,6 +19,7 @@ GUARDS = {
     "retired-secret": "rolls back to a release that holds a secret which has been rotated since",
     "other-variables": "runs a `rollback` command with the variables that you give, not those of the release",
     "already-undone": "goes back to a release whose command was undone, with only its `rollback` command",
+    "same-version": "runs a `rollback` command for a version that an earlier release deployed too, and still needs",
     "secret-in-arguments": "puts a secret in an argument list, where other users of the machine can read it",
     "newer-change": "acts on top of a change that someone else made",
     "not-owned": "destroys something that this plan did not deploy",

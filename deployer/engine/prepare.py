@@ -22,13 +22,12 @@ class Prepared(NamedTuple):
     diff: Sequence[str] = ()
 
 
-def prepare_plan(session: Session, loaded: Loaded) -> dict[str, Prepared]:
+def prepare_plan(session: Session, loaded: Loaded, replay: Replay) -> dict[str, Prepared]:
     advise(loaded)
     unrecorded = [(s.record, s.rendered.digest) for s in loaded.steps if not (s.target.observable or s.journal.exists)]
     if unrecorded:
         digests = [loaded.digest, loaded.digest_before_renames]
         migration.note_done_work((step.record for step in loaded.steps), digests, unrecorded)
-    replay = Replay(session, loaded)
 
     def guarded(step: Step) -> Prepared:
         step.phase("preflight", f"looking at {step.location.label}")
@@ -68,6 +67,8 @@ def _already_done(step: Step) -> bool:
     last = record.last
     if last and target.can_undo and last.status in (*GOOD, Status.ROLLED_BACK) and record.good:
         last = record.good[0]  # what a rollback put back
+    elif record.undone_so_far and not target.names_rollback_goal:
+        last = record.reached_by_rollback or last
     if last is None:
         return step.rendered.digest in record.done
     if last.digest == step.rendered.digest:

@@ -70,11 +70,20 @@ class Replay:
     def name_without_version(self, step: Step) -> str | None:
         """A name for the step's target that every version in one environment shares."""
         name = step.location.name
-        zeroed = {key: rest for key, value in self._todays.items() if (rest := without_version(key, value))}
         with suppress(DeployerError, Transient):
-            if name and any(map(str.isdecimal, name)) and (spec := self.specs(zeroed).get(step.name)):
+            if name and any(map(str.isdecimal, name)) and (spec := self.specs(_zeroed(self._todays)).get(step.name)):
                 return self._built(spec).target.locate().name
         return name
+
+    def rollback_names_version(self, step: Step, release: Release) -> bool:
+        """Whether the step's `rollback` command would be another for another version than that release's."""
+        differing, zeroed = self.differing(release), _zeroed(release.variables)
+        then = self.specs(differing).get(step.name, step.spec)
+        other = self.specs(differing | {key: zeroed[key] for key in zeroed.keys() & self._todays}).get(step.name, then)
+        return self._built(then).target.rollback_key("") != self._built(other).target.rollback_key("")
+
+    def is_needed(self, step: Step) -> bool:
+        return any(step.name in other.spec.needs for other in self._loaded.all_steps)
 
     def renders_as_then(self, release: Release, step: Step) -> bool:
         """Whether the variables are all that differs from that release's input."""
@@ -100,3 +109,7 @@ class Replay:
 
     def _built(self, spec: StepSpec) -> Step:
         return build_step(self._loaded.plan, spec, self._session.request, self._session.clock, Reporter())
+
+
+def _zeroed(variables: Mapping[str, Any]) -> dict[str, str]:
+    return {key: rest for key, value in variables.items() if (rest := without_version(key, value))}

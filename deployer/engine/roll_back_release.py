@@ -12,8 +12,7 @@ from deployer.engine.rollback_commands import Stage
 from deployer.engine.rollback_plan import RollbackPlan
 from deployer.engine.session import Session
 from deployer.engine.step import Step
-from deployer.engine.undo import gather_evidence, go_back, needs_attention
-from deployer.engine.verify import verify
+from deployer.engine.undo import confirm_back, gather_evidence, go_back, needs_attention
 from deployer.errors import Failed, expected
 from deployer.report.result import Outcome
 from deployer.state.record import Hold
@@ -70,8 +69,7 @@ def _go_through(step: Step, stages: Sequence[Stage], live: Version | None, to: R
     """Only the last stage is verified. Each earlier one is recorded, so that a second try does not repeat it."""
     if not stages:
         assert to
-        step.context.say(f"{to.version.label} is in place already")
-        return verify(step, to.version, step.checks_of(to.release)).concluded(Outcome.ROLLED_BACK)
+        return confirm_back(step, to)
     for stage in stages[:-1]:
         assert stage.to
         step.phase("rollback", f"rolling back to {stage.to.version.label}")

@@ -12,7 +12,7 @@ from deployer.engine.load import Loaded
 from deployer.engine.not_undone import not_undone
 from deployer.engine.removed_steps import RemovedStep
 from deployer.engine.replay import Difference, Replay
-from deployer.engine.rollback_commands import Stage, stages_of
+from deployer.engine.rollback_commands import Stage, repeats, stages_of
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import Refused
@@ -68,6 +68,9 @@ def _command_stages(
     shared = loaded.plan.options.state != "local" and any(step.location.store for step in loaded.all_steps)
     replay, certain = Replay(session, loaded), shared or session.request.polled
     commands = [step for step in moving if not step.target.observable]
+    for step in commands:
+        repeated = repeats(step, targets[step.name], replay)
+        session.amend(step, not_undone=[*session.concluded(step).not_undone, *repeated.values()])
     return session.each(lambda step: stages_of(step, targets[step.name], replay, certain=certain), commands)
 
 

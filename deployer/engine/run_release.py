@@ -16,6 +16,7 @@ from deployer.engine.prepare import Prepared, prepare_plan
 from deployer.engine.prune import prune
 from deployer.engine.releases import NewRelease, new_run
 from deployer.engine.removed_steps import RemovedStep, announce, note_successors
+from deployer.engine.replay import Replay
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.engine.undo import undo_own_change
@@ -42,7 +43,8 @@ def run_release(
         session.reporter.emit("note", None, f"carrying on with release {number}")
     announce(session, removed)
     session.each(lambda step: step.target.settle())
-    prepared = prepare_plan(session, loaded)
+    replay = Replay(session, loaded)
+    prepared = prepare_plan(session, loaded, replay)
     applying = [step for step in loaded.steps if prepared[step.name].changes]
     waited = await_needs(session, applying, applying)
     remember_steps(loaded, [step.address for step in removed])
@@ -61,7 +63,7 @@ def run_release(
             session.conclude(step, Conclusion(Outcome.UNCHANGED, live=version_of(before.live)))
         else:
             predict = partial(await_needs, session, [step], applying)
-            conclusion = deploy(step, before, release, predict, approved=step.name in approved, stale=stale)
+            conclusion = deploy(step, before, release, replay, predict, approved=step.name in approved, stale=stale)
             if before.live and conclusion.earlier_faults:  # the target's own words stand for its instances
                 session.amend(step, earlier_faults=before.live.faults(but=conclusion.earlier_faults))
             if conclusion.outcome in _BAD:
@@ -72,7 +74,7 @@ def run_release(
     if _changed(loaded):
         note_successors(session, loaded, removed)
     if failed.is_set():
-        return _fail(session, loaded, release)
+        return _fail(session, loaded, release, replay)
     if session.having(Outcome.AWAITING_PROMOTION):
         promote = session.request.command_line("promote", "--release", str(number))
         return Ending(Outcome.AWAITING_PROMOTION, next=promote)
@@ -135,7 +137,7 @@ def _prune(session: Session, step: Step) -> None:
             session.amend(step, pruned=[*session.concluded(step).pruned, label])
 
 
-def _fail(session: Session, loaded: Loaded, release: NewRelease) -> Ending:
+def _fail(session: Session, loaded: Loaded, release: NewRelease, replay: Replay) -> Ending:
     bad = session.having(*_BAD)
     others = [step for step in _changed(loaded) if step not in bad]
     if not others and bad == session.having(Outcome.REFUSED):
@@ -154,7 +156,7 @@ def _fail(session: Session, loaded: Loaded, release: NewRelease) -> Ending:
         elif entry.status in GOOD and not step.target.can_undo:
             session.amend(step, not_undone=step.target.irreversible(entry.version))
         else:
-            session.conclude(step, undo_own_change(step, why))
+            session.conclude(step, undo_own_change(step, why, replay))
 
     def close(step: Step) -> None:
         entry = step.journal.entry

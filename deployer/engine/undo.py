@@ -7,6 +7,8 @@ from deployer.contracts.values import InstanceState, Observation, State, Version
 from deployer.engine.check import run_checks
 from deployer.engine.conclusion import Conclusion
 from deployer.engine.guards import rotated_since
+from deployer.engine.replay import Replay
+from deployer.engine.rollback_commands import repeats
 from deployer.engine.step import Step
 from deployer.engine.verify import verify
 from deployer.engine.wait_rules import READY
@@ -27,18 +29,30 @@ def go_back(step: Step, leaving: Version | None, to: RestorePoint | None, undone
     return _restore(step, leaving, to, undone) if to else _withdraw(step, leaving)
 
 
-def undo_own_change(step: Step, why: DeployerError) -> Conclusion:
+def confirm_back(step: Step, to: RestorePoint) -> Conclusion:
+    """For a step that has no command to run: the earlier release's checks must pass all the same."""
+    step.context.say(f"nothing is run to go back to {to.version.label}")
+    step.waiter.start_budget()
+    return verify(step, to.version, step.checks_of(to.release)).concluded(Outcome.ROLLED_BACK)
+
+
+def undo_own_change(step: Step, why: DeployerError, replay: Replay) -> Conclusion:
     """Take back what this run's release did to the step."""
     entry, not_undone = step.journal.entry, []
     assert entry
     target = RollbackTarget([entry], entry.previous if step.target.can_undo else None)
     try:
-        not_undone = list(step.target.irreversible(entry.version))
+        repeated = repeats(step, target, replay)
+        not_undone = [*step.target.irreversible(entry.version), *repeated.values()]
         if step.target.can_undo:
             step.mark(Event.START_ROLLBACK, why)
         if names := rotated_since(step, step.record.release(target.to.release if target.to else None), entry):
             step.context.warn(f"going back also undoes the rotation of {', '.join(f'`{name}`' for name in names)}")
-        back = go_back(step, entry.version, target.to, target.undone)
+        back = (
+            confirm_back(step, target.to)
+            if target.to and repeated
+            else go_back(step, entry.version, target.to, target.undone)
+        )
         step.journal.blame(why.reason, step.context.reporter.masker.text(why.cause))
         step.journal.finish_rollback(target)
     except Exception as raised:

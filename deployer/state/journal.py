@@ -102,11 +102,19 @@ class RecordJournal:
                     last.move(Event.COMPLETE)
                 if entry.kind == "rollback":
                     entry.undid = list(record.undone_so_far)
-                else:  # that rollback will never be finished
-                    for release in filter(None, map(record.release, record.undone_so_far)):
-                        _undo(release)
+                else:
+                    self._abandon_rollback()
                 record.releases.append(entry)
             self.entry, self.release = entry, entry.number
+
+    def settle(self, live: Version | None) -> None:
+        """Close the last release, which was unsettled, now that a run has found `live` healthy."""
+        with self.changing() as record:
+            last = record.last
+            assert last
+            self._abandon_rollback()
+            if last.status in UNSETTLED:
+                last.move(Event.HEAL if last.version and live and last.version.id == live.id else Event.SUPERSEDE)
 
     def mark(self, event: Event, reason: str | None = None, cause: str | None = None) -> None:
         assert self.entry
@@ -152,6 +160,11 @@ class RecordJournal:
         """Note a release that passed this step by. It is stored with the next write."""
         others = [known for known in self.record.unchanged_in if known.number != release.number]
         self.record.unchanged_in = [*others, release][-KEPT_RELEASES:]
+
+    def _abandon_rollback(self) -> None:
+        """An unfinished rollback will never be finished, so what it has undone no longer stands."""
+        for release in filter(None, map(self.record.release, self.record.undone_so_far)):
+            _undo(release)
 
     def _mark(self, entry: Release, event: Event) -> None:
         entry.move(event)

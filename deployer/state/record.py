@@ -127,6 +127,14 @@ class Record(StoredModel):
         return last.undid if last and last.status in UNSETTLED else []
 
     @property
+    def reached_by_rollback(self) -> Release | None:
+        """The release that an unfinished rollback leads to, once it has undone all the newer ones here."""
+        last = self.last
+        goal = last.previous.release if last and last.previous else None
+        newest = next((release for release in self.standing if release.number not in self.undone_so_far), None)
+        return newest if newest and newest.number == goal else None
+
+    @property
     def is_destroyed(self) -> bool:
         """All that is left of it keeps a poller from deploying it again."""
         return self.hold is not None and self.hold.because == "destroyed"

@@ -240,3 +240,68 @@ def test_a_record_that_was_kept_for_each_version_carries_on_from_the_last(driver
     run_all(driver, "v4")
     assert driver.do("rollback", "v4", request={"steps": ["migrate"]}).exit_code == 0
     assert log(driver)[4:] == ["down prod v4 to v3"]
+
+
+def test_giving_up_a_rollback_with_a_run_does_not_repeat_the_migration_that_stands(driver, held_up):
+    run_all(driver, "v2")
+    assert log(driver)[6:] == ["down b v3", "up prod v2"]  # that is `a`, whose rollback failed halfway
+    assert driver.do("status").steps[1].details["live_release"]["number"] == 2
+    assert driver.do("rollback", to=1).exit_code == 0
+    assert [line for line in downs(driver) if line.startswith("b")] == ["b v3", "b v2"]
+
+
+EVERY_TIME = {**fragile("a"), "when": "always"}
+
+
+def test_a_failed_run_of_the_live_version_does_not_undo_that_versions_migration(driver, world):
+    driver.plan(EVERY_TIME, step(), vars=VARS)
+    run_all(driver, "v1")
+    driver.plan(EVERY_TIME, step("web", "crash"), vars=VARS)
+    result = driver.run("v1")
+    assert (result.outcome, downs(driver), world.serving()) == ("rolled-back", [], ["v1", "v1"])
+    assert "would also undo release 1, which had the same input" in result.steps[0].not_undone[0]
+    assert (driver.run("v1", request={"allow": frozenset({"same-version"})}).exit_code, downs(driver)) == (1, ["a v1"])
+
+
+def test_one_that_fails_when_it_is_repeated_is_not_undone(driver):
+    once = {**EVERY_TIME, "command": {**EVERY_TIME["command"], "run": ["sh", "-c", "touch log; mkdir {{ tag }}"]}}
+    driver.plan(once, step(), vars=VARS)
+    assert ([driver.run("v1").exit_code for _ in range(2)], downs(driver)) == ([0, 1], [])
+
+
+@pytest.mark.parametrize(
+    ("tags", "to", "expected"),
+    [
+        ("v1 v2 v2", None, []),
+        ("v1 v2 v2", 1, ["a v2"]),
+        ("v1 v1 v2", 1, ["a v2"]),
+        ("v1 v1 v1", 1, []),
+        ("v1 v2 v1", 1, ["a v2"]),
+        ("v1 v2 v1", None, []),
+    ],
+)
+def test_a_rollback_never_undoes_the_version_that_it_leads_to(driver, tags, to, expected):
+    driver.plan(EVERY_TIME, step(prune=False), vars=VARS)
+    run_all(driver, *tags.split())
+    assert (driver.do("rollback", to=to).exit_code, downs(driver)) == (0, expected)
+    assert driver.do("status").exit_code == 0
+
+
+def test_a_version_that_ran_twice_is_undone_by_the_second_rollback(driver):
+    driver.plan(EVERY_TIME, step(), vars=VARS)
+    run_all(driver, "v1", "v2", "v2")
+    assert ([driver.do("rollback").exit_code for _ in range(2)], downs(driver)) == ([0, 0], ["a v2"])
+
+
+def test_a_rollback_command_that_names_no_version_runs_every_time(driver):
+    maintenance = {**EVERY_TIME, "command": {**COMMAND, "rollback": ["sh", "-c", "echo down {{ env }} v1 >> log"]}}
+    driver.plan(maintenance, step(), vars=VARS)
+    run_all(driver, "v1")
+    driver.plan(maintenance, step("web", "crash"), vars=VARS)
+    assert (driver.run("v1").exit_code, downs(driver)) == (1, ["prod v1"])
+
+
+def test_a_command_that_no_step_needs_is_undone_every_time(driver):
+    driver.plan(EVERY_TIME, vars=VARS)
+    run_all(driver, "v1", "v1")
+    assert (driver.do("rollback").exit_code, downs(driver)) == (0, ["a v1"])
