@@ -1,12 +1,13 @@
 """Today's plan with the variables of a recorded release: to undo that release, or to tell whose it was."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
+from deployer.contracts.protocols import Target
 from deployer.contracts.values import digest
 from deployer.engine.load import Loaded, in_context
 from deployer.engine.session import Session
@@ -75,15 +76,23 @@ class Replay:
                 return self._built(spec).target.locate().name
         return name
 
-    def rollback_names_version(self, step: Step, release: Release) -> bool:
-        """Whether the step's `rollback` command would be another for another version than that release's."""
-        differing, zeroed = self.differing(release), _zeroed(release.variables)
-        then = self.specs(differing).get(step.name, step.spec)
-        other = self.specs(differing | {key: zeroed[key] for key in zeroed.keys() & self._todays}).get(step.name, then)
-        return self._built(then).target.rollback_key("") != self._built(other).target.rollback_key("")
+    def versions_in_rollback(self, step: Step, release: Release) -> list[str]:
+        """The release's variables that hold a version, and that the step's `rollback` command uses."""
+        versions = _zeroed(release.variables).keys() & self._todays
+        return [name for name in versions if self._uses(step, release, [name], lambda target: target.rollback_key(""))]
 
-    def is_needed(self, step: Step) -> bool:
-        return any(step.name in other.spec.needs for other in self._loaded.all_steps)
+    def deploys(self, step: Step, release: Release, versions: Collection[str]) -> bool:
+        """Whether the step's input depends on any of these variables."""
+        return self._uses(step, release, versions, lambda target: target.render().digest)
+
+    def dependents(self, step: Step) -> list[Step]:
+        """The steps that need this one, directly or through others."""
+        names, found = {step.name}, []
+        for other in self._loaded.all_steps:
+            if not names.isdisjoint(other.spec.needs):
+                names.add(other.name)
+                found.append(other)
+        return found
 
     def renders_as_then(self, release: Release, step: Step) -> bool:
         """Whether the variables are all that differs from that release's input."""
@@ -97,6 +106,17 @@ class Replay:
         missing = {key: value for key, value in self.differing(release).items() if unset_names(self._todays[key])}
         spec = self.specs(missing).get(step.name)
         return self._built(spec) if spec else step
+
+    def _uses(
+        self, step: Step, release: Release, versions: Collection[str], view: Callable[[Target[Any]], object]
+    ) -> bool:
+        """Whether `view` would show something else for other versions than the release's. In doubt it would."""
+        differing, zeroed = self.differing(release), _zeroed(release.variables)
+        then = self.specs(differing).get(step.name, step.spec)
+        other = self.specs(differing | {name: zeroed[name] for name in versions}).get(step.name)
+        with suppress(DeployerError, Transient):
+            return other is None or view(self._built(then).target) != view(self._built(other).target)
+        return True
 
     def _leads_elsewhere(self, variables: Mapping[str, Any], name: str) -> bool:
         specs = self.specs(variables)

@@ -1,6 +1,6 @@
 """Which `rollback` commands a rollback runs: one for each undone release, with that release's variables."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,34 +23,17 @@ class Stage(NamedTuple):
     to: RestorePoint | None
 
 
-def repeats(step: Step, target: RollbackTarget, replay: Replay) -> dict[int, str]:
-    """The undone releases whose `rollback` command must not run, by number, each with the reason.
-
-    They ran the step again with a version that stays. To undo that would take it from under the steps that need it.
-    """
-    if step.target.observable or step.target.names_rollback_goal or step.context.allows("same-version"):
-        return {}
-    goal = target.to.release if target.to and target.to.release else 0
-    staying = {release.digest: release.number for release in step.record.good if release.number <= goal}
-    return {
-        release.number: (
-            f"what `{step.name}` did in release {release.number}: its rollback command would also undo release"
-            f" {staying[release.digest]}, which had the same input. To run it all the same: --allow same-version"
-        )
-        for release in target.undone
-        if release.digest in staying and replay.is_needed(step) and replay.rollback_names_version(step, release)
-    }
-
-
-def stages_of(step: Step, target: RollbackTarget, replay: Replay, *, certain: bool) -> list[Stage]:
+def stages_of(
+    step: Step, target: RollbackTarget, replay: Replay, repeated: Collection[int], *, certain: bool
+) -> list[Stage]:
     """For a step that only its record describes, newest first. Empty if no command has to run.
 
+    No command runs for the `repeated` releases.
     `certain` says that the record cannot be another environment's than the caller means.
     """
     record, done = step.record, _done_by_last_try(step)
     if _is_back(record, target, done):
         return []
-    repeated = repeats(step, target, replay)
     undone = [release for release in target.undone if release.number not in (*done, *repeated)]
     if repeated and not undone:
         return []
@@ -59,7 +42,8 @@ def stages_of(step: Step, target: RollbackTarget, replay: Replay, *, certain: bo
     stages, key = [Stage(first, undone[:1], target.to)], _key(first, newest)
     for release in undone[1:]:
         older, last = _as_it_ran(step, release, replay), stages.pop()
-        if _key(older, release) == key or release.version is None:
+        rotated = any(map(release.has_same_input, last.undone)) and _key(older, None) == _key(last.step, None)
+        if _key(older, release) == key or rotated or release.version is None:
             stages.append(last._replace(undone=[*last.undone, release]))
         else:
             stages.append(last._replace(to=RestorePoint(version=release.version, release=release.number)))

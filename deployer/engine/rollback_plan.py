@@ -12,7 +12,8 @@ from deployer.engine.load import Loaded
 from deployer.engine.not_undone import not_undone
 from deployer.engine.removed_steps import RemovedStep
 from deployer.engine.replay import Difference, Replay
-from deployer.engine.rollback_commands import Stage, repeats, stages_of
+from deployer.engine.rollback_commands import Stage, stages_of
+from deployer.engine.same_version import held_back
 from deployer.engine.session import Session
 from deployer.engine.step import Step
 from deployer.errors import Refused
@@ -58,20 +59,22 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
         raise Refused("nothing-to-roll-back", cause, next=listing)
     if not moving:
         raise Refused("nothing-to-roll-back", _why_not(steps, targets, to))
-    return RollbackPlan(to, targets, live, steps, moving, _command_stages(session, loaded, moving, targets))
+    return RollbackPlan(to, targets, live, steps, moving, _command_stages(session, loaded, moving, targets, to))
 
 
 def _command_stages(
-    session: Session, loaded: Loaded, moving: Sequence[Step], targets: Mapping[str, RollbackTarget]
+    session: Session, loaded: Loaded, moving: Sequence[Step], targets: Mapping[str, RollbackTarget], to: int | None
 ) -> dict[str, list[Stage]]:
     # With no platform, nothing else tells that the caller means this release and not another environment's.
     shared = loaded.plan.options.state != "local" and any(step.location.store for step in loaded.all_steps)
     replay, certain = Replay(session, loaded), shared or session.request.polled
-    commands = [step for step in moving if not step.target.observable]
-    for step in commands:
-        repeated = repeats(step, targets[step.name], replay)
+
+    def stages(step: Step) -> list[Stage]:
+        repeated = held_back(step, targets[step.name], replay, to)
         session.amend(step, not_undone=[*session.concluded(step).not_undone, *repeated.values()])
-    return session.each(lambda step: stages_of(step, targets[step.name], replay, certain=certain), commands)
+        return stages_of(step, targets[step.name], replay, repeated, certain=certain)
+
+    return session.each(stages, [step for step in moving if not step.target.observable])
 
 
 def _keep_what_is_needed(steps: Sequence[Step], moving: Sequence[Step]) -> None:

@@ -8,7 +8,7 @@ from deployer.engine.check import run_checks
 from deployer.engine.conclusion import Conclusion
 from deployer.engine.guards import rotated_since
 from deployer.engine.replay import Replay
-from deployer.engine.rollback_commands import repeats
+from deployer.engine.same_version import held_back
 from deployer.engine.step import Step
 from deployer.engine.verify import verify
 from deployer.engine.wait_rules import READY
@@ -42,7 +42,7 @@ def undo_own_change(step: Step, why: DeployerError, replay: Replay) -> Conclusio
     assert entry
     target = RollbackTarget([entry], entry.previous if step.target.can_undo else None)
     try:
-        repeated = repeats(step, target, replay)
+        repeated = held_back(step, target, replay)
         not_undone = [*step.target.irreversible(entry.version), *repeated.values()]
         if step.target.can_undo:
             step.mark(Event.START_ROLLBACK, why)

@@ -110,5 +110,9 @@ class Release(StoredModel):
         """This copy does not name every step that the release changed, as most copies in a fleet do not."""
         return len(self.steps) < self.parts
 
+    def has_same_input(self, other: "Release") -> bool:
+        """For this step, and apart from the values of secrets."""
+        return self.digest == other.digest or self.spec_digest == other.spec_digest != ""
+
     def move(self, event: Event) -> None:
         self.status = after(self.status, event)
