@@ -10,7 +10,7 @@ from deployer.engine.request import Request
 from deployer.engine.step import Step
 from deployer.state.release import Release, StepAddress
 from deployer.state.rollback_targets import RollbackTarget
-from deployer.state.transitions import ONCE_GOOD, UNSETTLED
+from deployer.state.transitions import ONCE_GOOD, UNSETTLED, Status
 
 
 def not_undone(
@@ -71,14 +71,18 @@ def _steps_not_at_hand(
         releases = [release for release in history if release.number > to]
     else:
         releases = [release for release in history if numbers and min(numbers) <= release.number <= max(numbers)]
+    goal = step.record.release(to)
+    forward = goal is not None and goal.status is Status.REVERTED  # what a rollback took away is missing then
     for release in reversed(releases):  # so that a renamed step is named once, as it is called now
-        if release.kind != "run" or release.status not in (*ONCE_GOOD, *UNSETTLED):
+        if not (release.kind == "run" or forward) or release.status not in (*ONCE_GOOD, *UNSETTLED):
             continue
         for other in pair([other for other in release.steps if other.changed], loaded.all_steps)[1]:
             if any(map(other.is_same_target, named)):
                 continue
             named.append(other)
             line = f"the step `{other.step}`: {other.label}"
+            if release.kind == "rollback":
+                line += f"; release {release.number} rolled it back, and it is not put back"
             is_there = not has_plan or any(other.is_same_target(left.address) for left in removed)
             how = command_by_name(other, "rollback", *(["--to", str(to)] if to else []))
             lines.append(f"{line}. To undo it too: {how}" if how and is_there and not other.one_off else line)

@@ -35,7 +35,11 @@ def stages_of(
     if _is_back(record, target, done):
         return []
     undone = [release for release in target.undone if release.number not in (*done, *repeated)]
+    restored = record.release(target.to.release) if target.to else None
+    was_undone = restored is not None and (restored.status is Status.REVERTED or restored.number in done)
     if repeated and not undone:
+        if restored and was_undone:
+            _refuse_undone(step, restored, "has been undone")
         return []
     newest = next((release for release in record.standing if release.number not in (*done, *repeated)), None)
     first = step if newest is None else _for_newest(step, newest, replay, certain)
@@ -51,22 +55,23 @@ def stages_of(
             key = _key(older, release)
     for stage in stages:  # a missing value must stop us now, not after the other steps have gone back
         step.spec.sources.require_known(repr(_key(stage.step, None)))
-    restored = record.release(target.to.release) if target.to else None
     if restored is None:
         return stages
-    was_undone = restored.status is Status.REVERTED or restored.number in done
     if step.target.names_rollback_goal:
         cannot_redo = was_undone and _key(_as_it_ran(step, restored, replay), restored) != key
     else:  # with nothing newer to undo, the command would undo the very release that is asked for
         cannot_redo = was_undone or not undone
     if cannot_redo:
-        state = "has been undone" if was_undone else "may be partly undone"
-        message = (
-            f"what `{step.name}` did in release {restored.number} {state}, and its rollback command may not"
-            f" redo it. To go there, `deployer run` that release's files and variables"
-        )
-        enforce(step, [Finding("already-undone", message)])
+        _refuse_undone(step, restored, "has been undone" if was_undone else "may be partly undone")
     return stages
+
+
+def _refuse_undone(step: Step, release: Release, state: str) -> None:
+    message = (
+        f"what `{step.name}` did in release {release.number} {state}, and its rollback command may not"
+        f" redo it. To go there, `deployer run` that release's files and variables"
+    )
+    enforce(step, [Finding("already-undone", message)])
 
 
 def _done_by_last_try(step: Step) -> Sequence[int]:

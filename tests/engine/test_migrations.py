@@ -364,3 +364,20 @@ def test_a_version_that_is_taken_apart_in_the_command_is_still_one(driver):
     run_all(driver, "1.4")
     driver.plan({**EVERY_TIME, "command": command}, step("web", "crash"), vars=VARS)
     assert (driver.run("1.4").exit_code, downs(driver)) == (1, [])
+
+
+def test_an_undone_release_is_refused_also_if_no_command_would_run(driver, world):
+    driver.plan(EVERY_TIME, step(prune=False), vars=VARS)
+    run_all(driver, "v1", "v2")
+    driver.do("rollback")
+    run_all(driver, "v1")
+    assert (driver.do("rollback", to=2).reason, world.serving()) == ("already-undone", ["v1", "v1"])
+
+
+def test_with_no_plan_going_to_an_undone_release_names_what_stays_undone(driver):
+    driver.plan(MIGRATE, step(prune=False), vars=VARS)
+    run_all(driver, "v1", "v2")
+    driver.do("rollback")
+    (line,) = driver.do("rollback", name="web", to=2, request={"yes": True}).steps[0].not_undone
+    assert "`migrate`" in line
+    assert "release 3 rolled it back" in line
