@@ -72,7 +72,7 @@ def _already_done(step: Step) -> bool:
     if last is None:
         return step.rendered.digest in record.done
     if last.digest == step.rendered.digest:
-        return last.status in GOOD
+        return last.status in GOOD and (target.observable or not record.may_be_partly_undone(last))
     # A command may switch something from one input to another and back. A platform's batch work only adds up.
     return target.observable and step.rendered.digest in {*record.done, *(r.digest for r in record.good)}
 

@@ -37,9 +37,10 @@ def stages_of(
     undone = [release for release in target.undone if release.number not in (*done, *repeated)]
     restored = record.release(target.to.release) if target.to else None
     was_undone = restored is not None and (restored.status is Status.REVERTED or restored.number in done)
+    damaged = was_undone or (restored is not None and record.may_be_partly_undone(restored))
     if repeated and not undone:
-        if restored and was_undone:
-            _refuse_undone(step, restored, "has been undone")
+        if restored and damaged:
+            _refuse_undone(step, restored, was_undone)
         return []
     newest = next((release for release in record.standing if release.number not in (*done, *repeated)), None)
     first = step if newest is None else _for_newest(step, newest, replay, certain)
@@ -60,13 +61,14 @@ def stages_of(
     if step.target.names_rollback_goal:
         cannot_redo = was_undone and _key(_as_it_ran(step, restored, replay), restored) != key
     else:  # with nothing newer to undo, the command would undo the very release that is asked for
-        cannot_redo = was_undone or not undone
+        cannot_redo = damaged or not undone
     if cannot_redo:
-        _refuse_undone(step, restored, "has been undone" if was_undone else "may be partly undone")
+        _refuse_undone(step, restored, was_undone)
     return stages
 
 
-def _refuse_undone(step: Step, release: Release, state: str) -> None:
+def _refuse_undone(step: Step, release: Release, wholly: bool) -> None:
+    state = "has been undone" if wholly else "may be partly undone"
     message = (
         f"what `{step.name}` did in release {release.number} {state}, and its rollback command may not"
         f" redo it. To go there, `deployer run` that release's files and variables"

@@ -143,6 +143,15 @@ class Record(StoredModel):
         """This step's part in that release, if it was changed by it."""
         return next((r for r in reversed(self.releases) if r.number == number), None)
 
+    def may_be_partly_undone(self, release: Release) -> bool:
+        """Whether a rollback began to take this release back, and did not finish."""
+        for later in (r for r in self.releases if r.number > release.number):
+            if later.kind == "run" and later.status in GOOD:
+                break  # a rollback would have had to undo that one first
+            if later.kind == "rollback" and later.previous and (later.previous.release or 0) < release.number:
+                return release.status in GOOD and later.status not in (*GOOD, Status.REFUSED)
+        return False
+
     def in_history(self, number: int) -> Release | None:
         return next((r for r in reversed(self.history) if r.number == number), None)
 

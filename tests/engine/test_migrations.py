@@ -381,3 +381,25 @@ def test_with_no_plan_going_to_an_undone_release_names_what_stays_undone(driver)
     (line,) = driver.do("rollback", name="web", to=2, request={"yes": True}).steps[0].not_undone
     assert "`migrate`" in line
     assert "release 3 rolled it back" in line
+
+
+@pytest.fixture
+def half_undone(driver):
+    """The rollback command of release 2 has failed, and nobody has tried it again."""
+    driver.plan(fragile("a"), step(prune=False), vars=VARS)
+    run_all(driver, "v1", "v2")
+    (stuck := driver.file.with_name("stuck-a")).touch()
+    assert driver.do("rollback").exit_code == 4
+    stuck.unlink()
+
+
+def test_a_half_undone_migration_runs_again_also_after_a_failed_release(driver, half_undone):
+    assert driver.run("crash").exit_code == 1
+    run_all(driver, "v2", "v2")
+    assert log(driver)[2:] == ["up prod crash", "down a crash", "up prod v2"]
+
+
+def test_a_half_undone_release_is_not_gone_back_to_after_a_later_one(driver, world, half_undone):
+    run_all(driver, "v3")
+    assert (driver.do("rollback", to=2).reason, world.serving()) == ("already-undone", ["v3", "v3"])
+    assert (driver.do("rollback", to=1).exit_code, downs(driver)) == (0, ["a v3", "a v2"])
