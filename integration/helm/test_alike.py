@@ -77,3 +77,25 @@ def test_a_rollback_keeps_a_service_in_use_and_names_pods_that_it_leaves(target,
     assert kube.names("services") == ["web"] and "kept Service/web: Ingress/theirs uses it" in run.text
     assert not run.step["verified"] and "Deployment/web is not restarted" in run.text
     deploy("green", service())
+
+
+def test_no_rollback_deletes_what_ran_before_the_step_took_it_over(target, kube, project):
+    def idle(name, tag=1):
+        return deployment(tag, name=name, replicas=0)
+
+    kube.apply(idle("worker"))
+    target.deploy(idle("web")).expect(0)
+    target.deploy(idle("web"), idle("worker"), args=["--allow", "other-owner"]).expect(0, "deployed")
+    target.deploy(idle("web", 3), idle("worker", 3), idle("new")).expect(0, "deployed")
+
+    shown = project.deployer("rollback", "plan.yaml", "--to", "1", "--dry-run").expect(0).text
+    assert "- Deployment/new" in shown and "- Deployment/worker" not in shown
+    back = project.deployer("rollback", "plan.yaml", "--to", "1").expect(0, "rolled-back")
+    assert kube.names("deployments") == ["web", "worker"]
+    assert all("kept Deployment/worker as it is: it ran before" in text for text in (shown, back.text))
+
+    target.deploy(idle("web", 4)).expect(0, "deployed")
+    assert kube.names("deployments") == ["web"]
+    target.deploy(idle("web", 4), idle("worker")).expect(0, "deployed")
+    project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
+    assert kube.names("deployments") == ["web"]

@@ -1,9 +1,10 @@
 """Deleting what the step owns, outside a prune: after a rollback, for a withdrawal, and for `destroy`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
 from deployer import parallel
+from deployer.contracts.context import Context
 from deployer.errors import Refused
 from deployer.kube.client.cluster import Cluster
 from deployer.kube.delivery.bundles import Bundle, Bundles
@@ -11,6 +12,36 @@ from deployer.kube.objects.model import Object, Ref, pod_template
 from deployer.kube.objects.ownership import Owner
 from deployer.kube.objects.traits import is_active, is_one_off, tier
 from deployer.kube.pruning.leftovers import DELETE_DATA, Inspection
+
+
+class Adoptions:
+    """The objects that existed before the step took them over. No version brought them, so no rollback deletes them."""
+
+    _KEY = "adopted"  # in the memo
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    @property
+    def refs(self) -> set[Ref]:
+        return set(map(Ref.parse, self._context.journal.memo.get(self._KEY, ())))
+
+    def add(self, refs: Iterable[Ref]) -> None:
+        self._store({*self.refs, *refs})
+
+    def keep_only(self, deployed: Iterable[Ref]) -> None:
+        """One that has left the manifests is pruned, and is the step's own if it comes back."""
+        self._store(self.refs.intersection(deployed))
+
+    def name_kept(self, going: Iterable[Object]) -> None:
+        """Name those of them that a rollback leaves running."""
+        adopted = self.refs
+        for item in going:
+            if (ref := Ref.of(item)) in adopted and is_active(ref) and not is_one_off(item):
+                self._context.warn(f"kept {ref} as it is: it ran before this step took it over")
+
+    def _store(self, refs: Iterable[Ref]) -> None:
+        self._context.journal.remember(self._KEY, sorted(ref.id for ref in refs) or None)
 
 
 def delete_all(items: Sequence[Object], cluster: Cluster) -> None:

@@ -1,6 +1,6 @@
 """What may be pruned of a release, and taking a whole release away."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from deployer.contracts.values import Leftover, Version
 from deployer.errors import Failed, Transient
@@ -96,10 +96,10 @@ class Remover:
         busy = "it is still running" if is_at_work(item, self._cluster) else None
         return Leftover(ref.id, f"hook {ref}", active=True, needed_by_live=is_live, kept_because=busy)
 
-    def withdraw(self, spared: Sequence[str]) -> None:
+    def withdraw(self, spared: Collection[Ref]) -> None:
         """`helm uninstall` would delete the data too. What stays, the next install adopts."""
         self._hooks.remove_dead()
-        found = {ref: item for ref, item in self._objects().items() if ref.id not in spared}
+        found = {ref: item for ref, item in self._objects().items() if ref not in spared}
         work = [item for item in found.values() if is_one_off(item) and not jobs.is_finished(item)]
         delete_all([item for item in work if not is_at_work(item, self._cluster)], self._cluster)
         take_back(found, {}, self._cluster, self._release.owner, passive=False, release=self._release.name)

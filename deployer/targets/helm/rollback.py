@@ -14,7 +14,7 @@ from deployer.kube.objects.model import Object, Ref, annotation, dig, pod_templa
 from deployer.kube.objects.ownership import captured, went_to_a_plan
 from deployer.kube.objects.references import CONFIG
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off
-from deployer.kube.pruning.removal import delete_all
+from deployer.kube.pruning.removal import Adoptions, delete_all
 from deployer.targets.helm import baselines, diff_lines, server_side
 from deployer.targets.helm.binary import Command, Helm
 from deployer.targets.helm.crds import CRD
@@ -25,7 +25,7 @@ from deployer.targets.helm.post_renderer import annotated
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.restarts import Restarts
 from deployer.targets.helm.revisions import Revision, with_id
-from deployer.targets.helm.upgrade import ADOPTED, replace_objects
+from deployer.targets.helm.upgrade import replace_objects
 from deployer.targets.helm.versions import HelmData
 
 _REPLICAS = ("spec", "replicas")
@@ -145,15 +145,12 @@ class Rollback:
     ) -> list[Ref]:
         """What the later version added, but for data, work, and what is someone else's or used by them."""
         context = self._release.context
-        added = []
-        for ref in (ref for ref in present if ref in found and ref not in target):
-            item = found[ref]
-            if (
-                ref.id in context.journal.memo.get(ADOPTED, ())
-                or is_one_off(item)
-                or asks_to_stay(item)
-                or went_to_a_plan(item)
-            ):
+        later = {ref: found[ref] for ref in present if ref in found and ref not in target}
+        adoptions, added = Adoptions(context), []
+        adoptions.name_kept(later.values())
+        adopted = adoptions.refs
+        for ref, item in later.items():
+            if ref in adopted or is_one_off(item) or asks_to_stay(item) or went_to_a_plan(item):
                 continue
             if not holds_data(item) or (is_active(ref) and context.allows("delete-data")):
                 added.append(ref)

@@ -32,7 +32,7 @@ from deployer.kube.kinds import definitions
 from deployer.kube.kinds.base import Change
 from deployer.kube.kinds.catalog import kind_of
 from deployer.kube.objects.model import Object, Ref, pod_template
-from deployer.kube.pruning.removal import delete_all
+from deployer.kube.pruning.removal import Adoptions, delete_all
 from deployer.kube.target import ClusterTarget
 from deployer.targets.helm import (
     baselines,
@@ -54,7 +54,6 @@ from deployer.targets.helm.removal import Remover
 from deployer.targets.helm.revisions import Revision, in_place, with_id
 from deployer.targets.helm.rollback import Rollback
 from deployer.targets.helm.settings import HelmSettings, release_name
-from deployer.targets.helm.upgrade import ADOPTED
 from deployer.targets.helm.versions import HelmData
 
 GUARDS = {
@@ -170,10 +169,12 @@ class HelmTarget(ClusterTarget[HelmSettings], Canaries, Prunes, Destroys):
     def commit(self, version: Version) -> None:
         self._canaries.remove()
         self._operator.forget()
-        self.context.journal.remember(ADOPTED, None)
         self._remover.claim()
         self.monitor.remove_failed_pods()
-        if HelmData.of(version).awaits_work and (live := self._release.live()) and live.notes:
+        if not (HelmData.of(version).awaits_work and (live := self._release.live())):
+            return
+        Adoptions(self.context).keep_only(self._release.manifests(live))
+        if live.notes:
             self._release.manifests_of_hooks(live.hooks)  # reading them masks the Secrets among them
             self.context.details["notes"] = live.notes
             self.context.say(f"the chart's notes:\n{live.notes}")
@@ -201,7 +202,7 @@ class HelmTarget(ClusterTarget[HelmSettings], Canaries, Prunes, Destroys):
         self._operator.require_unchanged_since(self._newest_seen, version)
         self._operator.clear_the_way()
         self._canaries.remove()
-        self._remover.withdraw(spared=self.context.journal.memo.get(ADOPTED, ()))
+        self._remover.withdraw(spared=Adoptions(self.context).refs)
 
     def irreversible(self, version: Version | None) -> Sequence[str]:
         names = HelmData.of(version).definitions if version else self._deploy.definitions if self._chart else ()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from deployer.contracts.values import Version
 from deployer.kube.objects.model import Object, Ref, uid_of
 from deployer.kube.objects.traits import is_one_off
-from deployer.kube.pruning.removal import delete_all
+from deployer.kube.pruning.removal import Adoptions, delete_all
 from deployer.targets.helm import baselines, server_side
 from deployer.targets.helm.binary import NO_VALIDATION, Command, Helm
 from deployer.targets.helm.charts import Chart
@@ -17,7 +17,6 @@ from deployer.targets.helm.preview import Preview
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision
 
-ADOPTED = "adopted"  # in the memo: what existed before a version that is not verified yet took it over
 _FAILED_INSTALL = re.compile(r'Never verified|Install was stopped|Release ".*" failed')
 
 
@@ -39,8 +38,7 @@ class Upgrade:
 
     def carry_out(self, preview: Preview, definitions: Sequence[str], ran: frozenset[str]) -> Version:
         release, journal, model = self._release, self._journal, preview.model
-        if preview.adopted:
-            journal.remember(ADOPTED, sorted({*journal.memo.get(ADOPTED, ()), *(ref.id for ref in preview.adopted)}))
+        Adoptions(release.context).add(preview.adopted)
         journal.own(ref.id for ref in preview.dropped)
 
         def version_of(revision: Revision) -> Version:

@@ -26,7 +26,6 @@ from deployer.targets.kubernetes.settings import KubernetesSettings
 from deployer.targets.kubernetes.version_data import VersionData, amended
 from deployer.targets.kubernetes.versions import Versions, label
 
-_ADOPTED = "adopted"  # in the memo: what existed before a version that is not verified yet took it over
 _NAMED_WORK = 20
 
 
@@ -40,6 +39,7 @@ class Rollout:
         self._context = monitor.cluster.context
         self._journal = self._context.journal
         self._canaries = Runner(monitor, settings.canary)
+        self._adoptions = removal.Adoptions(self._context)
         self._going_back = False
 
     def applier(self, bundle: Bundle, *, backwards: bool = False) -> Applier:
@@ -76,9 +76,7 @@ class Rollout:
             install=deploy.event is Event.INSTALL and any(map(order.hook_of, bundle.values())),
         ).version(id, label(bundle, id))
         owned, present = self._journal.owned, [change for change in changes if change.live]
-        self._add_to_memo(
-            _ADOPTED, [c.ref for c in present if c.ref.id not in owned or Owner.of(c.live or {}) != self._owner]
-        )
+        self._adoptions.add(c.ref for c in present if c.ref.id not in owned or Owner.of(c.live or {}) != self._owner)
         if stages:
             return self._advance(version)
         self._announce(version, bundle)
@@ -120,6 +118,7 @@ class Rollout:
         return version
 
     def diff_rollback(self, to: Version) -> list[str]:
+        self._name_kept(to)
         return self._rollback(to).diff(self._added_since(to))
 
     def irreversible(self, version: Version) -> list[str]:
@@ -164,11 +163,13 @@ class Rollout:
         hooks.clean_up(failed=False)
         hooks.forget()
         if self._going_back:
+            self._name_kept(version)
             removal.take_back(self._added_since(version), bundle, self._cluster, self._owner, passive=True)
         if VersionData.of(version).as_found:
             return
         self._versions.set_applied([amended(version, install=False)])
-        self._journal.remember(_ADOPTED, None)
+        if not self._going_back:
+            self._adoptions.keep_only(bundle)
         jobs.forget_others(self._journal.owned, self._journal)
         self._versions.bundles.keep_only(self._versions.needed())
 
@@ -218,9 +219,6 @@ class Rollout:
             self._versions.applying(version)
         self._journal.save()
 
-    def _add_to_memo(self, key: str, refs: Sequence[Ref]) -> None:
-        self._journal.remember(key, sorted({*self._journal.memo.get(key, ()), *(ref.id for ref in refs)}) or None)
-
     def _halt(self) -> None:
         for version in self._versions.applied[::-1]:
             applier = self.applier(self._versions.readable(version), backwards=True)
@@ -228,9 +226,15 @@ class Rollout:
                 kind_of(ref).halt(manifest, applier)
 
     def _added_since(self, kept: Version | None) -> set[Ref]:
-        adopted = set(map(Ref.parse, self._journal.memo.get(_ADOPTED, ())))
-        rejected = self._versions.applied_besides(kept)
-        return {ref for version in rejected for ref in self._versions.readable(version)} - adopted
+        return self._rejected(kept).keys() - self._adoptions.refs
+
+    def _name_kept(self, to: Version) -> None:
+        restored = self._versions.bundle(to)
+        self._adoptions.name_kept(manifest for ref, manifest in self._rejected(to).items() if ref not in restored)
+
+    def _rejected(self, kept: Version | None) -> Bundle:
+        bundles = map(self._versions.readable, self._versions.applied_besides(kept))
+        return {ref: manifest for bundle in bundles for ref, manifest in bundle.items()}
 
 
 def _work(changes: Sequence[Change]) -> list[str]:
