@@ -40,3 +40,25 @@ def test_status_shows_images_and_a_workload_that_someone_scaled_to_nothing(step,
     by_name = ("status", "--target", "kubernetes", "--name")
     assert "scaled it to 0" in project.deployer(*by_name, "deployment/web").expect(4).text
     project.deployer(*by_name, "deployment/idle").expect(0)
+
+
+@on_both_targets
+def test_no_run_vouches_for_a_workload_that_stays_scaled_to_nothing(step, kube, project):
+    def uncounted(tag):
+        web = deployment(tag)
+        del web["spec"]["replicas"]
+        return web
+
+    step.deploy(uncounted(1)).expect(0)
+    kube.kubectl("scale", "deployment/web", "--replicas=0")
+    eventually(lambda: not kube.pods())
+
+    changed = step.deploy(uncounted(2)).expect(0, "deployed")
+    assert not changed.step["verified"] and "Deployment/web: someone has scaled it to 0" in changed.text
+    assert not project.deployer("rollback", "plan.yaml").expect(0).step["verified"]
+
+    assert not step.deploy(uncounted(1)).expect(0, "unchanged").step["verified"]
+    status = project.deployer("status", "plan.yaml").expect(4)
+    assert "kubectl scale" in status.text and not status.result["next"]
+    kube.kubectl("scale", "deployment/web", "--replicas=1")
+    assert step.deploy(uncounted(3)).expect(0, "deployed").step["verified"]

@@ -106,7 +106,11 @@ class Monitor:
         """For the objects of the last look. One with a rule in the plan is judged by that alone."""
         ruled = [ref for ref in self._manifests if rule_for(ref, self._rules)]
         seen = self._seen(ref for ref in self.verdicts if ref not in ruled or pod_template(self._manifests[ref]))
-        return self._changes.prove(self._manifests, seen, ruled, canaries=canaries)
+        proof = self._changes.prove(self._manifests, seen, ruled, canaries=canaries)
+        for ref, (snapshot, verdict) in () if canaries else seen.items():
+            if scaling.unless_scaled_away(self._manifests[ref], snapshot.item, verdict, self.cluster) is not verdict:
+                proof.unproven.append(f"{ref}: {scaling.SCALED_AWAY}, so nothing runs this version")
+        return proof
 
     def is_old_fault(self, ref: Ref) -> bool:
         """It was unhealthy before this run, which changes neither it nor its inputs."""

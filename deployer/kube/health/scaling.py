@@ -10,6 +10,7 @@ from deployer.kube.client.cluster import Cluster, Resource
 from deployer.kube.health.verdicts import Verdict
 from deployer.kube.objects.model import Object, Ref, controller_of, dig, entries, pod_template
 
+SCALED_AWAY = "someone has scaled it to 0 replicas"
 _AUTOSCALERS = Resource("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
 
 
@@ -19,7 +20,9 @@ def unless_scaled_away(manifest: Object, live: Object, verdict: Verdict, cluster
     with suppress(ApiError):
         if scales_to_zero(cluster.items(_AUTOSCALERS, Ref.of(live).namespace), Ref.of(live)):
             return verdict
-    return replace(verdict, state=State.FAILED, summary="someone has scaled it to 0 replicas", reason="scaled-to-zero")
+    # An apply leaves a count that the manifest does not set.
+    advice = "Scale it up with `kubectl scale`" if dig(manifest, "spec", "replicas") is None else ""
+    return replace(verdict, state=State.FAILED, summary=SCALED_AWAY, reason="scaled-to-zero", advice=advice)
 
 
 def has_lost_its_replicas(manifest: Object, live: Object) -> bool:
