@@ -121,3 +121,14 @@ def test_a_step_is_known_after_a_rename_with_no_variables_given_and_a_destroyed_
         assert ("--name shop/old" in told, "--name shop/before" in told) == (True, False)
     project.deployer("destroy", "--target", "kubernetes", "--name", "shop/old", "--yes").expect(0, "destroyed")
     assert "no longer in the plan" not in project.deployer("status", "plan.yaml").expect(0).text
+
+
+def test_a_deleted_object_still_names_the_step_that_deployed_it(kube, project):
+    for tag in (1, 2):
+        kube.deploy(deployment(tag, replicas=0), config_map()).expect(0)
+    kube.kubectl("delete", "deployment/web")
+    named = ("--target", "kubernetes", "--name", "deployment/web")
+
+    assert "Deployment/web was deleted" in project.deployer("status", *named).expect(4).text
+    project.deployer("rollback", *named, "--yes").expect(0, "rolled-back")
+    assert image(kube) == f"{IMAGE}:1"

@@ -1,5 +1,6 @@
 """Finding the record, or the one object, that a command with no plan names."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -53,7 +54,7 @@ def resolve(name: str, cluster: Cluster) -> Subject:
     owners = [owner for owner in known if owner.plan == name]
     stub = _stub_for(name, cluster)
     live = cluster.find(Ref.of(stub)) if stub else None
-    theirs = Owner.of(live or {})
+    theirs = Owner.of(live) if live else _last_owner(Ref.of(stub), known) if stub and not owners else None
     if len(owners) == 1 and (live is None or theirs == owners[0]):
         return Subject(owners[0])
     if owners and theirs not in owners:
@@ -65,6 +66,12 @@ def resolve(name: str, cluster: Cluster) -> Subject:
     ref = Ref.of(stub)
     is_here = theirs and theirs.namespace == cluster.namespace
     return Subject(theirs if theirs and is_here else Owner(ref.kind, ref.name, cluster.namespace), stub)
+
+
+def _last_owner(ref: Ref, known: Mapping[Owner, Recorded]) -> Owner | None:
+    """A deleted object has taken its mark with it."""
+    owners = [owner for owner, record in known.items() if ref.id in unpack(record.text).get("owned", ())]
+    return owners[0] if len(owners) == 1 else None
 
 
 def _stub_for(name: str, cluster: Cluster) -> Object | None:
