@@ -106,3 +106,20 @@ def test_config_of_pods_that_helm_cannot_replace_is_unproven(helm):
     run = helm.deploy(values={"mode": "eager"}).expect(0, "deployed")
 
     assert not run.step["verified"] and "ReplicaSet/web is not restarted" in run.text
+
+
+def test_config_that_is_a_hook_comes_back_in_the_run_after_a_plain_helm_rollback(helm, kube, project):
+    helm.chart(
+        as_hook(config_map(mode="{{ .Values.mode }}"), "pre-install,pre-upgrade"), deployment(envFrom=env_from())
+    )
+    for mode in ("calm", "eager"):
+        helm.deploy(values={"mode": mode}).expect(0)
+    helm.run("rollback", "shop", 1, "--wait")
+    helm.await_serving("1")
+    assert mode_of(kube) == "eager"
+
+    helm.plan(values={"mode": "calm"})
+    assert "ConfigMap/settings" in helm.diff()
+    project.run().expect(0, "deployed")
+    assert mode_of(kube) == "calm"
+    project.run().expect(0, "unchanged")

@@ -11,7 +11,7 @@ import pytest
 
 from integration.helm.releases import HELM_3, HELM_4, using
 from integration.kubernetes import node
-from integration.kubernetes.samples import config_map, deployment, service
+from integration.kubernetes.samples import config_map, deployment, manifest, service
 
 LONG = "a-release-whose-name-is-longer-than-a-store-keeps"
 
@@ -107,3 +107,19 @@ def test_helm_takes_its_token_across_no_redirect(helm, kube, project, tls):
         assert tokens == []
         helm.run("list", check=False)
         assert f"Bearer {kube.token}" in tokens  # as Helm does when left alone
+
+
+def test_the_dry_run_of_a_rollback_shows_the_edits_that_it_overwrites(helm, kube, project):
+    for tag in (1, 2):
+        secret = manifest("v1", "Secret", "key", stringData={"key": "from-the-chart"})
+        helm.deploy(deployment(tag, replicas=0), deployment(name="api", replicas=0), secret).expect(0)
+    kube.kubectl("set", "image", "deployment/web", "deployment/api", "main=images.test/busybox:3")
+    kube.kubectl("patch", "secret/key", "-p", json.dumps({"stringData": {"key": "typed-by-hand"}}))
+
+    shown = project.deployer("rollback", "plan.yaml", "--dry-run").expect(0).text
+
+    assert shown.count("busybox:3 -> images.test/busybox:1") >= 2 and "busybox:2 ->" not in shown
+    assert "Deployment/api (changed by hand)" in shown and "Secret/key (changed by hand)" in shown
+    assert "typed-by-hand" not in shown and "dHlwZWQtYnktaGFuZA" not in shown
+    project.deployer("rollback", "plan.yaml").expect(0)
+    assert "busybox:3" not in json.dumps([item["spec"] for item in kube.list("deployments")])

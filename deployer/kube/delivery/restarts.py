@@ -59,7 +59,7 @@ def changed_config(workload: Object, wanted: Objects, *before: Objects) -> list[
     for ref, keys in _reads(workload):
         if ref in wanted:
             earlier = [objects[ref] for objects in before if ref in objects] or [{}]
-            differing = set().union(*(_differing_keys(wanted[ref], item) for item in earlier))
+            differing = set().union(*(differing_keys(wanted[ref], item) for item in earlier))
             if differing if keys is None else differing & keys:
                 changed.add(ref)
     return sorted(changed)
@@ -82,7 +82,7 @@ def unproven(workload: Ref, config: Sequence[Ref], enabled: bool) -> str:
 
 def outside_readers(cluster: Cluster, wanted: Objects, live: Objects) -> list[str]:
     """A line for each workload that reads config which changes here, and is deployed elsewhere."""
-    changing = {r: m for r, m in wanted.items() if r.type in CONFIG and r in live and _differing_keys(m, live[r])}
+    changing = {r: m for r, m in wanted.items() if r.type in CONFIG and r in live and differing_keys(m, live[r])}
     found: list[Object] = []
     for namespace in sorted({ref.namespace for ref in changing}):
         for resource in _READERS:
@@ -132,7 +132,7 @@ def _content(config: Object) -> Object:
     return content
 
 
-def _differing_keys(manifest: Object, before: Object) -> set[str]:
+def differing_keys(manifest: Object, before: Object) -> set[str]:
     """Of a live object, the keys that someone else added stay, and so do not count."""
     new, old = _content(manifest), _content(before)
     if new == old:

@@ -6,10 +6,13 @@ cluster, and it then leaves fields and objects behind, or refuses to roll back a
 
 from collections.abc import Mapping, Sequence
 
+from deployer.kube.delivery.restarts import differing_keys
 from deployer.kube.health.cluster_view import ClusterView
 from deployer.kube.kinds.catalog import kind_of
-from deployer.kube.objects.model import Object, Ref, containers_of, dig, pod_template, replaced
+from deployer.kube.objects.manifests import hide_secret
+from deployer.kube.objects.model import Object, Ref, annotation, containers_of, dig, pod_template, replaced
 from deployer.kube.objects.ownership import is_intact
+from deployer.kube.objects.references import CONFIG
 from deployer.targets.helm.parts import Part
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import Revision
@@ -81,6 +84,25 @@ def present(layers: Sequence[Mapping[Ref, Part]], live: Mapping[Ref, Object]) ->
 def _has_replaced(part: Part, earlier: Part | None, live: Object) -> bool:
     """One that only drops fields cannot be told from the earlier, which then serves as well."""
     return earlier is None or (has(live, part.manifest) and not is_exactly(earlier.manifest, part.manifest))
+
+
+def hook_config(release: Release, revision: Revision | None) -> dict[Ref, Object]:
+    """Many charts make their config a hook, so that a migration can read it. Helm never rolls that back."""
+    made = release.hook_objects(revision, "pre-upgrade", "post-upgrade")
+    return {ref: manifest for ref, manifest in made.items() if ref.type in CONFIG}
+
+
+def not_rolled_back(release: Release, live: Revision | None) -> dict[Ref, Object]:
+    """The live objects of such config that a plain `helm rollback` has left with a later revision's content."""
+    config = hook_config(release, live) if live and live.operation == "rollback" else {}
+    found = release.cluster.fetch(config.values())
+    for item in found.values():
+        hide_secret(item, release.context.hide)
+    return {
+        ref: item
+        for ref, item in found.items()
+        if annotation(item, "helm.sh/hook") and differing_keys(config[ref], item)
+    }
 
 
 def serving(release: Release, live: Revision) -> Revision | None:

@@ -7,6 +7,7 @@ from deployer.kube.delivery import diffs, drift
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.objects.model import dig, is_terminating, replaced
 from deployer.kube.objects.traits import is_one_off
+from deployer.targets.helm import baselines
 from deployer.targets.helm.release import Release
 from deployer.targets.helm.revisions import with_id
 
@@ -20,6 +21,8 @@ def changes(version: Version, release: Release, applier: Applier) -> Iterator[st
         return
     if live.id != version.id:
         yield f"Helm made revision {live.number} ({live.chart}): {live.description.partition(': ')[0]}"
+        for ref in baselines.not_rolled_back(release, live):
+            yield f"{ref} is a hook, which `helm rollback` did not put back"
     applied = release.manifests(live if live.id == version.id else with_id(release.revisions(), version))
     lasting = {ref: manifest for ref, manifest in applied.items() if not is_one_off(manifest)}
     found, fields = release.cluster.fetch(lasting.values()), diffs.secret_fields(release.context)

@@ -76,6 +76,7 @@ class Previewer:
         self._before = {ref: part.manifest for ref, part in baselines.present(layers, self._found).items()}
         for item in self._found.values():
             hide_secret(item, context.hide)
+        self._stale = baselines.not_rolled_back(release, self._live)
         self._preview = Preview(model, Restarts(settings.restart_on_config_change, model.number))
         if not model.is_stored:
             self._plan_restarts()
@@ -98,6 +99,9 @@ class Previewer:
             preview.findings += change.findings
             if change.action is not Action.NONE:
                 preview.lines += lines.of_object(change.remark, before, after, exists=bool(change.live))
+        for ref in sorted(self._stale.keys() & baselines.hook_config(release, preview.model).keys()):
+            preview.lines.append(f"~ {ref} (a hook that `helm rollback` did not put back)")
+            preview.drifted = True
         for ref in self._before:
             if ref not in self._wanted and (item := self._found.get(ref)) and release.owns(item):
                 self._drop(ref, item)
@@ -116,7 +120,7 @@ class Previewer:
             ]
             if ref in self._found:
                 before = release.manifests(applied[0]) | self._hook_config(applied[0]) if applied else {}
-                preview.restarts.consider(manifest, self._found[ref], wanted, before, self._found)
+                preview.restarts.consider(manifest, self._found[ref], wanted, before, self._found | self._stale)
         preview.restarts.unproven += restarts.outside_readers(release.cluster, self._wanted, self._found)
         if annotations := preview.restarts.annotations:
             text = annotated(model.manifest, annotations, release.cluster.namespace)

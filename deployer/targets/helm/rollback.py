@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from deployer.contracts.values import Version
 from deployer.errors import Refused
-from deployer.kube.delivery import diffs, restarts
+from deployer.kube.delivery import diffs, drift, restarts
 from deployer.kube.delivery.applier import Applier
 from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import definitions, jobs
 from deployer.kube.kinds.base import Action, Change
-from deployer.kube.objects.model import Object, Ref, annotation, dig, pod_template, replaced
+from deployer.kube.objects.manifests import hide_secret
+from deployer.kube.objects.model import Object, Ref, annotation, dig, is_built_in, pod_template, replaced
 from deployer.kube.objects.ownership import captured, went_to_a_plan
-from deployer.kube.objects.references import CONFIG
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_active, is_one_off
 from deployer.kube.pruning.removal import Adoptions, delete_all
 from deployer.targets.helm import baselines, diff_lines, server_side
@@ -79,11 +79,27 @@ class Rollback:
         writer = diff_lines.Lines(release, diffs.secret_fields(release.context), to)
         for change in self._changes(plan):
             config = plan.restarts.causes.get(change.ref)
-            if change.action is not Action.NONE:
-                remark = restarts.remark(config) if config else ""
+            remark = restarts.remark(config) if config else ""
+            if edited := self._over_an_edit(change, plan, wanted):
+                lines += writer.of_object(remark or "changed by hand", *edited, exists=True)
+            elif change.action is not Action.NONE:
                 lines += writer.of_object(remark, change.live, change.manifest, exists=bool(change.live))
         lines += [f"- {ref}" for ref in plan.deleted]
         return [*lines, *writer.of_hooks(live, wanted, "rollback")]
+
+    def _over_an_edit(self, change: Change, plan: _Plan, wanted: Revision) -> tuple[Object, Object] | None:
+        """The live object and what becomes of it, where the last manifest no longer tells what is overwritten."""
+        ref, live = change.ref, plan.found.get(change.ref)
+        if not (live and change.live and (is_built_in(ref.group) or wanted.is_server_side)):
+            return None  # client-side, Helm does not mend a custom resource
+        before, after = change.live, change.manifest
+        if self._is_scaled(plan, ref):
+            before, after = replaced(before, _REPLICAS, None), _with_count(plan.target[ref], live).manifest
+        if not any(drift.changed_values(server_side.marked(before, self._release), live)):
+            return None
+        hide_secret(live, self._release.context.hide)
+        result = server_side.dry_run(after, live, self._release).result
+        return (live, result) if result and any(diffs.differences(live, result)) else None
 
     def _wanted(self, to: Version) -> Revision:
         if (wanted := with_id(self._release.revisions(), to)) is None:
@@ -106,13 +122,8 @@ class Rollback:
         found = self._cluster.fetch(work).values()
         delete_all([i for i in found if not jobs.is_finished(i) and not is_at_work(i, self._cluster)], self._cluster)
 
-    def _hook_config(self, revision: Revision | None) -> dict[Ref, Object]:
-        """Many charts make their config a hook, so that a migration can read it. Helm never rolls that back."""
-        made = self._release.hook_objects(revision, "pre-upgrade", "post-upgrade")
-        return {ref: manifest for ref, manifest in made.items() if ref.type in CONFIG}
-
     def _restore_hook_config(self, wanted: Revision) -> None:
-        config = self._hook_config(wanted)
+        config = baselines.hook_config(self._release, wanted)
         later = [r for r in self._release.revisions() if r.number > wanted.number]
         for ref, item in self._cluster.fetch(config.values()).items():
             manifest = config[ref]
@@ -130,11 +141,13 @@ class Rollback:
             if not is_one_off(part.manifest)
         }
         manifests = {ref: part.manifest for ref, part in target.items()}
-        before = {ref: part.manifest for ref, part in present.items()} | self._hook_config(self._release.live())
+        before = {ref: part.manifest for ref, part in present.items()}
+        before |= baselines.hook_config(self._release, self._release.live())
+        after = manifests | baselines.hook_config(self._release, wanted)
         planned = Restarts(self._restarts, self._release.next_number())
         for ref, manifest in manifests.items():
             if ref in found and restarts.stamp_of(manifest) == restarts.stamp_of(found[ref]):
-                planned.consider(manifest, found[ref], manifests | self._hook_config(wanted), before, {})
+                planned.consider(manifest, found[ref], after, before, {})
         for ref in planned.causes:
             text = annotated(f"\n{target[ref].text}\n", planned.annotations, self._cluster.namespace)
             target[ref] = Part(restarts.with_stamp(manifests[ref], planned.stamps[ref]), text.strip("\n"))
