@@ -30,6 +30,7 @@ from deployer.kube.pruning.last_backends import Backends
 from deployer.kube.pruning.users import LiveUsers
 
 DELETE_DATA = "delete-data"
+ADOPTED = "it ran before this step took it over"
 _SELECTS_NOTHING = "selects-nothing"
 
 
@@ -44,6 +45,7 @@ class Inspection:
     undoing: bool = False  # a version is taken back, so a Service may lose the pods that it brought
     unmarked_too: bool = False  # what no plan has marked counts as ours
     release: str | None = None  # the step's Helm release, whose objects count as ours
+    adopted: Collection[Ref] = ()  # what a rollback has left, since it ran before the step took it over
     objects: dict[str, Object] = field(default_factory=dict)  # each leftover as it was seen, by ID
     _staying: set[Ref] = field(default_factory=set)  # those of `going` that turn out to be kept
     _live_users: LiveUsers = field(init=False)
@@ -127,6 +129,8 @@ class Inspection:
     def _reason_to_keep(self, ref: Ref, item: Object) -> str | None:
         if asks_to_stay(item):
             return "an annotation says to keep it"
+        if ref in self.adopted and not is_one_off(item):
+            return ADOPTED
         release = annotation(item, HELM_RELEASE)
         if Owner.of(item) and release and not self.release:  # as after a takeover was rolled back
             return f"it is also marked as part of the Helm release `{release}`"

@@ -11,7 +11,7 @@ from deployer.kube.delivery.bundles import Bundle, Bundles
 from deployer.kube.objects.model import Object, Ref, pod_template
 from deployer.kube.objects.ownership import Owner
 from deployer.kube.objects.traits import is_active, is_one_off, tier
-from deployer.kube.pruning.leftovers import DELETE_DATA, Inspection
+from deployer.kube.pruning.leftovers import ADOPTED, DELETE_DATA, Inspection
 
 
 class Adoptions:
@@ -38,7 +38,7 @@ class Adoptions:
         adopted = self.refs
         for item in going:
             if (ref := Ref.of(item)) in adopted and is_active(ref) and not is_one_off(item):
-                self._context.warn(f"kept {ref} as it is: it ran before this step took it over")
+                self._context.warn(f"kept {ref} as it is: {ADOPTED}")
 
     def _store(self, refs: Iterable[Ref]) -> None:
         self._context.journal.remember(self._KEY, sorted(ref.id for ref in refs) or None)

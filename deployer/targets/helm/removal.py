@@ -9,7 +9,7 @@ from deployer.kube.health.monitor import Monitor
 from deployer.kube.kinds import jobs
 from deployer.kube.objects.model import Object, Ref, annotation, is_terminating
 from deployer.kube.objects.traits import asks_to_stay, holds_data, is_one_off
-from deployer.kube.pruning.removal import delete_all, destroyable, take_back
+from deployer.kube.pruning.removal import Adoptions, delete_all, destroyable, take_back
 from deployer.targets.helm import early_hooks
 from deployer.targets.helm.binary import Command, Helm, complaint_in, is_passing
 from deployer.targets.helm.hooks import Hooks, is_at_work, let_finish
@@ -61,6 +61,7 @@ class Remover:
             found += [self._hook_as_leftover(item, revisions[revisions.index(live) :]) for item in hooks.values()]
         found += [Leftover(ref.id, str(ref), gone=True) for ref in refs - hooks.keys() - orphans]
         inspection = release.inspection({*present, *orphans} if coming else self._leaving_pods())
+        inspection.adopted = () if coming else Adoptions(self._context).refs
         found += inspection.leftovers([ref.id for ref in orphans - hooks.keys()], wanted, ())
         self.prunable |= inspection.objects
         return found

@@ -190,7 +190,8 @@ class KubernetesTarget(ClusterTarget[KubernetesSettings], Canaries, Prunes, Dest
         applier = self._rollout.applier(bundle)
         special = [found for ref, m in bundle.items() for found in kind_of(ref).leftovers(m, applier, len(earlier))]
         # In a preview, what the live version still has will have been replaced by the time of the prune.
-        inspection = Inspection(self.cluster, self._owner, going=() if live else set(map(Ref.parse, owned)))
+        going, adopted = ((), removal.Adoptions(self.context).refs) if live else (set(map(Ref.parse, owned)), ())
+        inspection = Inspection(self.cluster, self._owner, going=going, adopted=adopted)
         rest = owned - {leftover.id for leftover, _ in special}
         found = inspection.leftovers(rest, bundle, map(self._versions.readable, earlier))
         self._prunable = inspection.objects | {leftover.id: item for leftover, item in special}
