@@ -94,8 +94,22 @@ def test_no_rollback_deletes_what_ran_before_the_step_took_it_over(target, kube,
     assert kube.names("deployments") == ["web", "worker"]
     assert all("kept Deployment/worker as it is: it ran before" in text for text in (shown, back.text))
 
-    target.deploy(idle("web", 4)).expect(0, "deployed")
+    assert "kept Deployment/worker" in project.deployer("prune", "plan.yaml").expect(0).text
+    assert kube.names("deployments") == ["web", "worker"]
+
+    target.plan(idle("web", 4))
+    assert "would prune Deployment/worker" in project.deployer("diff", "plan.yaml").expect(0).text
+    project.run().expect(0, "deployed")
     assert kube.names("deployments") == ["web"]
     target.deploy(idle("web", 4), idle("worker")).expect(0, "deployed")
     project.deployer("rollback", "plan.yaml").expect(0, "rolled-back")
     assert kube.names("deployments") == ["web"]
+
+
+def test_the_dry_run_of_a_rollback_names_what_it_would_delete_and_make_again(target, project):
+    target.deploy(manifest("v1", "ConfigMap", "fixed", immutable=True, data={"v": "1"})).expect(0)
+    later = manifest("v1", "ConfigMap", "fixed", immutable=True, data={"v": "2"})
+    target.deploy(later, args=["--allow", "immutable-field"]).expect(0, "deployed")
+
+    shown = project.deployer("rollback", "plan.yaml", "--dry-run").expect(0).step["diff"]
+    assert any("ConfigMap/fixed" in line and "immutable" in line for line in shown), shown

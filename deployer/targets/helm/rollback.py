@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from deployer import parallel
 from deployer.contracts.values import Version
 from deployer.errors import Refused
 from deployer.kube.delivery import diffs, drift, restarts
@@ -77,29 +78,31 @@ class Rollback:
         release, live, wanted = self._release, self._release.live(), self._wanted(to)
         plan, lines = self._plan(wanted), [diff_lines.headline(release.name, live, wanted)]
         writer = diff_lines.Lines(release, diffs.secret_fields(release.context), to)
-        for change in self._changes(plan):
-            config = plan.restarts.causes.get(change.ref)
-            remark = restarts.remark(config) if config else ""
-            if edited := self._over_an_edit(change, plan, wanted):
-                lines += writer.of_object(remark or "changed by hand", *edited, exists=True)
-            elif change.action is not Action.NONE:
-                lines += writer.of_object(remark, change.live, change.manifest, exists=bool(change.live))
+        for change in parallel.each(lambda change: self._as_shown(change, plan, wanted), self._changes(plan)):
+            if change.action is not Action.NONE:
+                lines += writer.of_object(change.remark, change.live, change.manifest, exists=bool(change.live))
         lines += [f"- {ref}" for ref in plan.deleted]
         return [*lines, *writer.of_hooks(live, wanted, "rollback")]
 
-    def _over_an_edit(self, change: Change, plan: _Plan, wanted: Revision) -> tuple[Object, Object] | None:
-        """The live object and what becomes of it, where the last manifest no longer tells what is overwritten."""
-        ref, live = change.ref, plan.found.get(change.ref)
-        if not (live and change.live and (is_built_in(ref.group) or wanted.is_server_side)):
-            return None  # client-side, Helm does not mend a custom resource
-        before, after = change.live, change.manifest
+    def _as_shown(self, change: Change, plan: _Plan, wanted: Revision) -> Change:
+        """With what two manifests cannot tell: that an edit is overwritten, or that the object has to be replaced."""
+        ref, live, before, after = change.ref, plan.found.get(change.ref), change.live, change.manifest
+        change.remark = restarts.remark(config) if (config := plan.restarts.causes.get(ref)) else ""
+        if not (live and before):
+            return change
         if self._is_scaled(plan, ref):
             before, after = replaced(before, _REPLICAS, None), _with_count(plan.target[ref], live).manifest
-        if not any(drift.changed_values(server_side.marked(before, self._release), live)):
-            return None
+        mendable = is_built_in(ref.group) or wanted.is_server_side  # client-side, Helm does not mend a custom resource
+        edited = mendable and any(drift.changed_values(server_side.marked(before, self._release), live))
+        if not edited and change.action is Action.NONE:
+            return change
         hide_secret(live, self._release.context.hide)
-        result = server_side.dry_run(after, live, self._release).result
-        return (live, result) if result and any(diffs.differences(live, result)) else None
+        tried = server_side.dry_run(after, live, self._release)
+        if tried.is_immutable and not holds_data(live) and change.action is not Action.NONE:
+            change.remark = "it is deleted and made again, since an immutable field changes"
+        elif edited and tried.result and any(diffs.differences(live, tried.result)):
+            return Change(tried.result, live, Action.UPDATE, remark=change.remark or "changed by hand")
+        return change
 
     def _wanted(self, to: Version) -> Revision:
         if (wanted := with_id(self._release.revisions(), to)) is None:
