@@ -184,8 +184,10 @@ def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
     ours, found = [step.record for step in loaded.all_steps if step.target.observable], []
     for beside in places.values():
         for name, namespace, record in (_local_records if _is_local(loaded) else records_beside)(beside):
-            update = {"name": name, "namespace": namespace, "step": record.step or name, "key": "", "stored_as": None}
-            address = beside.address.model_copy(update={**update, "label": f"{beside.spec.kind} {name}"})
+            stored_as = (record.stored_as or record.step) if beside.target.keyed_by_step else None
+            where = {"name": name, "namespace": namespace, "stored_as": stored_as, "key": ""}
+            told = {"step": record.step or name, "label": f"{beside.spec.kind} {name}"}
+            address = beside.address.model_copy(update=where | told)
             newest = next(iter(record.standing), None)
             theirs = (newest and newest.checkout) or record.checkout
             if newest is None or any(address.is_same_target(step.address) for step in loaded.all_steps):
@@ -196,7 +198,7 @@ def _discovered(session: Session, loaded: Loaded) -> list[RemovedStep]:
                 continue
             step = step_at(session, loaded, address)
             if step and step.record == record:
-                address = address_of(step).model_copy(update={"step": address.step})
+                address = address_of(step).model_copy(update={"step": address.step, "stored_as": stored_as})
             elif _is_local(loaded):  # it is on another server
                 continue
             found.append(RemovedStep(address, record, reachable=bool(address.key)))

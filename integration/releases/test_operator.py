@@ -69,3 +69,20 @@ def test_a_destroyed_step_is_named_no_longer_although_none_of_its_kind_is_left(h
     project.deployer("destroy", "--target", "kubernetes", "--name", "shop/old", "--yes").expect(0)
 
     assert "no longer in the plan" not in project.deployer("status", "plan.yaml").expect(0).text
+
+
+def test_a_step_of_the_first_release_that_has_left_the_plan_is_named_until_it_is_destroyed(kube, project):
+    def plan(*names):
+        for name in names:
+            project.write(f"{name}.json", config_map(name))
+        project.plan(*({"name": name, "kubernetes": {"manifests": f"{name}.json"}} for name in names))
+
+    plan("old", "kept")
+    project.released("run", "plan.yaml").expect(0)
+    plan("kept", "new")
+    for _ in range(2):
+        assert "deployer destroy --target kubernetes --name shop/old" in project.run().expect(0).text
+
+    project.deployer("destroy", "--target", "kubernetes", "--name", "shop/old", "--yes").expect(0)
+
+    assert "no longer in the plan" not in project.run().expect(0).text
