@@ -1,9 +1,11 @@
 """Carrying out a rollback that someone asked for, as a release of its own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from deployer.contracts.values import Version
 from deployer.engine.conclusion import Conclusion, Ending
+from deployer.engine.drift import changes_since
 from deployer.engine.load import Loaded
 from deployer.engine.numbering import next_number
 from deployer.engine.releases import new_rollback
@@ -35,6 +37,8 @@ def roll_back_release(session: Session, loaded: Loaded, removed: Sequence[Remove
             restored = step.record.release(target.to.release) if target.to else None
             images = restored.images if restored else []
             step.journal.begin(release.copy_for(step, attempt=step.lock.id, previous=target.to, images=images))
+            if plan.mends and target.to:
+                return _mend(step, live, target.to)
             return _go_through(step, plan.stages(step), live, target.to)
         except Exception as raised:
             return needs_attention(step, [expected(raised)], live if step.target.observable else step.target.live())
@@ -82,6 +86,14 @@ def _go_through(step: Step, stages: Sequence[Stage], live: Version | None, to: R
             raise
         step.journal.mark_undone(stage.undone)
     return go_back(stages[-1].step, live, to, stages[-1].undone)
+
+
+def _mend(step: Step, live: Version | None, to: RestorePoint) -> Conclusion:
+    """Apply the live version again. An apply leaves the fields that someone added, so they go first."""
+    step.touch()
+    with step.context.tolerating("remove what was added by hand"):
+        step.target.remove_additions(to.version)
+    return replace(go_back(step, live, to, []), not_undone=changes_since(step, to.version))
 
 
 def _note_held_up(step: Step) -> None:

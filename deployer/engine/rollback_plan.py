@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from deployer.contracts.values import Finding, Version
 from deployer.engine.addresses import pair
+from deployer.engine.drift import changes_since
 from deployer.engine.guards import enforce, retired_secret
 from deployer.engine.live import look, version_of
 from deployer.engine.load import Loaded
@@ -30,6 +31,7 @@ class RollbackPlan:
     steps: Sequence[Step]  # that are not where they should be
     moving: Sequence[Step]  # those of them that can go back
     commands: Mapping[str, Sequence[Stage]] = field(default_factory=dict)
+    mends: bool = False  # it takes back only what was changed outside deployer
 
     def stages(self, step: Step) -> Sequence[Stage]:
         """A platform goes back in one."""
@@ -48,6 +50,13 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
     concerned = [step for step in loaded.steps if step.name in targets]
     live = session.each(lambda step: _preflight(session, step, targets[step.name]), concerned)
     steps = [step for step in concerned if not _is_there(step, targets[step.name], live[step.name])]
+    edited = session.each(lambda step: _edits(step, targets[step.name]), [s for s in concerned if s not in steps])
+    if mends := bool(to and not steps and any(edited.values())):  # it is the live release, so the edits are meant
+        steps = [step for step in concerned if edited.pop(step.name)]
+        targets |= {step.name: targets[step.name]._replace(by_the_record=True) for step in steps}
+        live |= session.each(lambda step: _preflight(session, step, targets[step.name]), steps)
+    for step in concerned:
+        session.amend(step, not_undone=edited.get(step.name, []))
     moving = [step for step in steps if _can_move(step, targets[step.name])]
     _keep_what_is_needed(steps, moving)
     for step, lines in not_undone(session.request, loaded, removed, targets, steps, moving, to).items():
@@ -59,7 +68,13 @@ def plan_rollback(session: Session, loaded: Loaded, removed: Sequence[RemovedSte
         raise Refused("nothing-to-roll-back", cause, next=listing)
     if not moving:
         raise Refused("nothing-to-roll-back", _why_not(steps, targets, to))
-    return RollbackPlan(to, targets, live, steps, moving, _command_stages(session, loaded, moving, targets, to))
+    return RollbackPlan(to, targets, live, steps, moving, _command_stages(session, loaded, moving, targets, to), mends)
+
+
+def _edits(step: Step, target: RollbackTarget) -> list[str]:
+    """What was changed by hand in a step that has the right version already."""
+    lasting = step.target.observable and step.target.can_undo and not step.target.runs_to_completion
+    return changes_since(step, target.to.version) if target.to and lasting else []
 
 
 def _command_stages(

@@ -53,13 +53,11 @@ def mend(session: Session, loaded: Loaded, drift: Drift, watched: Mapping[str, s
     points = {step.name: point for step in steps if (point := _restore_point(step))}
     ending = Ending(Outcome.DEPLOYED)
     if going_back := [step for step in steps if step.name in points]:
-        for step in going_back:
-            with step.context.tolerating("remove what was added by hand"):
-                step.target.remove_additions(points[step.name].version)
         live = session.each(lambda step: version_of(look(step)), going_back)
         targets = {name: RollbackTarget([], point) for name, point in points.items()}
         _note(going_back, next_number(loaded, removed))
-        ending = roll_back_release(session, loaded, removed, RollbackPlan(None, targets, live, going_back, going_back))
+        plan = RollbackPlan(None, targets, live, going_back, going_back, mends=True)
+        ending = roll_back_release(session, loaded, removed, plan)
         ending = Ending(Outcome.DEPLOYED) if ending.outcome is Outcome.ROLLED_BACK else ending
         for step in session.having(Outcome.ROLLED_BACK):
             session.amend(step, outcome=Outcome.DEPLOYED)
