@@ -27,14 +27,19 @@ def test_a_bad_image_is_explained_once_with_nothing_of_earlier_releases(step, ku
     assert "ScalingReplicaSet" not in run.text and "nodes" not in run.text and "imagePullSecrets" in summary
 
 
+def scale_to_nothing(kube):
+    """The controller's count lags behind the pods."""
+    kube.kubectl("scale", "deployment/web", "--replicas=0")
+    eventually(lambda: not kube.pods() and not kube.get("deployments", "web")["status"].get("replicas"))
+
+
 @on_both_targets
 def test_status_shows_images_and_a_workload_that_someone_scaled_to_nothing(step, kube, project):
     step.deploy(deployment(1), deployment(name="idle", replicas=0)).expect(0)
     (instance,) = project.deployer("status", "plan.yaml").expect(0, "healthy").step["details"]["instances"]
     assert instance["image"] == f"{IMAGE}:1"
 
-    kube.kubectl("scale", "deployment/web", "--replicas=0")
-    eventually(lambda: not kube.pods())
+    scale_to_nothing(kube)
 
     assert "Deployment/web: someone has scaled it to 0" in project.deployer("status", "plan.yaml").expect(4).text
     by_name = ("status", "--target", "kubernetes", "--name")
@@ -50,8 +55,7 @@ def test_no_run_vouches_for_a_workload_that_stays_scaled_to_nothing(step, kube, 
         return web
 
     step.deploy(uncounted(1)).expect(0)
-    kube.kubectl("scale", "deployment/web", "--replicas=0")
-    eventually(lambda: not kube.pods())
+    scale_to_nothing(kube)
 
     changed = step.deploy(uncounted(2)).expect(0, "deployed")
     assert not changed.step["verified"] and "Deployment/web: someone has scaled it to 0" in changed.text

@@ -171,6 +171,14 @@ class Agent:
     def get(self, path, **query):
         return self.call("GET", path, **query)
 
+    def kill_task(self, allocation_id):
+        """The task's executor ends with it, sometimes before it has answered."""
+        try:
+            self.call("POST", f"client/allocation/{allocation_id}/signal", {"Signal": "SIGKILL"})
+        except requests.HTTPError as error:
+            if "code = Unavailable" not in str(error):
+                raise
+
     def register(self, hcl, **query):
         """Deploy by hand, as `nomad job run -detach` does."""
         job = self.call("POST", "jobs/parse", {"JobHCL": hcl})

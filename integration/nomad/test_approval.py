@@ -98,7 +98,7 @@ def test_a_pause_outlasts_auto_promote_and_the_progress_deadline_and_sees_a_cana
 
     running = start("3", "1h").await_output("canaries are healthy")
     (canary,) = eventually(lambda: ids(nomad, job_id) - {promoted["ID"]})
-    nomad.call("POST", f"client/allocation/{canary}/signal", {"Signal": "SIGKILL"})
+    nomad.kill_task(canary)
     running.finish().expect(1, "rolled-back")
     assert ids(nomad, job_id) == {promoted["ID"]}
 

@@ -135,7 +135,7 @@ def test_recover_with_no_plan_meets_the_lock_of_the_jobs_family(project, nomad, 
     project.plan({**step, "checks": [gate(project)]}, vars={"v": None})
     running = project.start("run", "plan.yaml", "--var", "v=1").await_output("checking")
     sick = nomad.running(f"{job_id}-1")[0]["ID"]
-    nomad.call("POST", f"client/allocation/{sick}/signal", {"Signal": "SIGKILL"})
+    nomad.kill_task(sick)
     eventually(lambda: len(nomad.running(f"{job_id}-1")) == 1)
     named = ["recover", "--target", "nomad", "--name", f"{job_id}-1"]
     assert project.deployer(*named).expect(3).result["reason"] == "locked"

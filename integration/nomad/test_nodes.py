@@ -59,7 +59,7 @@ def test_a_fence_moves_a_sick_allocation_to_the_other_node_and_is_lifted(project
     deploy(project, quick(job_id, count=2, group=ON_THE_SECOND, restart=restart)).expect(0)
     sick = next(a for a in nomad.running(job_id) if a["NodeName"] == "second")
     (well,) = {a["ID"] for a in nomad.running(job_id)} - {sick["ID"]}
-    nomad.call("POST", f"client/allocation/{sick['ID']}/signal", {"Signal": "SIGKILL"})
+    nomad.kill_task(sick["ID"])
     eventually(lambda: len(nomad.running(job_id)) == 1)
     project.deployer("recover", "plan.yaml", "--allow", "fence-node").expect(0, "recovered")
     (new,) = [a for a in nomad.running(job_id) if a["ID"] != well]

@@ -13,7 +13,7 @@ NO_RESTARTS = 'restart {\n attempts = 0\n}\nreschedule {\n delay = "1h"\n delay_
 
 
 def kill(nomad, allocation):
-    nomad.call("POST", f"client/allocation/{allocation['ID']}/signal", {"Signal": "SIGKILL"})
+    nomad.kill_task(allocation["ID"])
     eventually(lambda: nomad.get(f"allocation/{allocation['ID']}")["ClientStatus"] != "running")
 
 

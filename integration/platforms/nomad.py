@@ -42,7 +42,7 @@ class Nomad(Platform):
 
     def sicken(self):
         sick = self.agent.running(self.job)[0]["ID"]
-        self.agent.call("POST", f"client/allocation/{sick}/signal", {"Signal": "SIGKILL"})
+        self.agent.kill_task(sick)
         eventually(lambda: self.agent.get(f"allocation/{sick}")["ClientStatus"] != "running")
 
     @contextmanager
