@@ -9,7 +9,7 @@ from deployer.contracts.protocols import Target
 from deployer.contracts.values import WOULD_FAIL, Finding
 from deployer.engine.guards import enforce
 from deployer.engine.session import Session
-from deployer.engine.step import Step
+from deployer.engine.step import Step, dependents
 from deployer.report.result import Outcome
 from deployer.retry import backoff
 
@@ -67,10 +67,7 @@ def _predict(session: Session, step: Step, changing: Sequence[Step]) -> list[Fin
         return []
 
     def others() -> Iterator[Target[Any]]:
-        later = {step.name}
-        for other in session.steps:
-            if not later.isdisjoint(other.spec.needs):
-                later.add(other.name)
+        later = {step.name, *(other.name for other in dependents(step, session.steps))}
         for other in changing:
             if other.name not in later and session.concluded(other).outcome is Outcome.SKIPPED:
                 yield other.target

@@ -11,7 +11,7 @@ from deployer.contracts.protocols import Target
 from deployer.contracts.values import digest
 from deployer.engine.load import Loaded, in_context
 from deployer.engine.session import Session
-from deployer.engine.step import Step, build_step
+from deployer.engine.step import Step, build_step, dependents
 from deployer.engine.version_variables import is_other_version, without_version
 from deployer.errors import DeployerError, Transient
 from deployer.plan.load import read_plan
@@ -86,13 +86,7 @@ class Replay:
         return self._uses(step, release, versions, lambda target: target.render().digest)
 
     def dependents(self, step: Step) -> list[Step]:
-        """The steps that need this one, directly or through others."""
-        names, found = {step.name}, []
-        for other in self._loaded.all_steps:
-            if not names.isdisjoint(other.spec.needs):
-                names.add(other.name)
-                found.append(other)
-        return found
+        return dependents(step, self._loaded.all_steps)
 
     def renders_as_then(self, release: Release, step: Step) -> bool:
         """Whether the variables are all that differs from that release's input."""

@@ -100,6 +100,16 @@ class Step:
         return checks
 
 
+def dependents(step: Step, steps: Sequence[Step]) -> list[Step]:
+    """Those of a plan's steps that need this one, directly or through others."""
+    names, found = {step.name}, []
+    for other in steps:
+        if not names.isdisjoint(other.spec.needs):
+            names.add(other.name)
+            found.append(other)
+    return found
+
+
 def build_step(
     plan: Plan,
     spec: StepSpec,
